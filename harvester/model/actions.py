@@ -1,0 +1,153 @@
+"""What a statement does, as the analyser tells it to the replay."""
+
+from enum import StrEnum
+from typing import TypeAlias
+
+from harvester.model.catalog import Answer, Context, Fact, Key, Question, Routine, Step, Table, Trigger
+from harvester.model.lineage import Gap, Link, Name, Value
+
+
+class Mode(StrEnum):
+    APPEND = "append"
+    OVERWRITE = "overwrite"
+    TRUNCATE = "truncate"
+    CREATE = "create"
+    ALTER = "alter"
+
+
+class Write(Value, frozen=True, tag=True):
+    """Changes a dataset's rows or, given `table`, its definition."""
+
+    target: Name
+    mode: Mode
+    links: tuple[Link, ...] = ()
+    table: Table | None = None
+    events: tuple[str, ...] = ()
+    """The triggers that it fires: INSERT, UPDATE, DELETE or TRUNCATE."""
+
+
+class Refresh(Value, frozen=True, tag=True):
+    target: Name
+
+
+class Drop(Value, frozen=True, tag=True):
+    target: Name
+    cascade: bool = False
+
+
+class Undrop(Value, frozen=True, tag=True):
+    target: Name
+
+
+class Rename(Value, frozen=True, tag=True):
+    target: Name
+    new: Name
+    swap: bool = False
+
+
+class RenameColumn(Value, frozen=True, tag=True):
+    """Drops the column when `new` is None."""
+
+    target: Name
+    column: str
+    new: str | None
+
+
+class ChangeSchema(Value, frozen=True, tag=True):
+    """Creates, drops, renames, swaps or clones a schema or a database, with all that is in it."""
+
+    verb: str
+    name: Name
+    other: Name = ()
+
+
+class DefineRoutine(Value, frozen=True, tag=True):
+    routine: Routine
+
+
+class DropRoutine(Value, frozen=True, tag=True):
+    name: Name
+    parameters: int | None = None
+
+
+class SetTrigger(Value, frozen=True, tag=True):
+    """Drops the trigger when it has no events."""
+
+    table: Name
+    trigger: Trigger
+
+
+class SetDefaultPath(Value, frozen=True, tag=True):
+    role: str
+    database: str
+    path: tuple[str, ...] | None
+
+
+class Call(Value, frozen=True, tag=True):
+    """Runs a routine. `arguments` target its parameters; its return value goes to the variable `result`."""
+
+    routine: Routine
+    arguments: tuple[Link, ...] = ()
+    result: str | None = None
+
+
+class Block(Value, frozen=True, tag=True):
+    steps: tuple[Step, ...]
+
+
+class Prepare(Value, frozen=True, tag=True):
+    """Forgets the statement when `sql` is None, and all of them when `name` is too."""
+
+    name: str | None
+    sql: str | None
+
+
+class Execute(Value, frozen=True, tag=True):
+    name: str
+
+
+class Control(Value, frozen=True, tag=True):
+    """BEGIN, COMMIT, ROLLBACK, SAVEPOINT, RELEASE, DISCARD and their kin."""
+
+    verb: str
+    name: str | None = None
+
+
+class Use(Value, frozen=True, tag=True):
+    """Sets the connection's defaults. With neither, resets the path."""
+
+    database: str | None = None
+    path: tuple[str, ...] | None = None
+    until_commit: bool = False
+
+
+Change: TypeAlias = (
+    Write | Refresh | Drop | Undrop | Rename | RenameColumn | ChangeSchema
+    | DefineRoutine | DropRoutine | SetTrigger | SetDefaultPath
+)  # fmt: skip
+"""The actions that outlast the connection once committed."""
+Action: TypeAlias = Change | Call | Block | Prepare | Execute | Control | Use
+
+
+class Read(Value, frozen=True):
+    dataset: Name
+    columns: tuple[str, ...] = ()
+
+
+class Task(Value, frozen=True):
+    """All that an analysis depends on, so that any process can do it."""
+
+    sql: str
+    context: Context
+    facts: dict[Key, Fact]
+
+
+class Analysis(Value, frozen=True):
+    """The lineage of one statement. It holds for as long as every question in `asked` gets the same answer."""
+
+    verb: str
+    actions: tuple[Action, ...] = ()
+    inputs: tuple[Name, ...] = ()
+    reads: tuple[Read, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    asked: tuple[tuple[Question, Answer], ...] = ()

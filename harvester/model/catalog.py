@@ -1,0 +1,130 @@
+"""What is known about a warehouse's objects at one moment, and the questions that an analysis may ask of it."""
+
+from typing import Protocol, TypeAlias
+
+from harvester.model.lineage import Link, Name, Value
+
+
+class Column(Value, frozen=True):
+    name: str
+    type: str | None = None
+
+
+class Table(Value, frozen=True, tag=True):
+    """Any relation whose definition was seen. `columns` is only a part of them unless `complete`."""
+
+    name: Name
+    columns: tuple[Column, ...] = ()
+    complete: bool = True
+    kind: str = "table"
+    partitioned_by: tuple[str, ...] = ()
+    location: Name | None = None
+    generated: tuple[Link, ...] = ()
+    """Links between its own columns, which every write carries. Their source is left empty."""
+    drop_on_commit: bool = False
+    from_catalog: bool = False
+
+
+class Sighting(Value, frozen=True, tag=True):
+    """A table that statements have used but not defined, with the columns that they named."""
+
+    name: Name
+    columns: dict[str, str]
+
+
+class Step(Value, frozen=True):
+    """One statement of a body. A conditional step may not run, so it never ends earlier lineage."""
+
+    sql: str
+    conditional: bool = False
+
+
+class Routine(Value, frozen=True):
+    """A procedure, function, task or trigger body. `steps` is None for a language other than SQL."""
+
+    name: Name
+    steps: tuple[Step, ...] | None
+    parameters: tuple[str, ...] = ()
+    required: int = 0
+    returns: tuple[str, ...] = ()
+    path: tuple[str, ...] | None = None
+    database: str | None = None
+
+
+class Overloads(Value, frozen=True, tag=True):
+    routines: tuple[Routine, ...]
+
+
+class Trigger(Value, frozen=True):
+    """It holds its `body` itself, or names the `function` that does."""
+
+    name: str
+    events: tuple[str, ...] = ()
+    row_names: tuple[str, ...] = ()
+    body: Routine | None = None
+    function: Name | None = None
+
+
+class Triggers(Value, frozen=True, tag=True):
+    triggers: tuple[Trigger, ...]
+
+
+class Schema(Value, frozen=True, tag=True):
+    """A schema that is known to exist."""
+
+
+class DefaultPath(Value, frozen=True, tag=True):
+    """The search path that a role or a database gives to new connections."""
+
+    path: tuple[str, ...]
+
+
+Fact: TypeAlias = Table | Sighting | Overloads | Triggers | Schema | DefaultPath
+Key: TypeAlias = tuple[str, ...]
+"""A kind of fact, then a name in the case in which the engine compares it."""
+
+
+class Facts(Protocol):
+    def get(self, key: Key, /) -> Fact | None: ...
+
+
+TABLE, SIGHTING, ROUTINE, TRIGGERS, SCHEMA, PATH = "table", "sighting", "routine", "triggers", "schema", "path"
+SEEN, HAS_COLUMN, SPELLING = "seen", "has column", "spelling"
+
+Question: TypeAlias = tuple[str, ...]
+Answer: TypeAlias = Table | Overloads | str | bool | None
+
+
+def answer(facts: Facts, question: Question) -> Answer:
+    """Questions about sightings are narrow, so that learning one column outdates few analyses."""
+    kind = question[0]
+    if kind in (TABLE, ROUTINE):
+        fact = facts.get(question)
+        return fact if isinstance(fact, Table | Overloads) else None
+    if kind == SEEN:
+        sighting = facts.get((SIGHTING, *question[1:]))
+        return "\0".join(sighting.name) if isinstance(sighting, Sighting) else None
+    sighting = facts.get((SIGHTING, *question[3:]))
+    key, written = question[1:3]
+    known = sighting.columns.get(key) if isinstance(sighting, Sighting) else None
+    return known is not None if kind == HAS_COLUMN else known or written
+
+
+class Context(Value, frozen=True):
+    """What a connection lends to the names in a statement."""
+
+    database: str | None = None
+    path: tuple[str, ...] = ()
+    variables: frozenset[str] = frozenset()
+    in_body: bool = False
+
+
+class Definition(Value, frozen=True):
+    """An object as the warehouse's own catalog describes it now: a table by its columns, anything else by its DDL."""
+
+    database: str
+    schema: str
+    name: str
+    columns: tuple[Column, ...] = ()
+    sql: str | None = None
+    owner: str | None = None

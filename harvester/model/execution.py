@@ -1,0 +1,52 @@
+"""The one record that every source yields."""
+
+import msgspec
+
+STATEMENT = "statement"
+"""A client's message, which may hold several statements."""
+PREPARED = "prepared"
+"""The text behind an EXECUTE. Only its PREPARE statements count."""
+DISCONNECT = "disconnect"
+"""The end of a connection or, with no session, of all of them."""
+DEFINITION = "definition"
+"""An object as the warehouse's catalog describes it: DDL in `sql`, its owner in `user`."""
+UNREADABLE = "unreadable"
+OUTCOME = "outcome"
+"""A later word on the execution of the same `id` and `logged_at`: its failure or its end."""
+RETRACTION = "retraction"
+"""Withdraws an execution that an earlier harvest took from the unfinished end of a file."""
+
+SUCCESS, ROLLED_BACK, FAILED = STATUSES = ("success", "rolled_back", "failed")
+
+
+class Execution(msgspec.Struct, array_like=True, gc=False):
+    """Times are microseconds since the epoch. `id` is unique within a source, and `logged_at` orders the replay."""
+
+    id: str
+    logged_at: int
+    kind: str = STATEMENT
+    sql: str | None = None
+    session: str | None = None
+    user: str | None = None
+    database: str | None = None
+    schema: str | None = None
+    application: str | None = None
+    status: str = SUCCESS
+    started_at: int | None = None
+    ended_at: int | None = None
+    file: str | None = None
+    line: int | None = None
+    error: str | None = None
+    tag: str | None = None
+    """A query tag. Shaping keeps only the job that it names."""
+    job: str | None = None
+    parent_id: str | None = None
+    traced: bool = False
+    """The statements that this one ran have records of their own, so no body needs inferring."""
+    rows_written: int | None = None
+    reported: str | None = None
+    """Lineage that the engine itself reported, as JSON."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file or self.id

@@ -1,0 +1,153 @@
+"""Dataset names, edges and gaps."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from hashlib import blake2b
+from typing import TypeAlias
+
+import msgspec
+from msgspec.structs import replace
+
+Name: TypeAlias = tuple[str, ...]
+"""A namespace, then the parts of a dataset's name. Parts stay apart because one may hold a dot."""
+
+OWN = ""
+"""The namespace of the source being read, which the settings spell out."""
+TEMP = "@temp"
+VARIABLE = "@variable"
+LOCAL = (TEMP, VARIABLE)
+"""Namespaces that live and die with a connection."""
+
+EVERY = "*"
+"""As a source and a target column: each column, whatever its name, is copied to its namesake."""
+
+IDENTITY, TRANSFORMATION, AGGREGATION = DIRECT = ("IDENTITY", "TRANSFORMATION", "AGGREGATION")
+JOIN, FILTER, GROUP_BY, SORT, WINDOW, CONDITIONAL = "JOIN", "FILTER", "GROUP_BY", "SORT", "WINDOW", "CONDITIONAL"
+
+_MOST_EXPRESSIONS = 5
+
+
+class Value(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """An immutable record that is cheap to make, compare and send to another process."""
+
+
+class Link(Value, frozen=True):
+    """An edge without its target dataset. With only a source, it says that just the tables are known."""
+
+    source: Name
+    source_column: str | None = None
+    target_column: str | None = None
+    subtype: str | None = None
+    expression: str | None = None
+    masking: bool = False
+    counted: bool = False
+    inferred: bool = False
+    origin: str = "parsed"
+
+    @property
+    def type(self) -> str | None:
+        return self.subtype and ("DIRECT" if self.subtype in DIRECT else "INDIRECT")
+
+
+class Edge(msgspec.Struct, frozen=True, gc=False):
+    """One hop of lineage. See docs/lineage.md for the meaning of each field."""
+
+    source_namespace: str
+    source_dataset: str
+    source_column: str | None
+    target_namespace: str
+    target_dataset: str
+    target_column: str | None
+    type: str | None
+    subtype: str | None
+    expression: str | None
+    masking: bool
+    counted: bool
+    inferred: bool
+    origin: str
+
+
+class Cause(StrEnum):
+    """Why some lineage is missing."""
+
+    UNREADABLE_RECORD = "unreadable_record"
+    UNPARSED = "unparsed"
+    UNSUPPORTED = "unsupported"
+    UNKNOWN_COLUMNS = "unknown_columns"
+    AMBIGUOUS_COLUMN = "ambiguous_column"
+    UNRESOLVED_COLUMN = "unresolved_column"
+    AMBIGUOUS_TABLE = "ambiguous_table"
+    UNKNOWN_ROUTINE = "unknown_routine"
+    DYNAMIC_SQL = "dynamic_sql"
+    UNKNOWN_OUTCOME = "unknown_outcome"
+    LIMIT_EXCEEDED = "limit_exceeded"
+
+
+class Gap(Value, frozen=True, order=True):
+    """Something that could not be resolved. The detail names objects, never values."""
+
+    cause: Cause
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.detail}" if self.detail else str(self.cause)
+
+
+def dotted(name: Name) -> str:
+    return ".".join(name[1:])
+
+
+def content_id(value: object) -> str:
+    return blake2b(msgspec.msgpack.encode(value), digest_size=12).hexdigest()
+
+
+def chain(inner: str | None, outer: str | None) -> str | None:
+    """The subtype of a path that takes an `inner` hop and then an `outer` one."""
+    if inner is None or outer is None:
+        return None
+    if outer not in DIRECT:
+        return outer
+    if inner not in DIRECT:
+        return inner
+    return max(inner, outer, key=DIRECT.index)
+
+
+def merge(links: Iterable[Link]) -> tuple[Link, ...]:
+    """One link for each source, target and subtype, in an order that depends on nothing else."""
+    groups: dict[tuple[Name, str, str, str], list[Link]] = {}
+    for link in links:
+        key = (link.source, link.source_column or "", link.target_column or "", link.subtype or "")
+        groups.setdefault(key, []).append(link)
+    return tuple(group[0] if len(group := groups[key]) == 1 else _combine(group) for key in sorted(groups))
+
+
+def _combine(links: list[Link]) -> Link:
+    expressions = sorted({part for link in links if link.expression for part in link.expression.split("; ")})
+    origins = {link.origin for link in links}
+    return replace(
+        links[0],
+        expression="; ".join(expressions[:_MOST_EXPRESSIONS]) or None,
+        # One plain path is enough to expose a value.
+        masking=all(link.masking for link in links),
+        counted=all(link.counted for link in links),
+        inferred=all(link.inferred for link in links),
+        origin=origins.pop() if len(origins) == 1 else "both",
+    )
+
+
+def to_edge(link: Link, target: Name, namespace: str) -> Edge:
+    return Edge(
+        link.source[0] or namespace,
+        dotted(link.source),
+        link.source_column,
+        target[0] or namespace,
+        dotted(target),
+        link.target_column,
+        link.type,
+        link.subtype,
+        link.expression,
+        link.masking,
+        link.counted,
+        link.inferred,
+        link.origin,
+    )

@@ -1,0 +1,94 @@
+"""What the replay hands to the store."""
+
+import msgspec
+
+from harvester.model.actions import Read
+from harvester.model.catalog import Column
+from harvester.model.execution import Execution
+from harvester.model.lineage import Gap, Link, Name, Value, content_id
+
+SCHEDULED, AD_HOC = "scheduled", "ad_hoc"
+
+
+class EdgeSet(Value, frozen=True):
+    """The edges that one write gave one dataset, addressed by content."""
+
+    id: str
+    target: Name
+    links: tuple[Link, ...]
+
+    @classmethod
+    def of(cls, target: Name, links: tuple[Link, ...], scope: str) -> "EdgeSet":
+        return cls(content_id((scope, target, links)), target, links)
+
+
+class Dataset(Value, frozen=True):
+    """A dataset as a run saw it."""
+
+    name: Name
+    kind: str = "table"
+    columns: tuple[Column, ...] = ()
+    location: Name | None = None
+
+
+class Output(Value, frozen=True):
+    dataset: Dataset
+    edges: EdgeSet | None = None
+    lifecycle: str | None = None
+    previous: Name | None = None
+
+
+class Lineage(Value, frozen=True):
+    """All that the runs of one statement have in common."""
+
+    sql: str
+    verb: str
+    inputs: tuple[Dataset, ...] = ()
+    outputs: tuple[Output, ...] = ()
+    reads: tuple[Read, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    inferred: bool = False
+
+
+class Addressed(Value, frozen=True):
+    """A lineage with its content address, and the job that it belongs to when nothing names one."""
+
+    id: str
+    job: str
+    lineage: Lineage
+
+
+class Parent(Value, frozen=True):
+    execution_id: str
+    logged_at: int
+    part: int
+    job: str
+
+
+class Run(msgspec.Struct, array_like=True, gc=False):
+    """One statement of an execution. `sequence` counts the executions, and `part` the statements within one."""
+
+    execution: Execution
+    sequence: int
+    part: int
+    status: str
+    lineage: Addressed
+    trigger: str
+    parent: Parent | None = None
+
+    @property
+    def job(self) -> str:
+        return self.execution.job or self.lineage.job
+
+
+class Version(Value, frozen=True):
+    """A dataset's definition and lineage from one moment on."""
+
+    dataset: Dataset
+    sequence: int
+    valid_from: int
+    edges: tuple[EdgeSet, ...]
+    execution: Execution
+    part: int | None
+    owner: str | None = None
+    dropped: bool = False
