@@ -1,0 +1,111 @@
+"""The analyser: a pure function from one masked statement, and the schemas that it names, to what it does."""
+
+import re
+from collections.abc import Callable
+
+from sqlglot.errors import ParseError, SqlglotError
+
+from harvester.model.actions import Analysis, Block
+from harvester.model.catalog import Context, Facts
+from harvester.model.lineage import Cause, Gap
+from harvester.sql.dialects import Rules
+from harvester.sql.statement import Statement
+from harvester.sql.statements import alter, objects, queries, routines, salvage, session, transfer, variables
+from harvester.sql.text import script
+from harvester.sql.text.cursor import Cursor, UnknownNameError
+
+LONGEST_STATEMENT = 10_000_000
+"""In characters, once lists of constants are folded."""
+
+_HANDLERS: dict[str, Callable[[Statement, Cursor], None]] = {
+    **dict.fromkeys(queries.VERBS, queries.run),
+    **dict.fromkeys(("BEGIN", "START", "COMMIT", "END", "ROLLBACK", "ABORT", "SAVEPOINT", "SAVE"), session.transaction),
+    **dict.fromkeys(("RELEASE", "DISCARD"), session.transaction),
+    **dict.fromkeys(("CALL", "EXEC", "EXECUTE"), routines.execute),
+    **dict.fromkeys(("LET", "DECLARE"), variables.declare),
+    "CREATE": objects.create,
+    "DROP": objects.drop,
+    "UNDROP": objects.undrop,
+    "TRUNCATE": objects.truncate,
+    "REFRESH": objects.refresh,
+    "ALTER": alter.alter,
+    "RENAME": alter.rename_tables,
+    "COPY": transfer.copy,
+    "UNLOAD": transfer.unload,
+    "EXPORT": transfer.export,
+    "LOAD": transfer.load,
+    "BULK": transfer.bulk_insert,
+    "PUT": transfer.put,
+    "GET": transfer.get,
+    "APPLY": transfer.apply_changes,
+    "CACHE": objects.cache,
+    "DO": routines.do,
+    "PREPARE": routines.prepare,
+    "DEALLOCATE": routines.deallocate,
+    "USE": session.use,
+    "SET": session.set_,
+    "RESET": session.reset,
+    "FOR": variables.loop,
+    "OPEN": variables.open_cursor,
+    "FETCH": variables.fetch,
+    "RETURN": variables.return_,
+    "PERFORM": variables.perform,
+}
+_MOVES_NO_DATA = frozenset(
+    """ADD ANALYSE ANALYZE ASSERT ATTACH AWAIT BACKUP BREAK CANCEL CHECK CHECKPOINT CLEAR CLOSE CLUSTER COMMENT
+    CONTINUE CONVERT DBCC DENY DESC DESCRIBE DETACH DISABLE ENABLE EXIT EXPLAIN FLUSH FSCK GENERATE GO GOTO GRANT HELP
+    IMPORT INSTALL ITERATE KILL LEAVE LIST LISTEN LOCK LS MOVE MSCK NOTIFY NULL OPTIMIZE PRAGMA PRINT RAISE RAISERROR
+    REASSIGN REINDEX REMOVE REORG REPAIR RESIGNAL REVOKE RM SECURITY SHOW SIGNAL SUMMARIZE SYNC THROW UNCACHE UNLISTEN
+    UNLOCK UNSET VACUUM WAITFOR""".split()  # noqa: SIM905
+)
+_EXPLAIN_ANALYZE = re.compile(
+    r"EXPLAIN\s+(?:ANALY[SZ]E(?:\s+VERBOSE)?|\((?=[^)]*\bANALY[SZ]E\b(?!\s+(?:FALSE|OFF)))[^)]*\))", re.IGNORECASE
+)
+
+
+def analyse(sql: str, rules: Rules, context: Context, facts: Facts) -> Analysis:
+    """Never raises: what cannot be read is a gap."""
+    statement = Statement(rules, context, facts)
+    if len(sql) > LONGEST_STATEMENT:
+        return failure(sql, Gap(Cause.LIMIT_EXCEEDED, f"longer than {LONGEST_STATEMENT:,} characters"))
+    try:
+        dispatch(statement, sql)
+        return statement.analysis()
+    except UnknownNameError:
+        gap = Gap(Cause.DYNAMIC_SQL, "a name is computed at run time")
+    except ParseError as error:
+        where = error.errors[0] if error.errors else {}
+        gap = Gap(Cause.UNPARSED, f"near line {where.get('line', 1)} of the statement")
+    except SqlglotError:
+        gap = Gap(Cause.UNPARSED)
+    except (RecursionError, MemoryError):
+        gap = Gap(Cause.LIMIT_EXCEEDED, "nested too deeply, or too large")
+    except Exception as error:  # One tree of a form that we did not foresee must not stop a night's harvest.
+        gap = Gap(Cause.UNSUPPORTED, f"{statement.verb} of an unexpected form ({type(error).__name__})")
+    tables_only = Statement(rules, context, facts)
+    tables_only.names.asked |= statement.names.asked
+    tables_only.verb = statement.verb
+    tables_only.gaps.add(gap)
+    salvage.tables(tables_only, sql)
+    return tables_only.analysis()
+
+
+def failure(sql: str, gap: Gap) -> Analysis:
+    return Analysis(sql[:20].split(" ")[0].upper(), gaps=(gap,))
+
+
+def dispatch(statement: Statement, sql: str) -> None:
+    if explained := _EXPLAIN_ANALYZE.match(sql):
+        sql = sql[explained.end() :]
+    cursor = statement.cursor(sql)
+    verb = statement.verb = "SELECT" if cursor.word == "(" else cursor.word
+    if script.is_block(cursor) and not cursor.over(sql).accept("FOR ("):
+        statement.verb = "BLOCK"
+        statement.actions.append(Block(script.steps(sql, statement.lexicon)))
+    elif variables.is_assignment(statement, cursor):
+        variables.assign(statement, cursor)
+    elif handler := _HANDLERS.get(verb):
+        handler(statement, cursor)
+    elif verb not in _MOVES_NO_DATA:
+        statement.verb = "UNKNOWN"
+        statement.gap(Cause.UNPARSED, "not a statement of this dialect")

@@ -1,0 +1,251 @@
+"""Each dialect's rules for case, name depth, temp tables, aliases and transactions."""
+
+import difflib
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Literal
+
+from sqlglot.dialects.dialect import Dialect, Dialects, NormalizationStrategy
+
+from harvester.errors import ConfigError
+from harvester.model.catalog import Key
+from harvester.model.lineage import Name
+
+Case = Literal["lower", "upper", "exact", "ignored", "ignored, stored lower"]
+"""What happens to a name: unquoted ones fold to lower or upper; or case counts; or it is ignored in comparisons."""
+
+GENERIC = "generic"
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    name: str
+    table_case: Case = "ignored, stored lower"
+    column_case: Case = "ignored"
+    name_bytes: int | None = None
+    depth: int = 3
+    default_schema: str | None = None
+    search_path: bool = False
+    system_schemas: frozenset[str] = frozenset({"information_schema"})
+    system_databases: frozenset[str] = frozenset()
+
+    temp_in_schema: bool = False
+    """A temp table has a full name and hides the lasting table of that name. Otherwise it hides bare names."""
+    temp_schemas: frozenset[str] = frozenset()
+    hash_temp: bool = False
+
+    lateral_aliases: bool = False
+    """Later select items and WHERE may use an alias, though a column of that name wins."""
+    whole_rows: bool = False
+    struct_dots: bool = False
+    using_columns_first: bool = True
+    implicit_recursion: bool = False
+    unnamed_column: Literal["function", "text", "position"] = "position"
+
+    error_aborts_transaction: bool = False
+    message_is_transaction: bool = False
+    ddl_commits: bool = False
+    views_bind_early: bool = False
+    rename_keeps_schema: bool = True
+    undrop: bool = False
+    overloads: bool = False
+
+    blocks: bool = False
+    """BEGIN ... END may stand outside a quoted body."""
+    semicolons_optional: bool = False
+    session_variables: bool = False
+    stages: bool = False
+
+    @cached_property
+    def dialect(self) -> Dialect:
+        return Dialect.get_or_raise(None if self.name == GENERIC else self.name)
+
+    def table_name(self, text: str, quoted: bool) -> str:
+        """The spelling that the engine stores."""
+        return self._store(text, quoted, self.table_case)
+
+    def column_name(self, text: str, quoted: bool) -> str:
+        return self._store(text, quoted, self.column_case)
+
+    def default_name(self, text: str) -> str:
+        """A database or schema as a log or a caller names it: as stored, or as one would type it."""
+        if len(text) > 2 and text[0] == text[-1] == '"':
+            return self.table_name(text[1:-1], quoted=True)
+        return self.table_name(text, quoted=self.table_case != "upper" or not text.isidentifier())
+
+    def column_key(self, name: str) -> str:
+        """The spelling in which the engine compares."""
+        return name.lower() if self.column_case[0] == "i" else name
+
+    def written_key(self, text: str, quoted: bool = False) -> str:
+        return self.column_key(self._store(text, quoted, self.column_case))
+
+    def key(self, kind: str, name: Name) -> Key:
+        return (kind, *(part.lower() for part in name)) if self.table_case == "ignored" else (kind, *name)
+
+    def is_system(self, name: Name) -> bool:
+        return (len(name) > 2 and name[-2].lower() in self.system_schemas) or (
+            len(name) > 3 and name[1].lower() in self.system_databases
+        )
+
+    def _store(self, text: str, quoted: bool, case: Case) -> str:
+        if case == "ignored, stored lower":
+            text = text.lower()
+        elif not quoted and case == "upper":
+            text = text.upper()
+        elif not quoted and case == "lower":
+            # Postgres folds ASCII letters only: ÄRGER is Ärger.
+            text = text.lower() if text.isascii() else text.encode().lower().decode()
+        if self.name_bytes and len(text) * 4 > self.name_bytes:
+            return text.encode()[: self.name_bytes].decode(errors="ignore")
+        return text
+
+
+_POSTGRES = Rules(
+    "postgres",
+    table_case="lower",
+    column_case="lower",
+    name_bytes=63,
+    default_schema="public",
+    search_path=True,
+    system_schemas=frozenset({"information_schema", "pg_catalog", "pg_toast"}),
+    temp_schemas=frozenset({"pg_temp"}),
+    whole_rows=True,
+    unnamed_column="function",
+    error_aborts_transaction=True,
+    message_is_transaction=True,
+    views_bind_early=True,
+    overloads=True,
+)
+_DATABRICKS = Rules(
+    "databricks",
+    default_schema="default",
+    system_databases=frozenset({"system"}),
+    temp_schemas=frozenset({"global_temp", "session"}),
+    lateral_aliases=True,
+    struct_dots=True,
+    unnamed_column="text",
+    undrop=True,
+    blocks=True,
+    session_variables=True,
+)
+_TRINO = Rules("trino", column_case="ignored, stored lower", system_databases=frozenset({"system"}), struct_dots=True)
+_TSQL = Rules(
+    "tsql",
+    table_case="ignored",
+    default_schema="dbo",
+    system_schemas=frozenset({"information_schema", "sys"}),
+    hash_temp=True,
+    implicit_recursion=True,
+    blocks=True,
+    semicolons_optional=True,
+)
+_MYSQL = Rules(
+    "mysql",
+    table_case="exact",
+    depth=2,
+    system_schemas=frozenset({"information_schema", "mysql", "performance_schema", "sys"}),
+    temp_in_schema=True,
+    unnamed_column="text",
+    ddl_commits=True,
+    rename_keeps_schema=False,
+    blocks=True,
+    session_variables=True,
+)
+_RULES = (
+    _POSTGRES,
+    replace(
+        _POSTGRES,
+        name="redshift",
+        table_case="ignored, stored lower",
+        column_case="ignored, stored lower",
+        name_bytes=127,
+        hash_temp=True,
+        lateral_aliases=True,
+        whole_rows=False,
+        struct_dots=True,
+    ),
+    Rules(
+        "snowflake",
+        table_case="upper",
+        column_case="upper",
+        default_schema="PUBLIC",
+        system_databases=frozenset({"snowflake"}),
+        temp_in_schema=True,
+        lateral_aliases=True,
+        implicit_recursion=True,
+        unnamed_column="text",
+        ddl_commits=True,
+        rename_keeps_schema=False,
+        undrop=True,
+        blocks=True,
+        session_variables=True,
+        stages=True,
+        overloads=True,
+    ),
+    _DATABRICKS,
+    replace(_DATABRICKS, name="spark"),
+    replace(_DATABRICKS, name="spark2"),
+    replace(_DATABRICKS, name="hive", depth=2, lateral_aliases=False),
+    Rules(
+        "bigquery",
+        table_case="exact",
+        temp_schemas=frozenset({"_session"}),
+        whole_rows=True,
+        struct_dots=True,
+        blocks=True,
+        session_variables=True,
+    ),
+    _TSQL,
+    replace(_TSQL, name="fabric"),
+    _MYSQL,
+    *(replace(_MYSQL, name=name) for name in ("doris", "singlestore", "starrocks")),
+    _TRINO,
+    *(replace(_TRINO, name=name) for name in ("athena", "presto")),
+    Rules(
+        "duckdb",
+        table_case="ignored",
+        default_schema="main",
+        search_path=True,
+        system_schemas=frozenset({"information_schema", "pg_catalog"}),
+        temp_schemas=frozenset({"temp"}),
+        lateral_aliases=True,
+        whole_rows=True,
+        struct_dots=True,
+        using_columns_first=False,
+        unnamed_column="text",
+        error_aborts_transaction=True,
+    ),
+    Rules("clickhouse", table_case="exact", column_case="exact", depth=2, lateral_aliases=True, struct_dots=True),
+    Rules("oracle", table_case="upper", column_case="upper", implicit_recursion=True, ddl_commits=True, blocks=True),
+    Rules(GENERIC, lateral_aliases=True, struct_dots=True),
+)
+_OTHER_NAMES = {"postgresql": "postgres", "mssql": "tsql", "sqlserver": "tsql", "t-sql": "tsql", "ansi": GENERIC}
+_CASES: dict[NormalizationStrategy, Case] = {
+    NormalizationStrategy.LOWERCASE: "lower",
+    NormalizationStrategy.UPPERCASE: "upper",
+    NormalizationStrategy.CASE_SENSITIVE: "exact",
+}
+
+
+@cache
+def rules_for(dialect: str) -> Rules:
+    """Dialects with no entry above take their case rules from sqlglot and the standard's for the rest."""
+    name = _OTHER_NAMES.get(dialect.lower(), dialect.lower()) or GENERIC
+    for rules in _RULES:
+        if rules.name == name:
+            return rules
+    try:
+        case = _CASES.get(Dialect.get_or_raise(name).normalization_strategy, "ignored")
+    except ValueError:
+        known = sorted(member.value for member in Dialects if member.value)
+        nearest = difflib.get_close_matches(name, known, n=1)
+        fix = f"Did you mean {nearest[0]!r}?" if nearest else f"Use one of: {', '.join(known)}."
+        raise ConfigError(f"unknown SQL dialect {dialect!r}", fix=fix) from None
+    return Rules(name, table_case=case, column_case=case)
+
+
+def default_namespace(rules: Rules) -> str:
+    """A log does not know the host that other producers name, so this only holds the place of the setting."""
+    known = {"postgres": "postgres://localhost:5432", "bigquery": "bigquery", "databricks": "unitycatalog://default"}
+    return known.get(rules.name, f"{rules.name}://default")

@@ -1,0 +1,133 @@
+"""Resolves written names against a connection's defaults and the catalog, and notes what it had to ask."""
+
+from collections.abc import Sequence
+
+from harvester.model import catalog
+from harvester.model.catalog import Answer, Context, Facts, Overloads, Question, Routine, Table
+from harvester.model.lineage import OWN, TEMP, VARIABLE, Cause, Gap, Name
+from harvester.sql.dialects import Rules
+from harvester.sql.text.cursor import Part, UnknownNameError
+from harvester.sql.text.dynamic import variable_key
+from harvester.sql.text.locations import storage_name
+
+UNKNOWN = "unknown"
+"""The kind of a table whose definition was never seen."""
+
+_FILE_FORMATS = {"delta", "parquet", "csv", "json", "orc", "avro", "text", "binaryfile", "iceberg"}
+_SYSTEM_PREFIXES = {"postgres": ("pg_",), "redshift": ("pg_", "stl_", "stv_", "svl_", "svv_", "sys_")}
+
+
+class Names:
+    def __init__(self, rules: Rules, context: Context, facts: Facts) -> None:
+        self.rules = rules
+        self.context = context
+        self.facts = facts
+        self.asked: dict[Question, Answer] = {}
+        self.gaps: set[Gap] = set()
+        self.results: set[str] = set()
+        """Variables that stand for the results of this statement's calls."""
+
+    def ask(self, question: Question) -> Answer:
+        if question not in self.asked:
+            self.asked[question] = catalog.answer(self.facts, question)
+        return self.asked[question]
+
+    def defined(self, name: Name) -> Table | None:
+        found = self.ask(self.rules.key(catalog.TABLE, name))
+        return found if isinstance(found, Table) else None
+
+    def sighted(self, name: Name) -> Name | None:
+        found = self.ask(self.rules.key(catalog.SEEN, name))
+        return tuple(found.split("\0")) if isinstance(found, str) else None
+
+    def has_column(self, table: Name, key: str) -> bool:
+        return bool(self.ask((catalog.HAS_COLUMN, key, "", *self.rules.key("", table)[1:])))
+
+    def spelling(self, table: Name, column: str) -> str:
+        """Where case is ignored but kept, the first spelling seen stands for all."""
+        if self.rules.column_case != "ignored":
+            return column
+        return str(self.ask((catalog.SPELLING, column.lower(), column, *self.rules.key("", table)[1:])))
+
+    def variable(self, text: str) -> Table | None:
+        key = variable_key(text)
+        if key in self.results:
+            return Table((VARIABLE, key), kind="variable")
+        if key not in self.context.variables:
+            return None
+        return self.defined((VARIABLE, key)) or Table((VARIABLE, key), kind="variable")
+
+    def table(self, parts: Sequence[Part]) -> Table:
+        """The table that a read or a write of this name reaches."""
+        written = self._stored(parts)
+        if len(parts) == 2 and written[0] in _FILE_FORMATS and "/" in written[1]:
+            return self.storage(parts[1].text)
+        if len(parts) == 1 and parts[0].text[:1] == "@":
+            return self.variable(parts[0].text) or Table((VARIABLE, variable_key(parts[0].text)), (), False, UNKNOWN)
+        if len(parts) == 1 and self.context.variables and (rows := self.variable(written[0])) and rows.kind == "rows":
+            return rows
+        if self._spelled_as_temp(written):
+            return self.defined((TEMP, written[-1])) or Table((TEMP, written[-1]), (), False, UNKNOWN)
+        if (self.rules.temp_in_schema or len(written) == 1) and (temp := self.defined(self._temp(written))):
+            return temp
+        candidates = self.candidates(written)
+        for name in candidates:
+            if table := self.defined(name):
+                return table
+            if (len(candidates) > 1 or self.rules.table_case == "ignored") and (seen := self.sighted(name)):
+                return Table(seen, (), False, UNKNOWN)
+        if len(written) == 1 and written[0].startswith(_SYSTEM_PREFIXES.get(self.rules.name, ())):
+            candidates = self.candidates(["pg_catalog", *written])
+        if len(candidates) > 1:
+            self.gaps.add(Gap(Cause.AMBIGUOUS_TABLE, f"{written[0]} may be in {' or '.join(self.context.path)}"))
+            return Table((OWN, *written), (), False, UNKNOWN)
+        return Table(candidates[0], (), False, UNKNOWN)
+
+    def storage(self, path: str) -> Table:
+        return Table(storage_name(path), (), False, "file")
+
+    def new(self, parts: Sequence[Part], *, temporary: bool = False) -> Name:
+        """The name that CREATE gives."""
+        written = self._stored(parts)
+        if len(parts) == 2 and written[0] in _FILE_FORMATS and "/" in written[1]:
+            return storage_name(parts[1].text)
+        if self._spelled_as_temp(written):
+            return (TEMP, written[-1])
+        return self._temp(written) if temporary else self.candidates(written)[0]
+
+    def schema(self, parts: Sequence[Part]) -> Name:
+        return self.candidates([*self._stored(parts), ""])[0][:-1]
+
+    def routine(self, parts: Sequence[Part], arguments: int) -> Routine | None:
+        for name in self.candidates(self._stored(parts)):
+            found = self.ask(self.rules.key(catalog.ROUTINE, name))
+            if isinstance(found, Overloads):
+                fitting = [r for r in found.routines if r.required <= arguments <= len(r.parameters)]
+                # Overloads that differ only in types cannot be told apart without knowing the arguments' types.
+                choices = fitting or found.routines
+                return choices[0] if len(choices) == 1 else Routine(name, None)
+        return None
+
+    def candidates(self, written: list[str]) -> list[Name]:
+        database, path = self.context.database, self.context.path
+        prefix = (OWN, database) if database else (OWN,)
+        if self.rules.depth == 2:
+            return [(OWN, *written)] if len(written) > 1 else [((OWN, path[0]) if path else prefix) + (written[0],)]
+        if len(written) > 2:
+            return [(OWN, *(part or self.rules.default_schema or "" for part in written))]
+        if len(written) == 2:
+            return [(*prefix, *written)]
+        return [(*prefix, schema, written[0]) for schema in path] or [(OWN, written[0])]
+
+    def _stored(self, parts: Sequence[Part]) -> list[str]:
+        if not parts or parts[-1].text in ("", "?"):
+            raise UnknownNameError
+        return [self.rules.table_name(*part) for part in parts]
+
+    def _spelled_as_temp(self, written: list[str]) -> bool:
+        if self.rules.hash_temp and written[-1][0] == "#":
+            return True
+        return len(written) == 2 and written[0].lower() in self.rules.temp_schemas
+
+    def _temp(self, written: list[str]) -> Name:
+        return (TEMP, *self.candidates(written)[0][1:]) if self.rules.temp_in_schema else (TEMP, written[-1])

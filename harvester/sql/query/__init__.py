@@ -1,0 +1,1 @@
+"""One pass over a parsed query, which resolves all of its columns together."""

@@ -1,0 +1,188 @@
+"""Finds what a column reference means."""
+
+from sqlglot import exp
+
+from harvester.model.catalog import Table
+from harvester.model.lineage import EVERY, IDENTITY, TRANSFORMATION, Cause, dotted
+from harvester.sql.query.scope import Field, Scope, Source, nested, recast, relation_of
+from harvester.sql.statement import Statement
+from harvester.sql.text.cursor import Part
+
+NOTHING = Field("", "", frozenset())
+
+_PSEUDO_COLUMNS = {
+    *("ctid", "xmin", "xmax", "cmin", "cmax", "tableoid", "rowid", "rownum", "_metadata", "_partitiontime"),
+    *("_partitiondate", "_table_suffix", "_file_name", "nextval", "currval", "sysdate", "systimestamp", "default"),
+    *("current_schema", "current_catalog", "current_role", "current_user", "session_user", "system_user"),
+    *("localtime", "localtimestamp", "connect_by_isleaf", "$action"),
+}
+_BODY_CONSTANTS = {"found", "sqlerrm", "sqlstate", "sqlcode", "sqlrowcount", "tg_op", "tg_table_name", "tg_name"}
+
+
+def resolve(statement: Statement, node: exp.Expr, scope: Scope) -> tuple[Field, bool]:
+    """The field, and whether the reference goes on into it, as `address.city` does."""
+    args = node.args
+    name = args["this"]
+    if type(name) is exp.Identifier and not args.get("table"):
+        return bare(statement, Part(name.this, name.args.get("quoted", False)), scope), False
+    qualifier = statement.parts(args.get("catalog"), args.get("db"), args.get("table"))
+    if isinstance(name, exp.Parameter):
+        source = find_source(statement, qualifier, scope)
+        return by_position(statement, source.relation.fields if source else [], name.name), False
+    return dotted_name(statement, [*qualifier, *statement.parts(name)], scope)
+
+
+def dotted_name(statement: Statement, parts: list[Part], scope: Scope) -> tuple[Field, bool]:
+    for length in range(len(parts) - 1, 0, -1):
+        if source := find_source(statement, parts[:length], scope):
+            return member(statement, source, parts[length]), length + 1 < len(parts)
+    if len(parts) > 1 and (record := statement.names.variable(parts[0].text)):
+        return variable_field(statement, record, parts[1]), len(parts) > 2
+    if len(parts) > 1 and parts[-1].text.lower() in _PSEUDO_COLUMNS:
+        return NOTHING, False
+    if len(parts) == 1 or statement.rules.struct_dots:
+        return bare(statement, parts[0], scope), len(parts) > 1
+    if statement.context.in_body and (parameter := statement.names.variable(parts[-1].text)):
+        return variable_field(statement, parameter), False
+    return _unresolved(statement, ".".join(part.text for part in parts)), False
+
+
+def find_source(statement: Statement, qualifier: list[Part], scope: Scope | None) -> Source | None:
+    wanted = tuple([statement.rules.written_key(*part) for part in qualifier])
+    while scope:
+        for source in (*scope.sources, *scope.qualified) if scope.qualified else scope.sources:
+            if source.names[-len(wanted) :] == wanted:
+                return source
+        scope = scope.outer
+    return None
+
+
+def member(statement: Statement, source: Source, part: Part) -> Field:
+    name = statement.rules.column_name(*part)
+    key = statement.rules.column_key(name)
+    relation = source.relation
+    if found := relation.by_key.get(key):
+        return found
+    if name.lower() in _PSEUDO_COLUMNS:
+        return NOTHING
+    if None in relation.by_key:
+        return among_unknown(statement, [field for field in relation.fields if field.name is None], name)
+    if source.row:
+        return statement.field(name, recast([source.row], TRANSFORMATION))
+    if len(relation.tables) == 1 and len(source.names) and not relation.rows and _is_scan(statement, source):
+        # The engine took the name, so the table has changed in a way that the history did not show.
+        (table,) = relation.tables
+        return statement.field(name, [(table, name, IDENTITY, 0, 0)])
+    return _unresolved(statement, ".".join((*source.names[-1:], name)))
+
+
+def _is_scan(statement: Statement, source: Source) -> bool:
+    table = statement.names.defined(*source.relation.tables)
+    return table is not None and source.relation is relation_of(table, statement.rules)
+
+
+def bare(statement: Statement, part: Part, scope: Scope) -> Field:
+    rules = statement.rules
+    name = rules.column_name(*part)
+    key = rules.column_key(name)
+    unknown: list[Field] = []
+    level: Scope | None = scope
+    while level:
+        found = level.merged.get(key)
+        for source in level.sources:
+            found = found or source.relation.by_key.get(key)
+        if found and not unknown:
+            return found
+        if found:
+            # An inner table whose columns are not known would win, if it had the name.
+            return _if_sighted(statement, unknown, name) or _ambiguous(statement, name, [*unknown, found])
+        if not unknown:
+            unknown = [field for field in level.star if field.name is None]
+            if alias := level.aliases.get(key):
+                return _alias_or_column(statement, alias, unknown, name)
+            for source in level.sources:
+                if source.names[-1:] == (key,) and (source.row or (rules.whole_rows and not unknown)):
+                    return source.row or statement.field(name, recast(source.relation.fields, TRANSFORMATION))
+        level = level.outer
+    if variable := statement.names.variable(name):
+        return variable_field(statement, variable)
+    lowered = name.lower()
+    if not part.quoted and (lowered in _PSEUDO_COLUMNS or (statement.context.in_body and lowered in _BODY_CONSTANTS)):
+        return NOTHING
+    if lowered.startswith("metadata$") or (lowered == "user" and rules.search_path and not part.quoted):
+        return NOTHING
+    return among_unknown(statement, unknown, name) if unknown else _unresolved(statement, name)
+
+
+def among_unknown(statement: Statement, candidates: list[Field], name: str) -> Field:
+    """A name that no known column has, where some relations have unknown ones."""
+    if len(candidates) == 1:
+        return _named(statement, candidates[0], name)
+    return _if_sighted(statement, candidates, name) or _ambiguous(statement, name, candidates)
+
+
+def _if_sighted(statement: Statement, candidates: list[Field], name: str) -> Field | None:
+    key = statement.rules.column_key(name)
+    for candidate in candidates:
+        if any(
+            flow[1] == EVERY and statement.names.has_column(flow[0], key) for flow in sorted(candidate.flows, key=str)
+        ):
+            return _named(statement, candidate, name)
+    return None
+
+
+def _named(statement: Statement, unknown: Field, name: str) -> Field:
+    flows = []
+    for table, column, *rest in unknown.flows:
+        if column is None:
+            statement.gap(Cause.UNKNOWN_COLUMNS, dotted(table))
+        flows.append((table, statement.names.spelling(table, name) if column == EVERY else column, *rest))
+    return statement.field(name, flows)  # type: ignore[arg-type]
+
+
+def _alias_or_column(statement: Statement, alias: Field, unknown: list[Field], name: str) -> Field:
+    """A column beats an alias of its name, which matters when the columns are not known."""
+    if not unknown:
+        return alias
+    if any(flow[1] and statement.rules.column_key(flow[1]) == alias.key for flow in alias.flows):
+        return alias if len(unknown) > 1 and len(alias.flows) == 1 else among_unknown(statement, unknown, name)
+    return _if_sighted(statement, unknown, name) or alias
+
+
+def _ambiguous(statement: Statement, name: str, candidates: list[Field]) -> Field:
+    tables = sorted({flow[0] for candidate in candidates for flow in candidate.flows})
+    if not all(map(statement.rules.is_system, tables)):
+        statement.gap(Cause.AMBIGUOUS_COLUMN, f"{name} may be in {' or '.join(map(dotted, tables))}")
+    return statement.field(name, ())
+
+
+def _unresolved(statement: Statement, name: str) -> Field:
+    statement.gap(Cause.UNRESOLVED_COLUMN, name)
+    return statement.field(name, ())
+
+
+def variable_field(statement: Statement, variable: Table, part: Part | None = None) -> Field:
+    """A scalar variable has one column, with the empty name."""
+    fields = relation_of(variable, statement.rules).fields
+    if part and (fields or not variable.complete):
+        return member(statement, Source((), relation_of(variable, statement.rules), NOTHING), part)
+    flows = recast(fields, IDENTITY if len(fields) == 1 else TRANSFORMATION) or {(variable.name, "", IDENTITY, 0, 0)}
+    return statement.field(variable.name[-1], flows)
+
+
+def by_position(statement: Statement, fields: list[Field], position: str) -> Field:
+    """`$2` in Snowflake, `#2` in DuckDB, and the 2 of GROUP BY 2."""
+    leading = fields[: int(position)] if position.isdigit() else []
+    if unknown := [field for field in leading if field.name is None]:
+        statement.note_unknown(unknown)
+        return statement.field(f"${position}", unknown[0].untraceable().flows)
+    return leading[-1] if leading and len(leading) == int(position) else NOTHING
+
+
+def struct_fields(statement: Statement, struct: Field) -> list[Field]:
+    """The columns of `struct.*`."""
+    flows = frozenset(recast([struct], TRANSFORMATION))
+    inside = nested(struct.type, statement.rules)
+    if inside.kind != "struct":
+        return [Field(None, None, flows)]
+    return [statement.field(name, flows, type_) for name, type_ in inside.members]

@@ -1,0 +1,171 @@
+"""Functions that return rows: UNNEST, FLATTEN, explode, file readers and the user's own."""
+
+from collections.abc import Iterable
+
+from sqlglot import exp
+
+from harvester.model.lineage import JOIN, TRANSFORMATION, Cause
+from harvester.sql.query import calls, columns, select, sources, values
+from harvester.sql.query.scope import Field, Relation, Scope, Source, nested, recast
+from harvester.sql.statement import Statement
+from harvester.sql.text.locations import looks_like_path
+
+_KEY_VALUE = ("key", "value")
+_COLUMNS: dict[str, tuple[str, ...]] = {
+    "FLATTEN": ("seq", "key", "path", "index", "value", "this"),
+    "SPLIT_TO_TABLE": ("seq", "index", "value"),
+    "STRTOK_SPLIT_TO_TABLE": ("seq", "index", "value"),
+    "STRING_SPLIT": ("value",),
+    "OPENJSON": ("key", "value", "type"),
+    "RANGE": ("id",),
+    "GENERATOR": (),
+    **dict.fromkeys(("JSON_EACH", "JSONB_EACH", "JSON_EACH_TEXT", "JSONB_EACH_TEXT", "EACH"), _KEY_VALUE),
+    **{f"JSON{b}_ARRAY_ELEMENTS{text}": ("value",) for b in ("", "B") for text in ("", "_TEXT")},
+}
+_ONE_COLUMN = {
+    *("GENERATE_SERIES", "GENERATE_SUBSCRIPTS", "REGEXP_SPLIT_TO_TABLE", "REGEXP_MATCHES", "STRING_TO_TABLE"),
+    *("JSON_OBJECT_KEYS", "JSONB_OBJECT_KEYS", "JSONB_PATH_QUERY", "UNNEST"),
+}
+_READERS = ("READ_", "CLOUD_FILES", "PARQUET_SCAN", "DELTA_SCAN", "ICEBERG_SCAN")
+_OPAQUE = {"DBLINK", "CROSSTAB", "OPENQUERY", "OPENROWSET", "EXTERNAL_QUERY", "RESULT_SCAN", "QUERY", "QUERY_TABLE"}
+_EXPLODERS = (exp.Explode, exp.Inline, exp.Stack)
+
+
+def in_from(statement: Statement, node: exp.Expr, scope: Scope) -> Source:
+    alias = node.args.get("alias")
+    function = node if isinstance(node, exp.Unnest) else node.this
+    function = function.expression if isinstance(function, exp.Dot) else function
+    if isinstance(function, exp.Unnest) and not alias:
+        alias = function.args.get("alias")
+    listed = list(alias.args.get("columns") or ()) if alias else []
+    name = statement.column_name(alias.this) if alias and alias.this else None
+    if statement.rules.dialect.UNNEST_COLUMN_ONLY and isinstance(function, exp.Unnest) and listed:
+        name, listed = statement.column_name(listed[0]), []
+
+    if node.args.get("rows_from"):
+        fields = [field for part in node.args["rows_from"] for field in in_from(statement, part, scope).relation.fields]
+    elif (path := _path(function)) is not None:
+        source = sources.scan(statement, statement.names.storage(path))
+        return Source((), sources.renamed(statement, source.relation, alias))
+    else:
+        fields = _fields(statement, function, scope, name, len(listed))
+    statement.read(fields)
+    made_from = frozenset(recast(fields, TRANSFORMATION))
+    if listed:
+        fields = _relabel(statement, fields, map(statement.column_name, listed))
+    if offset := (function and function.args.get("offset")) or (node.args.get("ordinality") and not listed):
+        label = statement.column_name(offset) if isinstance(offset, exp.Identifier) else "ordinality"
+        fields = [*fields, statement.field(label, made_from)]
+    # An argument decides how many rows there are, whether or not the query selects what comes out.
+    relation = Relation(fields, recast(fields, JOIN))
+    row = fields[0] if len(fields) == 1 and fields[0].name else statement.field(name or "", made_from)
+    return Source((statement.rules.column_key(name or _name(statement, function).lower()),), relation, row)
+
+
+def in_select_list(statement: Statement, item: exp.Expr, scope: Scope) -> list[Field] | None:
+    """The columns of a generator that stands as a select item, or None for any other item."""
+    function = item.this if isinstance(item, exp.Alias | exp.Aliases) else item
+    if isinstance(function, exp.QueryTransform):
+        made_from = values.flows(statement, exp.Tuple(expressions=[e.copy() for e in function.expressions]), scope)
+        schema = function.args.get("schema")
+        names = [statement.column_name(column) for column in schema.expressions] if schema else _KEY_VALUE
+        return [statement.field(name, made_from) for name in names]
+    if not isinstance(function, _EXPLODERS) and not isinstance(item, exp.Aliases):
+        return None
+    listed = item.expressions if isinstance(item, exp.Aliases) else [item.args["alias"]] if item is not function else []
+    name = "unnest" if statement.rules.search_path else None
+    fields = _fields(statement, function, scope, name, len(listed))
+    scope.result.rows |= recast(fields, JOIN)
+    return _relabel(statement, fields, map(statement.column_name, listed)) if listed else fields
+
+
+def _relabel(statement: Statement, fields: list[Field], labels: Iterable[str]) -> list[Field]:
+    names = list(labels)
+    if len(fields) < len(names) or any(field.name is None for field in fields):
+        made_from = frozenset().union(*(field.flows for field in fields))
+        exact = [field for field in fields if field.name is not None] == fields and len(fields) > 1
+        fields = [*(fields if exact else ()), *[Field("", "", made_from)] * len(names)][: len(names)]
+    return [statement.field(n, f.flows, f.type) for n, f in zip(names, fields, strict=False)] + fields[len(names) :]
+
+
+def _name(statement: Statement, function: exp.Expr | None) -> str:
+    if isinstance(function, exp.Anonymous):
+        return function.name.upper()
+    if isinstance(function, exp.Explode) and statement.rules.stages:
+        return "FLATTEN"
+    if isinstance(function, exp.GenerateSeries):
+        return "GENERATE_SERIES"
+    if isinstance(function, exp.Split):
+        return "STRING_SPLIT"
+    return function.sql_name() if isinstance(function, exp.Func) else type(function).__name__.upper()
+
+
+def _path(function: exp.Expr) -> str | None:
+    is_reader = isinstance(function, exp.ReadCSV | exp.ReadParquet)
+    if is_reader or (isinstance(function, exp.Anonymous) and function.name.upper().startswith(_READERS)):
+        return next((text.name for text in function.find_all(exp.Literal) if looks_like_path(text.name)), None)
+    return None
+
+
+def _fields(statement: Statement, function: exp.Expr, scope: Scope, alias: str | None, wanted: int) -> list[Field]:
+    name = _name(statement, function)
+    if isinstance(function, exp.Anonymous) and (routine := calls.find(statement, function)) and routine.steps:
+        return calls.table_result(statement, routine, function, scope)
+    if name in _OPAQUE or name.startswith(_READERS):
+        statement.gap(Cause.DYNAMIC_SQL, f"{name} reads what only the engine knows")
+        return [Field(None, None, frozenset())]
+    if isinstance(function, exp.Stack):
+        return _stack(statement, function, scope)
+    if isinstance(function, (exp.Unnest, *_EXPLODERS)) and name != "FLATTEN":
+        arrays = function.expressions if isinstance(function, exp.Unnest) else [function.this]
+        if isinstance(function, exp.Inline) and isinstance(function.this, exp.ArraysZip):
+            arrays = function.this.expressions
+        return [
+            field
+            for array in arrays
+            for field in _elements(statement, function, array, scope, alias, wanted, len(arrays))
+        ]
+
+    flows = frozenset(values.flows(statement, function, scope, TRANSFORMATION))
+    if defined := [
+        column for column in function.find_all(exp.ColumnDef, exp.JSONColumnDef, exp.OpenJSONColumnDef) if column.this
+    ]:
+        return [statement.field(statement.column_name(column.this), flows) for column in defined]
+    if name in _COLUMNS:
+        return [statement.field(statement.rules.column_name(column, quoted=False), flows) for column in _COLUMNS[name]]
+    if name in _ONE_COLUMN:
+        return [statement.field(alias or name.lower(), flows)]
+    if isinstance(function, exp.Anonymous) and not flows and not name.startswith(("PG_", "JSON")):
+        statement.gap(Cause.UNKNOWN_ROUTINE, function.name)
+    return [Field(None, None, flows)]
+
+
+def _elements(
+    statement: Statement, function: exp.Expr, array: exp.Expr, scope: Scope, alias: str | None, wanted: int, arrays: int
+) -> list[Field]:
+    """The columns that one array or map unfolds into."""
+    rules = statement.rules
+    if isinstance(array, exp.Query):
+        array_field = Field("", "", frozenset(recast(select.query(statement, array, scope).fields, TRANSFORMATION)))
+    else:
+        array_field = values.value(statement, array, scope)
+    shown = id(function) if arrays == 1 and not isinstance(function, exp.Unnest) else 0
+    statement.expressions[id(function)] = function
+    flows = frozenset(recast([array_field], TRANSFORMATION, shown))
+    inside = nested(array_field.type, rules)
+    position = [statement.field("pos", flows)] if isinstance(function, exp.Posexplode) else []
+    if inside.kind == "map" or isinstance(array, exp.Map | exp.VarMap):
+        return [*position, *(statement.field(name, flows) for name in _KEY_VALUE)]
+    element = Field("", "", flows, inside.members[0][1] if inside.members else None)
+    spreads = isinstance(function, exp.Inline) or (isinstance(function, exp.Unnest) and rules.struct_dots)
+    if spreads and flows and (nested(element.type, rules).kind == "struct" or not (element.type or wanted)):
+        return columns.struct_fields(statement, element)
+    label = alias if isinstance(function, exp.Unnest) or rules.search_path else "col"
+    return [*position, statement.field(label or "unnest", flows, element.type)]
+
+
+def _stack(statement: Statement, function: exp.Expr, scope: Scope) -> list[Field]:
+    rows = int(function.name) if function.name.isdigit() else 1
+    width = -(-len(function.expressions) // max(rows, 1))
+    cells = [values.value(statement, cell, scope) for cell in function.expressions]
+    return [statement.field(f"col{n}", frozenset().union(*(c.flows for c in cells[n::width]))) for n in range(width)]

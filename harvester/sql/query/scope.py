@@ -1,0 +1,136 @@
+"""Fields, relations, and the names that are visible at one place in a query."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TypeAlias
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from harvester.model.catalog import Table
+from harvester.model.lineage import EVERY, IDENTITY, Name, chain
+from harvester.sql.dialects import Rules
+
+MASKED, COUNTED = 1, 2
+
+Flow: TypeAlias = tuple[Name, str | None, str, int, int]
+"""A table, its column (None if unknown), a subtype, the id of the expression (0 for a plain copy), and flags."""
+
+
+class Field(NamedTuple):
+    """A column of a relation. With no name, it stands for any number of columns that are not known."""
+
+    name: str | None
+    key: str | None
+    flows: frozenset[Flow]
+    type: str | None = None
+
+    def untraceable(self) -> "Field":
+        return self._replace(flows=frozenset((flow[0], None, *flow[2:]) for flow in self.flows))
+
+    def joined(self, other: "Field") -> "Field":
+        return self._replace(flows=self.flows | other.flows)
+
+
+@dataclass
+class Relation:
+    """`rows` are the flows that decide which rows there are, and `tables` all that was scanned for them."""
+
+    fields: list[Field] = field(default_factory=list)
+    rows: set[Flow] = field(default_factory=set)
+    tables: set[Name] = field(default_factory=set)
+
+    def absorb(self, other: "Relation") -> None:
+        self.rows |= other.rows
+        self.tables |= other.tables
+
+    def with_fields(self, fields: list[Field]) -> "Relation":
+        return Relation(fields, self.rows, self.tables)
+
+    @cached_property
+    def by_key(self) -> dict[str | None, Field]:
+        return {column.key: column for column in reversed(self.fields)}
+
+
+class Source(NamedTuple):
+    """An item of FROM. `names` ends in what the query may call it; `row` is the value of that bare name."""
+
+    names: tuple[str, ...]
+    relation: Relation
+    row: Field | None = None
+
+
+class CommonTable(NamedTuple):
+    relation: Relation
+    reads: set[tuple[Name, str | None]]
+
+
+class Scope:
+    def __init__(self, outer: "Scope | None" = None) -> None:
+        self.outer = outer
+        self.common_tables: dict[str, CommonTable] = {}
+        self.sources: list[Source] = []
+        self.qualified: list[Source] = []
+        """Rows that a bare name never reaches, such as EXCLUDED."""
+        self.star: list[Field] = []
+        self.merged: dict[str | None, Field] = {}
+        """The columns that USING or NATURAL made one."""
+        self.aliases: dict[str | None, Field] = {}
+        self.windows: dict[str, exp.Expr] = {}
+        self.result = Relation()
+
+    def add(self, source: Source) -> None:
+        self.sources.append(source)
+        self.star += source.relation.fields
+        self.result.absorb(source.relation)
+
+    def common_table(self, key: str) -> CommonTable | None:
+        scope: Scope | None = self
+        while scope and key not in scope.common_tables:
+            scope = scope.outer
+        return scope.common_tables[key] if scope else None
+
+
+def recast(fields: Iterable[Field], subtype: str, node: int = 0) -> set[Flow]:
+    """The flows of the fields, after one more hop."""
+    return {
+        (table, column, chain(inner, subtype) or subtype, node or expression, flags)
+        for source in fields
+        for table, column, inner, expression, flags in source.flows
+    }
+
+
+@lru_cache(maxsize=2048)
+def relation_of(table: Table, rules: Rules) -> Relation:
+    """Shared between statements, so never changed."""
+    name = table.name
+    fields = [
+        Field(column.name, rules.column_key(column.name), frozenset([(name, column.name, IDENTITY, 0, 0)]), column.type)
+        for column in table.columns
+    ]
+    if not table.complete:
+        fields.append(Field(None, None, frozenset([(name, EVERY, IDENTITY, 0, 0)])))
+    return Relation(fields, set(), {name})
+
+
+class Nested(NamedTuple):
+    """What a column's type says about the values inside it."""
+
+    kind: str = ""
+    members: tuple[tuple[str, str | None], ...] = ()
+
+
+@lru_cache(maxsize=1024)
+def nested(type_: str | None, rules: Rules) -> Nested:
+    try:
+        parsed = exp.DataType.build(type_, dialect=rules.dialect) if type_ else None
+    except SqlglotError:
+        parsed = None
+    if parsed is None or not parsed.is_type("struct", "array", "map"):
+        return Nested("" if parsed is None else "scalar")
+    members = [
+        (member.name, member.args.get("kind")) if isinstance(member, exp.ColumnDef) else ("", member)
+        for member in parsed.expressions
+    ]
+    return Nested(parsed.this.name.lower(), tuple((name, kind and kind.sql(rules.dialect)) for name, kind in members))

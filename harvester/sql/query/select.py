@@ -1,0 +1,314 @@
+"""SELECT, set operations, VALUES and common table expressions."""
+
+from collections.abc import Iterator
+
+from sqlglot import exp
+
+from harvester.model.lineage import FILTER, GROUP_BY, JOIN, SORT, TRANSFORMATION
+from harvester.sql.query import columns, generators, reshape, sources, stars, values, writes
+from harvester.sql.query.scope import CommonTable, Field, Relation, Scope, Source, recast
+from harvester.sql.statement import Statement
+
+_GROUPINGS = (exp.Rollup, exp.Cube, exp.GroupingSets, exp.Tuple, exp.Paren, exp.Ordered)
+_POSTGRES_NAMES: dict[type, str] = {exp.Case: "case", exp.Array: "array", exp.Exists: "exists"}
+
+
+def query(statement: Statement, node: exp.Expr, outer: Scope) -> Relation:
+    """The relation that any statement with a result gives, RETURNING included."""
+    if clause := node.args.get("with_"):
+        outer = with_common_tables(statement, clause, outer)
+    if isinstance(node, exp.Select):
+        return select(statement, node, outer)
+    if isinstance(node, exp.SetOperation):
+        return _ordered(statement, node, _set_operation(statement, node, outer), outer)
+    if isinstance(node, exp.Subquery | exp.Paren):
+        return _ordered(statement, node, query(statement, node.this, outer), outer)
+    if isinstance(node, exp.Values):
+        return _values(statement, node, outer)
+    if isinstance(node, exp.Pivot):
+        return reshape.pivot(statement, node, query(statement, node.this, outer), outer)
+    if handler := writes.HANDLERS.get(type(node)):
+        return handler(statement, node, outer)
+    scope = Scope(outer)
+    sources.add(statement, node, scope)
+    return scope.result.with_fields(scope.star)
+
+
+def with_common_tables(statement: Statement, clause: exp.With, outer: Scope) -> Scope:
+    scope = Scope(outer)
+    may_recurse = clause.args.get("recursive") or statement.rules.implicit_recursion
+    for node in clause.expressions:
+        if not isinstance(node.args.get("alias"), exp.TableAlias) or node.args.get("scalar"):
+            continue
+        key = sources.alias_key(statement, node.args["alias"].this)
+        # A common table that nothing uses is never read, so its reads are kept apart until something does.
+        reads, statement.reads = statement.reads, set()
+        body = node.this.unnest()
+        if may_recurse and isinstance(body, exp.Union) and _mentions(statement, body.expression, key):
+            relation = _fixed_point(statement, node, key, scope)
+        else:
+            relation = sources.renamed(statement, query(statement, node.this, scope), node.args["alias"])
+        if (search := clause.args.get("search")) and node is clause.expressions[-1]:
+            added = [search.args.get(name) for name in ("expression", "using") if search.args.get(name)]
+            relation.fields += [statement.field(statement.column_name(name), ()) for name in added]
+        scope.common_tables[key] = CommonTable(relation, statement.reads)
+        statement.reads = reads | statement.reads if type(body) in writes.HANDLERS else reads
+    return scope
+
+
+def _mentions(statement: Statement, node: exp.Expr, key: str) -> bool:
+    tables = (table for table in node.find_all(exp.Table) if isinstance(table.this, exp.Identifier) and not table.db)
+    return any(sources.alias_key(statement, table.this) == key for table in tables)
+
+
+def _fixed_point(statement: Statement, node: exp.CTE, key: str, scope: Scope) -> Relation:
+    """The recursive arm may move values between columns, so it is followed until nothing is added."""
+    anchor = node.this.unnest()
+    while isinstance(anchor, exp.Union):
+        anchor = anchor.this
+    relation = sources.renamed(statement, query(statement, anchor, scope), node.args["alias"])
+    actions = len(statement.actions)
+    for _ in range(2 * len(relation.fields) + 8):
+        del statement.actions[actions:]
+        scope.common_tables[key] = CommonTable(relation, set())
+        previous, relation = (
+            relation,
+            sources.renamed(statement, query(statement, node.this, scope), node.args["alias"]),
+        )
+        if relation == previous:
+            break
+    return relation
+
+
+def select(statement: Statement, node: exp.Select, outer: Scope, rows: Source | None = None) -> Relation:
+    """`rows` stands in for FROM in the branches of a multi-table insert."""
+    args = node.args
+    scope = Scope(outer)
+    if rows:
+        scope.add(rows)
+    if clause := args.get("from_"):
+        sources.add(statement, clause.this, scope)
+    for join in args.get("joins") or ():
+        sources.join(statement, join, scope)
+    for lateral in args.get("laterals") or ():
+        sources.add(statement, lateral, scope)
+    if match := args.get("match"):
+        scope = reshape.match_recognize(statement, match, scope)
+    for pivot in args.get("pivots") or ():
+        pivoted = reshape.pivot(statement, pivot, scope.result.with_fields(scope.star), outer)
+        scope = Scope(outer)
+        scope.add(Source((), pivoted))
+    scope.windows = {window.name.lower(): window for window in args.get("windows") or ()}
+    if connect := args.get("connect"):
+        scope.merged |= {
+            field.key: field for field in [statement.field(statement.rules.column_name("level", False), ())]
+        }
+        values.condition(statement, connect.args.get("start"), scope, FILTER)
+        values.condition(statement, connect.args.get("connect"), scope, JOIN)
+
+    fields, aggregated = project(statement, node.expressions, scope)
+    if not statement.rules.lateral_aliases:
+        values.condition(statement, args.get("where"), scope, FILTER)
+    scope.aliases = {field.key: field for field in reversed(fields) if field.key}
+    if statement.rules.lateral_aliases:
+        values.condition(statement, args.get("where"), scope, FILTER)
+    if group := args.get("group"):
+        _group(statement, group, scope, fields, aggregated)
+    values.condition(statement, args.get("having"), scope, FILTER)
+    values.condition(statement, args.get("qualify"), scope, FILTER)
+    if distinct := args.get("distinct"):
+        if keys := distinct.args.get("on"):
+            _keys(statement, [keys], scope, fields, GROUP_BY)
+        else:
+            _deduplicate(statement, scope.result.with_fields(fields))
+    _modifiers(statement, node, scope, fields)
+    return scope.result.with_fields(fields)
+
+
+def project(statement: Statement, items: list[exp.Expr], scope: Scope) -> tuple[list[Field], list[exp.Expr]]:
+    """The fields of a select list, and beside each the item that gave it."""
+    fields: list[Field] = []
+    origins: list[exp.Expr] = []
+    for item in items:
+        found = stars.expand(statement, item, scope)
+        if found is None:
+            found = generators.in_select_list(statement, item, scope)
+        if found is None:
+            inner, name = item, ""
+            if isinstance(item, exp.Alias):
+                inner, name = item.this, statement.column_name(item.args["alias"])
+            found = [values.value(statement, inner, scope, name)]
+            if not found[0].name or not (name or type(inner) is exp.Column):
+                found = [statement.field(_default_name(statement, inner, len(fields)), *found[0][2:])]
+            if name and statement.rules.lateral_aliases:
+                scope.aliases.setdefault(found[0].key, found[0])
+        fields += found
+        origins += [item] * len(found)
+    return fields, origins
+
+
+def _default_name(statement: Statement, node: exp.Expr, position: int) -> str:
+    style = statement.rules.unnamed_column
+    while isinstance(node, exp.Paren) or (
+        style == "function" and isinstance(node, exp.Cast | exp.Bracket | exp.Collate)
+    ):
+        node = node.this
+    if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Identifier):
+        return statement.column_name(node.expression)
+    if (
+        isinstance(node, exp.Column | exp.DynamicIdentifier)
+        and not node.is_star
+        and type(node.this) is not exp.Parameter
+    ):
+        return statement.column_name(node)
+    if style == "text":
+        return statement.rules.column_name(statement.sql(node.copy()), quoted=False)
+    if style == "position":
+        return f"_col{position}"
+    while isinstance(node, exp.Window | exp.Filter | exp.WithinGroup | exp.Dot):
+        node = node.expression if isinstance(node, exp.Dot) else node.this
+    if isinstance(node, exp.Subquery) and isinstance(node.this, exp.Select) and node.this.expressions:
+        first = node.this.expressions[0]
+        return statement.column_name(first.args["alias"]) if first.alias else _default_name(statement, first, position)
+    function, bracket, _ = statement.sql(node.copy()).partition("(")
+    is_call = bracket and function.isidentifier() and isinstance(node, exp.Func)
+    return _POSTGRES_NAMES.get(type(node)) or (function.lower() if is_call else "?column?")
+
+
+def _group(statement: Statement, group: exp.Expr, scope: Scope, fields: list[Field], items: list[exp.Expr]) -> None:
+    keys = [key for name in ("expressions", "grouping_sets", "cube", "rollup") for key in group.args.get(name) or ()]
+    if group.args.get("all") and not keys:
+        plain = [field for field, item in zip(fields, items, strict=True) if not item.find(exp.AggFunc, exp.Window)]
+        statement.read(plain)
+        scope.result.rows |= recast(plain, GROUP_BY)
+    _keys(statement, keys, scope, fields, GROUP_BY, aliases_first=False)
+
+
+def _modifiers(statement: Statement, node: exp.Expr, scope: Scope, fields: list[Field]) -> None:
+    for name in ("order", "sort", "cluster", "distribute"):
+        if clause := node.args.get(name):
+            _keys(statement, clause.expressions, scope, fields, SORT)
+    for name in ("limit", "offset"):
+        if (clause := node.args.get(name)) and type(count := clause.args.get("expression")) not in (
+            exp.Literal,
+            type(None),
+        ):
+            values.condition(statement, count, scope, FILTER)
+
+
+def _keys(
+    statement: Statement,
+    keys: list[exp.Expr],
+    scope: Scope,
+    fields: list[Field],
+    subtype: str,
+    *,
+    aliases_first: bool = True,
+) -> None:
+    for key in _flatten(keys):
+        chosen: list[Field] = []
+        if isinstance(key, exp.Literal) and not key.is_string:
+            chosen = [columns.by_position(statement, fields, key.name)]
+        elif isinstance(key, exp.Var | exp.Column) and key.name.upper() == "ALL" and not key.args.get("table"):
+            chosen = fields
+        elif (
+            aliases_first and type(key) is exp.Column and type(key.this) is exp.Identifier and not key.args.get("table")
+        ):
+            wanted = statement.rules.column_key(statement.column_name(key))
+            chosen = [field for field in fields if field.key == wanted][:1]
+        statement.read(chosen)
+        scope.result.rows |= recast(chosen, subtype) if chosen else values.flows(statement, key, scope, subtype)
+
+
+def _flatten(keys: list[exp.Expr]) -> Iterator[exp.Expr]:
+    for key in keys:
+        if isinstance(key, _GROUPINGS):
+            yield from _flatten([key.this] if key.this else key.expressions)
+        else:
+            yield key
+
+
+def _deduplicate(statement: Statement, relation: Relation) -> None:
+    """DISTINCT groups by every column, so each can change how many rows the others have."""
+    statement.read(relation.fields)
+    relation.rows |= recast(relation.fields, GROUP_BY)
+
+
+def _ordered(statement: Statement, node: exp.Expr, relation: Relation, outer: Scope) -> Relation:
+    if not node.args.get("order"):
+        return relation
+    scope = Scope(outer)
+    scope.add(Source((), relation))
+    _modifiers(statement, node, scope, relation.fields)
+    return scope.result.with_fields(relation.fields)
+
+
+def _set_operation(statement: Statement, node: exp.SetOperation, outer: Scope) -> Relation:
+    operations = [node]
+    while isinstance(left := operations[-1].this, exp.SetOperation) and not left.args.get("with_"):
+        operations.append(left)
+    first = query(statement, operations[-1].this, outer)
+    result = Relation(first.fields, set(first.rows), set(first.tables))
+    names = [(field.name, field.key, field.type) for field in first.fields]
+    gathered = [set(field.flows) for field in first.fields]
+    distinct = False
+
+    def fields() -> list[Field]:
+        return [
+            Field(name, key, frozenset(flows), type_) for (name, key, type_), flows in zip(names, gathered, strict=True)
+        ]
+
+    for operation in reversed(operations):
+        right = query(statement, operation.expression, outer)
+        result.absorb(right)
+        distinct |= bool(operation.args.get("distinct")) or not isinstance(operation, exp.Union)
+        if not isinstance(operation, exp.Union):
+            # The right side of INTERSECT or EXCEPT only decides which rows stay.
+            statement.read(right.fields)
+            result.rows |= recast(right.fields, FILTER)
+        elif operation.args.get("by_name"):
+            for field in right.fields:
+                if field.key not in (keys := [key for _, key, _ in names]):
+                    names.append((field.name, field.key, field.type))
+                    gathered.append(set(field.flows))
+                else:
+                    gathered[keys.index(field.key)] |= field.flows
+        else:
+            for flows, field in zip(gathered, by_position(statement, right.fields, [n[0] for n in names]), strict=True):
+                flows |= field.flows
+    result.fields = fields()
+    if distinct:
+        _deduplicate(statement, result)
+    return result
+
+
+def by_position(statement: Statement, fields: list[Field], names: list[str | None]) -> list[Field]:
+    """A field for each of the names. Unknown columns on either side hide the places of those between them."""
+    if None not in names and all(field.name is not None for field in fields):
+        return [*fields, *[columns.NOTHING] * len(names)][: len(names)]
+    placed: list[Field | None] = [None] * len(names)
+    rest = list(fields)
+    for end, positions in ((0, range(len(names))), (-1, reversed(range(len(names))))):
+        for position in positions:
+            if not rest or placed[position] or names[position] is None or rest[end].name is None:
+                break
+            placed[position] = rest.pop(end)
+    statement.note_unknown(rest)
+    statement.read(rest)
+    unplaced = Field("", "", frozenset(recast(rest, TRANSFORMATION))).untraceable()
+    return [field or unplaced for field in placed]
+
+
+def _values(statement: Statement, node: exp.Values, outer: Scope) -> Relation:
+    scope = Scope(outer)
+    fields: list[Field] = []
+    for row in node.expressions:
+        items = row.expressions if isinstance(row, exp.Tuple | exp.Anonymous) else [row]
+        found = [
+            f for item in items for f in stars.expand(statement, item, scope) or [values.value(statement, item, scope)]
+        ]
+        fields = [old.joined(new) for old, new in zip(fields, found, strict=False)] if fields else found
+    prefix = "col" if statement.rules.struct_dots else "column"
+    names = [statement.rules.column_name(f"{prefix}{number}", quoted=False) for number in range(1, len(fields) + 1)]
+    named = [f if f.name is None else statement.field(name, f.flows) for name, f in zip(names, fields, strict=True)]
+    return scope.result.with_fields(named)

@@ -1,0 +1,180 @@
+"""The items of FROM, and the joins between them."""
+
+from sqlglot import exp
+
+from harvester.model.catalog import Table
+from harvester.model.lineage import JOIN, TRANSFORMATION, Cause
+from harvester.sql.query import columns, generators, reshape, select, values
+from harvester.sql.query.scope import Field, Relation, Scope, Source, recast, relation_of
+from harvester.sql.statement import Statement
+from harvester.sql.text.cursor import Part, UnknownNameError
+from harvester.sql.text.locations import looks_like_path
+
+_NOWHERE = Relation([Field(None, None, frozenset())])
+
+
+def alias_key(statement: Statement, name: exp.Expr) -> str:
+    return statement.rules.column_key(statement.column_name(name))
+
+
+def add(statement: Statement, node: exp.Expr, scope: Scope) -> None:
+    """Adds an item, with the joins that hang on it."""
+    alias = node.args.get("alias")
+    if isinstance(node, exp.Subquery) and isinstance(node.this, exp.Table | exp.Subquery) and not alias:
+        _bracketed(statement, node.this, scope)
+    else:
+        source = _source(statement, node, scope)
+        if isinstance(alias, exp.TableAlias) and alias.this:
+            source = source._replace(names=(alias_key(statement, alias.this),))
+        for pivot in node.args.get("pivots") or ():
+            relation = reshape.pivot(statement, pivot, source.relation, scope, source.names)
+            alias = pivot.args.get("alias")
+            names = (alias_key(statement, alias.this),) if alias and alias.this else source.names
+            source = Source(names, renamed(statement, relation, alias))
+        scope.add(source)
+    for nested in node.args.get("joins") or ():
+        join(statement, nested, scope)
+
+
+def _bracketed(statement: Statement, node: exp.Expr, scope: Scope) -> None:
+    inside = Scope(scope)
+    add(statement, node, inside)
+    scope.sources += inside.sources
+    scope.star += inside.star
+    scope.merged |= inside.merged
+    scope.result.absorb(inside.result)
+
+
+def _source(statement: Statement, node: exp.Expr, scope: Scope) -> Source:
+    alias = node.args.get("alias")
+    inner = node.this
+    if isinstance(node, exp.Stream):
+        inside = Scope(scope.outer)
+        add(statement, inner, inside)
+        return Source(inside.sources[0].names, inside.result.with_fields(inside.star))
+    if isinstance(node, exp.Subquery | exp.Values) or isinstance(inner, exp.Subquery):
+        sees_left = isinstance(node, exp.Lateral) or statement.rules.name == "duckdb"
+        outer = scope if sees_left else scope.outer or Scope()
+        if isinstance(inner, exp.Subquery) and not isinstance(node, exp.Subquery):
+            relation = renamed(statement, select.query(statement, inner, outer), inner.args.get("alias"))
+            names = (alias_key(statement, inner.args["alias"].this),) if inner.alias else ()
+            return Source(names, renamed(statement, relation, alias))
+        return Source((), renamed(statement, select.query(statement, node, outer), alias))
+    try:
+        if isinstance(node, exp.Table | exp.TableFromRows) and (source := _named(statement, node, scope)):
+            return source._replace(relation=renamed(statement, source.relation, alias))
+    except UnknownNameError:
+        statement.gap(Cause.DYNAMIC_SQL, "a table's name is computed at run time")
+        return Source((), _NOWHERE)
+    return generators.in_from(statement, node, scope)
+
+
+def _named(statement: Statement, node: exp.Expr, scope: Scope) -> Source | None:
+    name = node.this
+    if isinstance(name, exp.Anonymous) and name.name.upper() == "TABLE_CHANGES":
+        argument = name.expressions[0]
+        parts = statement.parts(*argument.parts) if isinstance(argument, exp.Column) else statement.parts(argument)
+        changes = [statement.field(name, ()) for name in ("_change_type", "_commit_version", "_commit_timestamp")]
+        relation = scan(statement, statement.names.table(parts)).relation
+        return Source((), relation.with_fields([*relation.fields, *changes]))
+    if isinstance(name, exp.Var | exp.Literal) and name.name.startswith("@"):
+        return scan(statement, stage(statement, name.name))
+    if name is None or (isinstance(name, exp.Func) and not _spells_name(name)):
+        return None
+    if isinstance(name, exp.Dot) and isinstance(name.expression, exp.Func):
+        return None
+    if isinstance(name, exp.Placeholder) or (isinstance(name, exp.Parameter) and statement.rules.stages):
+        raise UnknownNameError
+    parts = statement.table_parts(node)
+    if len(parts) == 1:
+        key = statement.rules.written_key(*parts[0])
+        if common := scope.common_table(key):
+            statement.reads |= common.reads
+            return Source((key,), common.relation)
+        if parts[0].quoted and statement.rules.name == "duckdb" and looks_like_path(parts[0].text):
+            return scan(statement, statement.names.storage(parts[0].text))
+        if key.lower() == "dual":
+            return Source((), Relation())
+    elif statement.rules.name == "redshift" and columns.find_source(statement, parts[:1], scope):
+        # PartiQL: `FROM orders o, o.lines l` unnests a column.
+        array = columns.dotted_name(statement, parts, scope)[0]
+        statement.read([array])
+        return Source((), Relation(), statement.field(parts[-1].text, recast([array], TRANSFORMATION)))
+    return scan(statement, statement.names.table(parts))
+
+
+def _spells_name(function: exp.Expr) -> bool:
+    is_call = isinstance(function, exp.Anonymous) and function.name.upper() == "IDENTIFIER"
+    return is_call or isinstance(function, exp.DynamicIdentifier)
+
+
+def scan(statement: Statement, table: Table) -> Source:
+    statement.scans[table.name] += 1
+    return Source(tuple(map(statement.rules.column_key, table.name[1:])), relation_of(table, statement.rules))
+
+
+def stage(statement: Statement, reference: str) -> Table:
+    """`@stage/path` is a folder under the stage's URL, or the stage itself when that is not known."""
+    name, _, path = reference[1:].partition("/")
+    if name == "~":
+        return Table(statement.names.new([Part("~", quoted=True)]), complete=False, kind="stage")
+    parts = statement.cursor(name.replace("%", "")).name()
+    parts[-1] = Part("@" + "%" * ("%" in name) + statement.rules.table_name(*parts[-1]), quoted=True)
+    full = statement.names.new(parts)
+    defined = statement.names.defined(full)
+    if defined and defined.location:
+        return statement.names.storage("/".join((*defined.location, path)).replace("///", "/"))
+    return Table(full, complete=False, kind="stage")
+
+
+def renamed(statement: Statement, relation: Relation, alias: exp.Expr | None) -> Relation:
+    """Applies the column list of an alias, which may be shorter than the relation."""
+    listed = alias.args.get("columns") if alias else None
+    if not listed:
+        return relation
+    names = [statement.column_name(column) for column in listed]
+    fields = relation.fields
+    if any(field.name is None for field in fields[: len(names)]):
+        placed, rest = select.by_position(statement, fields, [*names, None]), []
+    else:
+        placed, rest = fields, fields[len(names) :]
+    return relation.with_fields(
+        [statement.field(n, f.flows, f.type) for n, f in zip(names, placed, strict=False)] + rest
+    )
+
+
+def join(statement: Statement, node: exp.Expr, scope: Scope) -> None:
+    args = node.args
+    before, count = len(scope.star), len(scope.sources)
+    add(statement, node.this, scope)
+    left, right = scope.star[:before], scope.star[before:]
+    side, kind = (args.get("side") or "").upper(), (args.get("kind") or "").upper()
+    names = [statement.column_name(column) for column in args.get("using") or ()]
+    if (args.get("method") or "").upper() == "NATURAL":
+        statement.note_unknown([*left, *right])
+        names = [field.name for field in left if field.name and any(other.key == field.key for other in right)]
+    if names:
+        merged = [_using(statement, name, left, right, side, scope) for name in names]
+        by_key = {field.key: field for field in merged}
+        scope.merged |= by_key
+        if statement.rules.using_columns_first:
+            left = [*merged, *(field for field in left if field.key not in by_key)]
+        else:
+            left = [by_key.get(field.key, field) for field in left]
+        right = [field for field in right if field.key not in by_key]
+        scope.star = left + right
+    values.condition(statement, args.get("on"), scope, JOIN)
+    values.condition(statement, args.get("match_condition"), scope, JOIN)
+    if kind in ("SEMI", "ANTI"):
+        scope.star, scope.sources = (right, scope.sources[count:]) if side == "RIGHT" else (left, scope.sources[:count])
+
+
+def _using(statement: Statement, name: str, left: list[Field], right: list[Field], side: str, scope: Scope) -> Field:
+    ours, theirs = (
+        columns.member(statement, Source((), Relation(fields)), Part(name, True)) for fields in (left, right)
+    )
+    statement.read([ours, theirs])
+    scope.result.rows |= recast([ours, theirs], JOIN)
+    if side == "FULL":
+        return statement.field(ours.name or name, recast([ours, theirs], TRANSFORMATION), ours.type)
+    return theirs if side == "RIGHT" else ours

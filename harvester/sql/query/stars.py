@@ -1,0 +1,85 @@
+"""Expands `*` in all its forms."""
+
+import re
+
+from sqlglot import exp
+
+from harvester.model.lineage import Cause
+from harvester.sql.query import columns, values
+from harvester.sql.query.scope import Field, Scope, relation_of
+from harvester.sql.statement import Statement
+
+
+def expand(statement: Statement, node: exp.Expr, scope: Scope) -> list[Field] | None:
+    """None if the node is no star."""
+    if isinstance(node, exp.Star):
+        return modify(statement, scope.star, node, scope)
+    if isinstance(node, exp.Column) and isinstance(node.this, exp.Star):
+        return modify(statement, _qualified(statement, node, scope), node.this, scope)
+    if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Star):
+        inner = node.this.unnest()
+        if isinstance(inner, exp.Column) and (inner.is_star or not inner.table):
+            whole = statement.parts(inner.args.get("table"), None if inner.is_star else inner.this)
+            if source := columns.find_source(statement, whole, scope):
+                return source.relation.fields
+        fields = columns.struct_fields(statement, values.value(statement, inner, scope))
+        return modify(statement, fields, node.expression, scope)
+    if isinstance(node, exp.Columns):
+        if isinstance(node.this, exp.Literal):
+            return _matching(statement, scope.star, node.this.name)
+        return expand(statement, node.this, scope) or [field._replace(name=None).untraceable() for field in scope.star]
+    return None
+
+
+def modify(statement: Statement, fields: list[Field], star: exp.Expr, scope: Scope) -> list[Field]:
+    args = star.args
+    if pattern := args.get("ilike"):
+        like = "".join({"%": ".*", "_": "."}.get(char, re.escape(char)) for char in pattern.name)
+        fields = _matching(statement, fields, f"(?i)^{like}$")
+    for column in args.get("except_") or ():
+        key = statement.rules.column_key(statement.column_name(column))
+        qualifier = statement.parts(column.args.get("db"), column.args.get("table"))
+        if not qualifier:
+            fields = [field for field in fields if field.key != key]
+        elif source := columns.find_source(statement, qualifier, scope):
+            fields = [field for field in fields if field is not source.relation.by_key.get(key)]
+    for item in args.get("replace") or ():
+        new = values.value(statement, item.this, scope, statement.column_name(item.args["alias"]))
+        fields = _substitute(fields, new.key, new)
+    for item in args.get("rename") or ():
+        key = statement.rules.column_key(statement.column_name(item.this))
+        old = next((field for field in fields if field.key == key), None) or values.value(statement, item.this, scope)
+        fields = _substitute(
+            fields, key, statement.field(statement.column_name(item.args["alias"]), old.flows, old.type)
+        )
+    return fields
+
+
+def _qualified(statement: Statement, node: exp.Column, scope: Scope) -> list[Field]:
+    qualifier = statement.parts(node.args.get("catalog"), node.args.get("db"), node.args.get("table"))
+    if source := columns.find_source(statement, qualifier, scope):
+        return source.relation.fields
+    if len(qualifier) == 1 and (record := statement.names.variable(qualifier[0].text)):
+        return relation_of(record, statement.rules).fields
+    struct, has_path = columns.dotted_name(statement, qualifier, scope)
+    if has_path:
+        members = columns.struct_fields(statement, struct)
+        key = statement.rules.column_key(qualifier[-1].text)
+        struct = next((member for member in members if member.key == key), struct._replace(type=None))
+    return columns.struct_fields(statement, struct)
+
+
+def _substitute(fields: list[Field], key: str | None, new: Field) -> list[Field]:
+    if any(field.key == key for field in fields):
+        return [new if field.key == key else field for field in fields]
+    # The column is among the unknown ones, so its place is unknown too.
+    return [*fields, new]
+
+
+def _matching(statement: Statement, fields: list[Field], pattern: str) -> list[Field]:
+    try:
+        matches = re.compile(pattern).search
+    except re.error:
+        statement.gap(Cause.UNSUPPORTED, "column pattern")
+        return [field._replace(name=None).untraceable() for field in fields]
+    return [field for field in fields if field.name is None or matches(field.name)]

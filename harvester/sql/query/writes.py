@@ -1,0 +1,376 @@
+"""INSERT, UPDATE, DELETE and MERGE. Each gives its RETURNING list, so that it can stand in a WITH clause."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+from sqlglot import exp
+
+from harvester.model.actions import Mode, Write
+from harvester.model.catalog import Column, Table
+from harvester.model.lineage import FILTER, JOIN, SORT, TRANSFORMATION, Cause, dotted
+from harvester.sql.query import columns, select, sources, stars, values
+from harvester.sql.query.scope import Field, Relation, Scope, Source, recast, relation_of
+from harvester.sql.statement import Statement
+from harvester.sql.text.cursor import Part
+from harvester.sql.text.locations import without_secrets
+
+
+class Target:
+    """A table being written, and the values given to its columns so far."""
+
+    def __init__(self, statement: Statement, table: Table, source: Source | None = None) -> None:
+        self.statement = statement
+        self.table = table
+        self.source = source or Source(
+            tuple(map(statement.rules.column_key, table.name[1:])), relation_of(table, statement.rules)
+        )
+        self.assigned: list[Field] = []
+
+    @classmethod
+    def named(cls, statement: Statement, node: exp.Expr) -> "Target":
+        node = node.this if isinstance(node, exp.Schema) else node
+        if isinstance(node, exp.Directory):
+            return cls(statement, statement.names.storage(without_secrets(node.name)))
+        target = cls(statement, statement.names.table(statement.table_parts(node)))
+        if (alias := node.args.get("alias")) and alias.this:
+            target.source = target.source._replace(names=(sources.alias_key(statement, alias.this),))
+        return target
+
+    def assign(self, name: str, value: Field) -> None:
+        known = self.source.relation.by_key.get(self.statement.rules.column_key(name))
+        spelling = known.name if known and known.name else self.statement.names.spelling(self.table.name, name)
+        self.assigned.append(self.statement.field(spelling, value.flows))
+
+    def fill(self, fields: list[Field], listed: list[exp.Expr], skipped: tuple[str, ...] = ()) -> None:
+        """By position: into the listed columns, or else into the table's own."""
+        statement = self.statement
+        names: list[str | None] = [statement.column_name(_root(column)) for column in listed]
+        if not names and self.table.kind in ("file", "stage"):
+            self.fill_by_name(fields)
+            return
+        names = names or [field.name for field in self.source.relation.fields if field.key not in skipped]
+        for name, field in zip(names, select.by_position(statement, fields, names), strict=True):
+            if name is not None:
+                self.assign(name, field)
+            elif field.flows:
+                statement.gap(Cause.UNKNOWN_COLUMNS, dotted(self.table.name))
+                self.assigned.append(field._replace(name=None))
+
+    def fill_by_name(self, fields: list[Field], *, only_known: bool = False) -> None:
+        unknown = [field for field in fields if field.name is None]
+        given = {field.key for field in fields}
+        for field in fields:
+            if field.name and not (only_known and self.table.complete and field.key not in self.source.relation.by_key):
+                self.assign(field.name, field)
+        if unknown and self.table.complete and only_known:
+            for column in self.source.relation.fields:
+                if column.name and column.key not in given:
+                    self.assign(column.name, columns.among_unknown(self.statement, unknown, column.name))
+        elif unknown:
+            self.statement.note_unknown(unknown)
+            self.assigned += [field.untraceable() for field in unknown]
+
+    def update(self, assignments: list[exp.Expr], scope: Scope) -> None:
+        for assignment in assignments:
+            left, right = assignment.this, assignment.expression
+            if not isinstance(left, exp.Tuple | exp.Paren):
+                value = values.value(self.statement, right, scope)
+                name = self._column_of(left)
+                partial = isinstance(left, exp.Bracket | exp.Dot) or name != self.statement.column_name(left)
+                self.assign(
+                    name, value._replace(flows=frozenset(recast([value], TRANSFORMATION))) if partial else value
+                )
+                continue
+            if isinstance(right, exp.Subquery):
+                row = select.query(self.statement, right, scope)
+                scope.result.tables |= row.tables
+                fields = [field._replace(flows=field.flows | row.rows) for field in row.fields]
+            else:
+                fields = [values.value(self.statement, item, scope) for item in right.expressions or [right]]
+            self.fill(fields, left.expressions or [left.this])
+
+    def _column_of(self, left: exp.Expr) -> str:
+        """`t.a`, `a[1]` and `a.b` all set the column a."""
+        left = _root(left)
+        parts = self.statement.parts(*left.parts) if isinstance(left, exp.Column) else self.statement.parts(left)
+        scope = Scope()
+        scope.sources.append(self.source)
+        for length in range(len(parts) - 1, 0, -1):
+            if columns.find_source(self.statement, parts[:length], scope):
+                return self.statement.rules.column_name(*parts[length])
+        return self.statement.rules.column_name(*parts[0 if len(parts) > 1 and self._has(parts[0]) else -1])
+
+    def _has(self, part: Part) -> bool:
+        rules = self.statement.rules
+        return rules.column_key(rules.column_name(*part)) in self.source.relation.by_key or not self.table.complete
+
+    def finish(self, node: exp.Expr, scope: Scope, mode: Mode, *events: str) -> Relation:
+        statement = self.statement
+        statement.write(self.table, mode, self.assigned, scope.result, *events)
+        returning = node.args.get("returning")
+        if not returning:
+            return Relation()
+        written: dict[str | None, Field] = {}
+        for field in self.assigned:
+            written[field.key] = written[field.key].joined(field) if field.key in written else field
+        old = self.source.relation
+        new = Relation([written.pop(field.key, field) if field.key else field for field in old.fields])
+        new.fields += [field for field in written.values() if field.name]
+        after = Scope(scope.outer)
+        after.add(Source(self.source.names, new))
+        after.sources += [source for source in scope.sources if source is not self.source]
+        after.result.absorb(scope.result)
+        for name, rows in (("inserted", new), ("new", new), ("deleted", old), ("old", old)):
+            after.qualified.append(Source((statement.rules.written_key(name),), rows))
+        fields = select.project(statement, returning.expressions, after)[0]
+        return after.result.with_fields(fields)
+
+
+def _root(node: exp.Expr) -> exp.Expr:
+    while isinstance(node, exp.Bracket | exp.Dot | exp.JSONExtract):
+        node = node.this
+    return node
+
+
+def _listed(node: exp.Expr) -> list[exp.Expr]:
+    if isinstance(node, exp.Schema):
+        return node.expressions
+    alias = node.args.get("alias")
+    return list(alias.args.get("columns") or ()) if alias else []
+
+
+def insert(statement: Statement, node: exp.Insert, outer: Scope, rows: Relation | None = None) -> Relation:
+    target = Target.named(statement, node.this)
+    body = node.args.get("expression") or node.args.get("source")
+    if rows is None:
+        rows = select.query(statement, body, outer) if body else Relation()
+    table_node = node.this.this if isinstance(node.this, exp.Schema) else node.this
+    partition = table_node.args.get("partition") or node.args.get("partition")
+    static = tuple(
+        sources.alias_key(statement, part.this)
+        for part in (partition.expressions if partition else ())
+        if isinstance(part, exp.EQ)
+    )
+    if node.args.get("by_name"):
+        target.fill_by_name(rows.fields)
+    else:
+        target.fill(rows.fields, _listed(node.this), static)
+    scope = Scope(outer)
+    scope.result.absorb(rows)
+    events = ["INSERT"]
+    if (conflict := node.args.get("conflict")) and conflict.expressions:
+        _upsert(target, conflict, body, scope)
+        events.append("UPDATE")
+    whole = node.args.get("overwrite") and not partition and not node.args.get("where")
+    return target.finish(node, scope, Mode.OVERWRITE if whole else Mode.APPEND, *events)
+
+
+def _upsert(target: Target, conflict: exp.Expr, body: exp.Expr | None, scope: Scope) -> None:
+    statement = target.statement
+    if isinstance(body, exp.Select) and conflict.args.get("duplicate") and body.args.get("from_"):
+        # MySQL lets the update see the tables of the SELECT.
+        tables = Scope(scope.outer)
+        sources.add(statement, body.args["from_"].this, tables)
+        for join in body.args.get("joins") or ():
+            sources.join(statement, join, tables)
+        scope.outer = tables
+    scope.sources.append(target.source)
+    scope.star = target.source.relation.fields
+    proposed = Relation([*target.assigned, Field(None, None, frozenset())])
+    aliases = [statement.rules.written_key("excluded")]
+    if isinstance(body, exp.Values) and body.alias:
+        aliases.append(sources.alias_key(statement, body.args["alias"].this))
+    scope.qualified += [Source((alias,), proposed) for alias in aliases]
+    target.update(conflict.expressions, scope)
+    values.condition(statement, conflict.args.get("where"), scope, FILTER)
+
+
+def multi_insert(statement: Statement, node: exp.MultitableInserts, outer: Scope) -> Relation:
+    given = Scope(outer)
+    if isinstance(origin := node.args["source"], exp.Table | exp.Subquery):
+        sources.add(statement, origin, given)
+    else:
+        given.add(Source((), select.query(statement, origin, outer)))
+    rows = given.result.with_fields(given.star)
+    first = node.text("kind").upper() == "FIRST"
+    tests: list[exp.Expr] = []
+    applying: list[exp.Expr] = []
+    for branch in node.expressions:
+        if isinstance(branch, exp.Insert):
+            found = select.select(statement, branch.expression, outer, Source(given.sources[0].names, rows))
+            insert(statement, branch, outer, found)
+            continue
+        if test := branch.args.get("expression"):
+            tests.append(test)
+            applying = list(tests) if first else [test]
+        elif branch.args.get("else_"):
+            applying = tests
+        scope = Scope(outer)
+        scope.add(Source((), rows))
+        for test in applying:
+            values.condition(statement, test, scope, FILTER)
+        body = branch.this.args.get("expression")
+        fields = select.query(statement, body, scope).fields if body else rows.fields
+        branch.this.set("overwrite", node.args.get("overwrite"))
+        insert(statement, branch.this, outer, scope.result.with_fields(fields))
+    return Relation()
+
+
+def _target_among(statement: Statement, name: exp.Expr, scope: Scope) -> Target | None:
+    """In T-SQL and MySQL the target may be one of the tables in FROM, by its name or its alias."""
+    qualifier = statement.table_parts(name) if isinstance(name, exp.Table) else statement.parts(name)
+    local = Scope()
+    local.sources = scope.sources
+    source = columns.find_source(statement, qualifier, local)
+    if source is None and isinstance(name, exp.Table) and not name.alias and statement.rules.name == "tsql":
+        scanned = relation_of(statement.names.table(qualifier), statement.rules)
+        source = next((source for source in scope.sources if source.relation is scanned), None)
+    return _as_target(statement, source) if source else None
+
+
+def _as_target(statement: Statement, source: Source) -> Target | None:
+    tables = {flow[0] for field in source.relation.fields for flow in field.flows}
+    if len(tables) != 1:
+        return None
+    (name,) = tables
+    statement.scans[name] = max(statement.scans[name] - 1, 0)
+    return Target(statement, statement.names.defined(name) or Table(name, complete=False), source)
+
+
+def _single_target(statement: Statement, node: exp.Expr, others: list[exp.Expr], scope: Scope) -> Target:
+    if statement.rules.name in ("tsql", "fabric") or scope.common_table(node.name.lower()):
+        for other in others or [node]:
+            sources.add(statement, other, scope)
+        others = []
+        if target := _target_among(statement, node, scope):
+            return target
+    target = Target.named(statement, node)
+    scope.add(target.source)
+    for other in others:
+        sources.add(statement, other, scope)
+    return target
+
+
+def _rows_chosen(statement: Statement, node: exp.Expr, scope: Scope) -> None:
+    values.condition(statement, node.args.get("where"), scope, FILTER)
+    for key in node.args["order"].expressions if node.args.get("order") else ():
+        values.condition(statement, key.this, scope, SORT)
+
+
+def update(statement: Statement, node: exp.Update, outer: Scope) -> Relation:
+    scope = Scope(outer)
+    if node.this.args.get("joins"):
+        sources.add(statement, node.this, scope)
+        _rows_chosen(statement, node, scope)
+        return _update_joined(statement, node, scope)
+    target = _single_target(statement, node.this, [node.args["from_"].this] if node.args.get("from_") else [], scope)
+    _rows_chosen(statement, node, scope)
+    target.update([item for item in node.expressions if not isinstance(item.this, exp.Parameter)], scope)
+    return target.finish(node, scope, Mode.APPEND, "UPDATE")
+
+
+def _update_joined(statement: Statement, node: exp.Update, scope: Scope) -> Relation:
+    """In MySQL's joined UPDATE, each assignment says which table it writes."""
+    targets: dict[int, Target | None] = {}
+    for assignment in node.expressions:
+        column = assignment.this
+        qualifier = statement.parts(column.args.get("db"), column.args.get("table"))
+        key = sources.alias_key(statement, column)
+        holders = [s for s in scope.sources if key in s.relation.by_key] or [
+            s for s in scope.sources if None in s.relation.by_key
+        ]
+        source = (
+            columns.find_source(statement, qualifier, scope) if qualifier else holders[0] if len(holders) == 1 else None
+        )
+        if source is None:
+            statement.gap(Cause.AMBIGUOUS_COLUMN, column.name)
+            continue
+        if id(source) not in targets:
+            targets[id(source)] = _as_target(statement, source)
+        if target := targets[id(source)]:
+            target.update([assignment], scope)
+    for target in filter(None, targets.values()):
+        target.finish(node, scope, Mode.APPEND, "UPDATE")
+    return Relation()
+
+
+def delete(statement: Statement, node: exp.Delete, outer: Scope) -> Relation:
+    scope = Scope(outer)
+    named = node.args.get("tables") or []
+    others = list(node.args.get("using") or ())
+    if named and not node.this:
+        targets = [_single_target(statement, named[0], others, scope)]
+    elif named or (others and statement.rules.depth == 2):
+        for item in others or [node.this]:
+            sources.add(statement, item, scope)
+        targets = [
+            _target_among(statement, name, scope) or Target.named(statement, name) for name in named or [node.this]
+        ]
+    else:
+        targets = [_single_target(statement, node.this, others, scope)]
+    _rows_chosen(statement, node, scope)
+    partly = node.args.get("where") or node.args.get("limit") or len(scope.sources) > 1 or scope.result.rows
+    results = [target.finish(node, scope, Mode.APPEND if partly else Mode.TRUNCATE, "DELETE") for target in targets]
+    return results[0]
+
+
+def merge(statement: Statement, node: exp.Merge, outer: Scope) -> Relation:
+    given = Scope(outer)
+    sources.add(statement, node.args["using"], given)
+    target = Target.named(statement, node.this)
+    scope = Scope(outer)
+    scope.add(target.source)
+    scope.sources += given.sources
+    scope.star = scope.star + given.star
+    scope.result.absorb(given.result)
+    values.condition(statement, node.args.get("on"), scope, JOIN)
+    for column in node.args.get("using_cond") or ():
+        for source in (target.source, *given.sources):
+            scope.result.rows |= recast([columns.member(statement, source, statement.parts(column)[-1])], JOIN)
+    evolves = bool(node.meta.get("evolves"))
+    events = set()
+    for arm in node.args["whens"].expressions:
+        # An arm that inserts has no target row, so a bare name there is the source's.
+        visible = scope if arm.args.get("matched") or arm.args.get("source") else given
+        values.condition(statement, arm.args.get("condition"), visible, FILTER)
+        action = arm.args["then"]
+        events.add(action.name.upper() if isinstance(action, exp.Var) else action.key.upper())
+        listed, row = (action.this, action.expression) if isinstance(action, exp.Insert) else (None, None)
+        star = (
+            listed
+            if isinstance(listed, exp.Star)
+            else next((e for e in action.expressions if isinstance(e, exp.Star)), None)
+        )
+        if star or (isinstance(action, exp.Update) and not action.expressions):
+            fields = stars.modify(statement, given.star, star, given) if star else given.star
+            target.fill_by_name(fields, only_known=not evolves)
+        elif isinstance(action, exp.Update):
+            target.update(action.expressions, scope)
+        elif row:
+            items = row.expressions if isinstance(row, exp.Tuple) else [row]
+            names = listed.expressions if isinstance(listed, exp.Tuple) else [listed.unnest()] if listed else []
+            target.fill([values.value(statement, item, given) for item in items], names)
+        elif isinstance(action, exp.Insert):
+            target.fill(given.star, [])
+    scope.result.absorb(given.result)
+    if evolves:
+        _evolve(target)
+    return target.finish(node, scope, Mode.APPEND, *sorted(events))
+
+
+def _evolve(target: Target) -> None:
+    known = target.source.relation.by_key
+    added = {field.key: Column(field.name) for field in target.assigned if field.name and field.key not in known}
+    if added and target.table.complete:
+        table = replace(target.table, columns=(*target.table.columns, *added.values()))
+        target.statement.emit(Write(table.name, Mode.ALTER, table=table))
+
+
+HANDLERS: dict[type[exp.Expr], Callable[[Statement, Any, Scope], Relation]] = {
+    exp.Insert: insert,
+    exp.MultitableInserts: multi_insert,
+    exp.Update: update,
+    exp.Delete: delete,
+    exp.Merge: merge,
+}

@@ -1,0 +1,182 @@
+"""The state of one statement's analysis."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+
+from msgspec.structs import replace
+from sqlglot import ErrorLevel, exp
+from sqlglot.generator import Generator
+
+from harvester.model.actions import Action, Analysis, Mode, Read, Write
+from harvester.model.catalog import Column, Context, Facts, Table
+from harvester.model.lineage import DIRECT, EVERY, IDENTITY, Cause, Gap, Link, Name, dotted, merge
+from harvester.sql.dialects import Rules
+from harvester.sql.names import Names
+from harvester.sql.query.scope import COUNTED, MASKED, Field, Flow, Relation
+from harvester.sql.text.cursor import Cursor, Part, UnknownNameError
+from harvester.sql.text.lexer import lexicon_for
+from harvester.sql.text.masking import SENTINEL
+
+_LONGEST_EXPRESSION = 500
+_SQLGLOT_LOG = logging.getLogger("sqlglot")
+
+
+@cache
+def _generator(rules: Rules) -> Generator:
+    return rules.dialect.generator(unsupported_level=ErrorLevel.IGNORE, comments=False)
+
+
+class Statement:
+    def __init__(self, rules: Rules, context: Context, facts: Facts) -> None:
+        self.rules = rules
+        self.lexicon = lexicon_for(rules)
+        self.context = context
+        self.names = Names(rules, context, facts)
+        self.gaps = self.names.gaps
+        self.verb = ""
+        self.actions: list[Action] = []
+        self.inputs: set[Name] = set()
+        self.reads: set[tuple[Name, str | None]] = set()
+        self.scans: Counter[Name] = Counter()
+        self.expressions: dict[int, exp.Expr] = {}
+        """Flows point to their expression by id: sqlglot's nodes are slow to hash, and most are never printed."""
+        self._printed: dict[int, str] = {}
+
+    def gap(self, cause: Cause, detail: str = "") -> None:
+        self.gaps.add(Gap(cause, detail))
+
+    def cursor(self, text: str) -> Cursor:
+        return Cursor(text, self.lexicon)
+
+    def parts(self, *nodes: object) -> list[Part]:
+        """The parts of a parsed name."""
+        found = []
+        for node in nodes:
+            if isinstance(node, exp.Identifier):
+                found.append(Part(node.this, node.quoted))
+            elif isinstance(node, exp.Dot):
+                found += self.parts(node.this, node.expression)
+            elif isinstance(node, exp.Parameter):
+                found.append(Part("@" + node.name))
+            elif isinstance(node, exp.Literal) and node.is_string:
+                found += self.cursor(node.name).name()
+            elif isinstance(node, exp.DynamicIdentifier):
+                found += self.parts(node.this if isinstance(node.this, exp.Literal) else 0)
+            elif isinstance(node, exp.Anonymous) and node.name.upper() == "IDENTIFIER":
+                found += self.parts(*(a if isinstance(a, exp.Literal) else 0 for a in node.expressions))
+            elif isinstance(node, str):
+                found.append(Part(node))
+            elif node is not None:
+                raise UnknownNameError
+        return found
+
+    def table_parts(self, node: exp.Expr) -> list[Part]:
+        args = node.args
+        parts = self.parts(args.get("catalog"), args.get("db"), args.get("this"))
+        if self.rules.hash_temp and isinstance(name := args.get("this"), exp.Identifier):
+            marks = "##" if name.args.get("global_") else "#" * bool(name.args.get("temporary"))
+            parts[-1] = Part(marks + parts[-1].text, parts[-1].quoted)
+        return parts
+
+    def column_name(self, node: exp.Expr) -> str:
+        if isinstance(node, exp.Identifier):
+            return self.rules.column_name(node.this, node.quoted)
+        if isinstance(node, exp.Column | exp.ColumnDef | exp.Ordered):
+            return self.column_name(node.this)
+        if isinstance(node, exp.Var | exp.Literal):
+            return self.rules.column_name(node.name, quoted=False)
+        return self.rules.column_name(*self.parts(node)[-1])
+
+    def field(self, name: str, flows: Iterable[Flow], type_: str | None = None) -> Field:
+        return Field(name, self.rules.column_key(name), frozenset(flows), type_)
+
+    def read(self, fields: Iterable[Field]) -> None:
+        self.reads.update(flow[:2] for field in fields for flow in field.flows)
+
+    def consume(self, relation: Relation) -> None:
+        """The relation goes to the client."""
+        self.read(relation.fields)
+        self.inputs |= relation.tables
+        self.note_unknown(relation.fields)
+
+    def note_unknown(self, fields: Iterable[Field]) -> None:
+        for field in fields:
+            if field.name is None:
+                sources = sorted({dotted(flow[0]) for flow in field.flows if not self.rules.is_system(flow[0])})
+                self.gaps.update(Gap(Cause.UNKNOWN_COLUMNS, source) for source in sources)
+
+    def links(self, fields: list[Field], relation: Relation) -> tuple[Link, ...]:
+        """`fields` are the target's columns. One without a name stands for columns that are not known."""
+        self.read(fields)
+        links = []
+        for name, flows in (*((field.name, field.flows) for field in fields), (None, relation.rows)):
+            for source, column, subtype, node, flags in flows:
+                if column == EVERY and name is None and subtype == IDENTITY:
+                    links.append(Link(source, EVERY, EVERY, IDENTITY))
+                elif column is None or column == EVERY or (name is None and subtype in DIRECT):
+                    links.append(Link(source))
+                else:
+                    text = self.print(node) if node else column
+                    links.append(Link(source, column, name, subtype, text, flags & MASKED > 0, flags & COUNTED > 0))
+        links += map(Link, relation.tables.difference([link.source for link in links]))
+        return merge(links)
+
+    def write(self, table: Table, mode: Mode, fields: list[Field], relation: Relation, *events: str) -> None:
+        """Changes the rows of a table that exists."""
+        links = self.links(fields, relation)
+        if not self.scans[table.name] and not any(k.source == table.name and k.subtype in DIRECT for k in links):
+            # Finding the rows to change does not make a table its own input.
+            links = tuple(link for link in links if link.source != table.name)
+        self.emit(Write(table.name, mode, links, events=events))
+
+    def create(self, table: Table, mode: Mode, fields: list[Field], relation: Relation) -> None:
+        """Defines a table, with the columns of `fields` unless it has its own."""
+        self.note_unknown(fields)
+        if not table.columns:
+            columns = tuple(Column(field.name, field.type) for field in fields if field.name is not None)
+            table = replace(table, columns=columns, complete=len(columns) == len(fields))
+        self.emit(Write(table.name, mode, self.links(without_rival_stars(fields), relation), table))
+
+    def emit(self, write: Write) -> None:
+        self.inputs.update(link.source for link in write.links)
+        self.actions.append(write)
+
+    def print(self, node: int) -> str:
+        if node not in self._printed:
+            text = self.sql(self.expressions[node])
+            self._printed[node] = text if len(text) <= _LONGEST_EXPRESSION else text[:_LONGEST_EXPRESSION] + "…"
+        return self._printed[node]
+
+    def sql(self, node: exp.Expr) -> str:
+        return _generator(self.rules).sql(node).replace(SENTINEL, "?")
+
+    def parse(self, sql: str) -> exp.Expr | None:
+        # sqlglot warns of every statement that it leaves unparsed, and we report those as gaps.
+        was_disabled, _SQLGLOT_LOG.disabled = _SQLGLOT_LOG.disabled, True
+        try:
+            return self.rules.dialect.parse(sql)[0]
+        finally:
+            _SQLGLOT_LOG.disabled = was_disabled
+
+    def analysis(self) -> Analysis:
+        columns: dict[Name, list[str]] = {name: [] for name in self.inputs}
+        for name, column in self.reads:
+            if column is not None and column != EVERY:
+                columns.setdefault(name, []).append(column)
+        return Analysis(
+            self.verb,
+            tuple(self.actions),
+            tuple(sorted(self.inputs)),
+            tuple(Read(name, tuple(sorted(columns[name]))) for name in sorted(columns)),
+            tuple(sorted(self.gaps)),
+            tuple(self.names.asked.items()),
+        )
+
+
+def without_rival_stars(fields: list[Field]) -> list[Field]:
+    """With two sets of unknown columns side by side, a name could belong to either."""
+    if sum(field.name is None for field in fields) < 2:
+        return fields
+    return [field.untraceable() if field.name is None else field for field in fields]

@@ -1,0 +1,1 @@
+"""What each kind of statement does, a family a module."""

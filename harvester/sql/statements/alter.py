@@ -1,0 +1,179 @@
+"""ALTER: renames, swaps, and a table's columns over time."""
+
+from msgspec.structs import replace
+
+from harvester.model.actions import ChangeSchema, Mode, Refresh, Rename, RenameColumn, Write
+from harvester.model.catalog import Column, Table
+from harvester.model.lineage import LOCAL, Name
+from harvester.sql.names import UNKNOWN
+from harvester.sql.query import sources, writes
+from harvester.sql.statement import Statement
+from harvester.sql.statements import objects, queries, session, tables
+from harvester.sql.text.cursor import Cursor, Part
+from harvester.sql.text.lexer import QUOTED, WORD
+
+_NOT_COLUMNS = (
+    *("CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "PARTITION", "IF NOT EXISTS PARTITION", "IF EXISTS PARTITION"),
+    *(
+        "SEARCH OPTIMIZATION",
+        "ROW ACCESS",
+        "ALL ROW",
+        "ROW FILTER",
+        "CLUSTERING KEY",
+        "DATA METRIC",
+        "FEATURE",
+        "INDEX",
+    ),
+    *("SORTKEY", "DISTKEY", "DISTSTYLE", "COMPOUND SORTKEY", "STORAGE LIFECYCLE"),
+)
+
+
+def alter(statement: Statement, cursor: Cursor) -> None:
+    kind, _ = objects.object_kind(cursor)
+    statement.verb = f"ALTER {kind}"
+    cursor.accept("IF EXISTS")
+    if kind in ("TABLE", "VIEW", "STREAM"):
+        cursor.accept("ONLY")
+        _table(statement, cursor, statement.names.table(cursor.name()))
+    elif kind == "SESSION" and cursor.seek("AUTOCOMMIT ="):
+        session.autocommit(statement, cursor.over(cursor.take().text))
+    elif kind in ("ROLE", "USER", "DATABASE") and statement.rules.search_path and cursor.has("SEARCH_PATH", "RESET"):
+        session.default_path(statement, cursor, kind)
+    elif kind in objects.CONTAINERS:
+        name = objects.container(statement, cursor, kind)
+        if verb := cursor.accept("RENAME TO", "SWAP WITH"):
+            bare = cursor.peek().text != "."
+            other = objects.container(statement, cursor, kind)
+            other = (*name[:-1], other[-1]) if bare and statement.rules.rename_keeps_schema else other
+            statement.actions.append(ChangeSchema(verb.split()[0].lower(), name, other))
+        elif cursor.accept("TRANSFER OBJECT ::", "TRANSFER"):
+            moved = statement.names.table(cursor.name()).name
+            statement.actions.append(Rename(moved, (*name, moved[-1])))
+    elif kind in ("PROCEDURE", "FUNCTION", "TRIGGER") and statement.rules.semicolons_optional:
+        objects.create(statement, cursor.over(cursor.text))
+
+
+def rename_tables(statement: Statement, cursor: Cursor) -> None:
+    if cursor.accept("RENAME TABLE"):
+        for item in cursor.items():
+            old = statement.names.table(item.name()).name
+            item.accept("TO")
+            statement.actions.append(Rename(old, _new_name(statement, old, item.name())))
+
+
+def spelled(statement: Statement, table: Table, part: Part) -> str:
+    name = statement.rules.column_name(*part)
+    key = statement.rules.column_key(name)
+    known = (column.name for column in table.columns if statement.rules.column_key(column.name) == key)
+    return next(known, None) or statement.names.spelling(table.name, name)
+
+
+def _new_name(statement: Statement, old: Name, parts: list[Part]) -> Name:
+    if len(parts) == 1 and statement.rules.rename_keeps_schema:
+        return (*old[:-1], statement.rules.table_name(*parts[0]))
+    return statement.names.new(parts, temporary=old[0] in LOCAL)
+
+
+def _table(statement: Statement, cursor: Cursor, table: Table) -> None:
+    name = table.name
+    if cursor.accept("RENAME TO", "RENAME AS"):
+        statement.actions.append(Rename(name, _new_name(statement, name, cursor.name())))
+    elif cursor.accept("SWAP WITH"):
+        statement.actions.append(Rename(name, statement.names.table(cursor.name()).name, swap=True))
+    elif cursor.accept("SET SCHEMA"):
+        statement.actions.append(Rename(name, (*statement.names.schema(cursor.name()), name[-1])))
+    elif cursor.accept("REFRESH"):
+        statement.actions.append(Refresh(name))
+    elif cursor.accept("AS") or (statement.verb == "ALTER VIEW" and statement.rules.blocks and cursor.seek("AS")):
+        rows = queries.relation(statement, cursor.rest)
+        statement.create(Table(name, kind="view"), Mode.OVERWRITE, rows.fields, rows)
+    elif cursor.accept("ATTACH PARTITION", "APPEND FROM"):
+        _take_rows(statement, table, statement.names.table(cursor.name()))
+    elif cursor.accept("SWITCH") and cursor.seek("TO"):
+        _take_rows(statement, statement.names.table(cursor.name()), table)
+    elif cursor.accept("EXCHANGE PARTITION") and cursor.seek("WITH TABLE"):
+        _take_rows(statement, table, statement.names.table(cursor.name()))
+    else:
+        _columns(statement, cursor, table)
+
+
+def _take_rows(statement: Statement, receiver: Table, giver: Table) -> None:
+    rows = sources.scan(statement, giver).relation
+    target = writes.Target(statement, receiver)
+    target.fill_by_name(rows.fields, only_known=True)
+    statement.write(receiver, Mode.APPEND, target.assigned, rows)
+
+
+def _columns(statement: Statement, cursor: Cursor, table: Table) -> None:
+    editor = _Editor(statement, table)
+    verb = ""
+    for item in cursor.items():
+        # `ADD a int, b int` goes on with the verb before.
+        verb = item.accept("ADD", "DROP", "RENAME", "ALTER", "MODIFY", "CHANGE", "REPLACE", "SET") or verb
+        explicit = item.accept("COLUMN", "COLUMNS")
+        if not explicit and (item.accept(*_NOT_COLUMNS) or tables.is_constraint(statement, item)):
+            verb = ""
+            continue
+        item.accept("IF NOT EXISTS", "IF EXISTS")
+        if verb == "REPLACE":
+            editor.columns = []
+        for one in item.grouped_items() or [item]:
+            if verb not in ("", "SET") and one.token.kind in (WORD, QUOTED):
+                editor.apply(verb, one)
+    if table.kind != UNKNOWN and tuple(editor.columns) != table.columns:
+        statement.emit(Write(table.name, Mode.ALTER, table=replace(table, columns=tuple(editor.columns))))
+    elif table.kind == UNKNOWN and editor.columns:
+        # Only these columns are known, and they are the last.
+        statement.emit(Write(table.name, Mode.ALTER, table=Table(table.name, tuple(editor.columns), complete=False)))
+
+
+class _Editor:
+    def __init__(self, statement: Statement, table: Table) -> None:
+        self.statement = statement
+        self.table = table
+        self.columns = list(table.columns)
+
+    def apply(self, verb: str, item: Cursor) -> None:
+        statement = self.statement
+        if item.peek().text == ".":
+            return  # A struct's field: edges name only the top-level column.
+        if verb in ("ADD", "REPLACE"):
+            self._place(tables.read_column(statement, item), item, len(self.columns))
+            return
+        start = item.token
+        old = spelled(statement, self.table, item.part())
+        at = next((n for n, column in enumerate(self.columns) if column.name == old), None)
+        current = self.columns[at] if at is not None else Column(old)
+        if verb == "DROP":
+            new = None
+        elif verb == "RENAME" and item.accept("TO"):
+            new = replace(current, name=statement.rules.column_name(*item.part()))
+        elif item.accept("TYPE", "SET DATA TYPE"):
+            new = replace(current, type=item.until("USING", "COLLATE"))
+        elif verb == "CHANGE" and item.word not in ("COMMENT", "FIRST", "AFTER", "SET", "DROP"):
+            new = tables.read_column(statement, item)
+        elif item.word in ("FIRST", "AFTER"):
+            new = current
+        elif (verb == "MODIFY" or statement.rules.semicolons_optional) and item.word not in ("SET", "DROP", "UNSET"):
+            item.token = start
+            new = replace(current, type=tables.read_column(statement, item).type or current.type)
+        else:
+            return
+        if new is None or new.name != old:
+            statement.actions.append(RenameColumn(self.table.name, old, new.name if new else None))
+        if at is not None:
+            del self.columns[at]
+            if new:
+                self._place(new, item, at)
+
+    def _place(self, column: Column, item: Cursor, position: int) -> None:
+        key = self.statement.rules.column_key
+        keys = [key(other.name) for other in self.columns]
+        if key(column.name) in keys:
+            return
+        where = item.seek("FIRST", "AFTER")
+        if where == "FIRST":
+            position = 0
+        elif where and (after := self.statement.rules.written_key(*item.part())) in keys:
+            position = keys.index(after) + 1
+        self.columns.insert(position, column)

@@ -1,0 +1,68 @@
+"""The tables of a statement that did not parse, as far as its tokens make them certain."""
+
+from contextlib import suppress
+
+from harvester.model.actions import Mode, Write
+from harvester.model.catalog import Table
+from harvester.model.lineage import Link, Name
+from harvester.sql.statement import Statement
+from harvester.sql.text.cursor import Cursor, UnknownNameError
+from harvester.sql.text.lexer import QUOTED, WORD
+
+_NOT_TABLES = {
+    "SELECT",
+    "WITH",
+    "LATERAL",
+    "TABLE",
+    "UNNEST",
+    "VALUES",
+    "STREAM",
+    "STDIN",
+    "ONLY",
+    "WHERE",
+    "FIRST",
+    "LAST",
+}
+
+
+def tables(statement: Statement, sql: str) -> None:
+    if statement.verb not in ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE TABLE", "CREATE VIEW"):
+        return
+    cursor = statement.cursor(sql)
+    with suppress(UnknownNameError):
+        statement.inputs |= _sources(statement, statement.cursor(sql))
+        links = tuple(map(Link, sorted(statement.inputs)))
+        if statement.verb.startswith("CREATE"):
+            temporary = cursor.over(cursor.until("TABLE", "VIEW")).has("TEMP", "TEMPORARY")
+            kind = cursor.take().word.lower()
+            cursor.accept("IF NOT EXISTS")
+            name = statement.names.new(cursor.name(), temporary=temporary)
+            statement.emit(Write(name, Mode.CREATE, links, Table(name, complete=False, kind=kind)))
+        elif cursor.accept("INSERT INTO", "INSERT OVERWRITE INTO", "MERGE INTO", "UPDATE", "DELETE FROM"):
+            cursor.accept("TABLE", "ONLY")
+            name = statement.names.table(cursor.name()).name
+            statement.inputs.discard(name)
+            statement.emit(Write(name, Mode.APPEND, tuple(link for link in links if link.source != name)))
+
+
+def _sources(statement: Statement, cursor: Cursor) -> set[Name]:
+    found, common, previous = set(), set(), ""
+    in_query = [True]
+    while not cursor.done:
+        token = cursor.take()
+        if token.text == "(":
+            # FROM also stands in EXTRACT(... FROM x), where it names no table.
+            in_query.append(cursor.word in ("SELECT", "WITH", "("))
+        elif token.text == ")" and len(in_query) > 1:
+            in_query.pop()
+        elif previous in ("WITH", "RECURSIVE", ",") and cursor.word in ("AS", "("):
+            common.add(token.text.strip('"`[]').lower())
+        elif token.word in ("FROM", "JOIN", "USING") and in_query[-1] and previous != "DISTINCT":
+            names_table = token.word != "USING" or statement.verb in ("MERGE", "DELETE")
+            if names_table and cursor.token.kind in (WORD, QUOTED) and cursor.word not in _NOT_TABLES:
+                with suppress(UnknownNameError):
+                    parts = cursor.name()
+                    if cursor.word != "(" and (len(parts) > 1 or parts[0].text.lower() not in common):
+                        found.add(statement.names.table(parts).name)
+        previous = token.word
+    return found

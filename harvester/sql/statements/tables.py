@@ -1,0 +1,239 @@
+"""CREATE TABLE, VIEW, STREAM and STAGE. The header is read by tokens, so that no vendor's option can hide the query."""
+
+import re
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from harvester.model.actions import Mode, Write
+from harvester.model.catalog import Column, Table
+from harvester.model.lineage import Cause, Link, Name
+from harvester.sql.query import select, sources
+from harvester.sql.query.scope import Relation, Scope, Source, relation_of
+from harvester.sql.statement import Statement
+from harvester.sql.statements import queries
+from harvester.sql.text.cursor import Cursor, Part
+from harvester.sql.text.locations import storage_name
+
+_QUERY_STARTS = ("SELECT", "WITH", "(", "TABLE", "VALUES", "FROM", "PIVOT", "UNPIVOT", "EXECUTE")
+_AFTER_QUERY = re.compile(
+    r"\sWITH\s+(?:(NO\s+)?DATA|(?:CASCADED\s+|LOCAL\s+)?CHECK\s+OPTION|NO\s+SCHEMA\s+BINDING|READ\s+ONLY)\s*$", re.I
+)
+_AFTER_TYPE = (
+    *("NOT", "NULL", "DEFAULT", "PRIMARY", "UNIQUE", "REFERENCES", "CHECK", "CONSTRAINT", "GENERATED", "COLLATE"),
+    *("COMMENT", "AS", "IDENTITY", "AUTOINCREMENT", "AUTO_INCREMENT", "ENCODE", "MASK", "MASKING", "TAG", "OPTIONS"),
+    *("DISTKEY", "SORTKEY", "FIRST", "AFTER", "USING", "WITH"),
+)
+_CONSTRAINTS = (
+    "CONSTRAINT",
+    "PRIMARY KEY",
+    "FOREIGN KEY",
+    "UNIQUE",
+    "CHECK (",
+    "EXCLUDE USING",
+    "EXCLUDE (",
+    "PERIOD FOR",
+)
+_INDEXES = ("KEY", "INDEX", "FULLTEXT", "SPATIAL")
+_STREAM_COLUMNS = ("METADATA$ACTION", "METADATA$ISUPDATE", "METADATA$ROW_ID")
+
+
+class Definition(NamedTuple):
+    columns: tuple[Column, ...] = ()
+    complete: bool = True
+    computed: tuple[tuple[str, str], ...] = ()
+
+
+def is_constraint(statement: Statement, item: Cursor) -> bool:
+    has_indexes = statement.rules.depth == 2 or statement.rules.semicolons_optional
+    return item.over(item.rest).accept(*_CONSTRAINTS, *_INDEXES * has_indexes) is not None
+
+
+def read_column(statement: Statement, item: Cursor) -> Column:
+    name = statement.rules.column_name(*item.part())
+    item.accept(":")
+    type_ = item.until(*_AFTER_TYPE)
+    if zone := item.accept("WITH TIME ZONE", "WITH LOCAL TIME ZONE"):
+        type_ += " " + zone.lower()
+    return Column(name, " ".join(type_.split()) or None)
+
+
+def read_columns(statement: Statement, items: list[Cursor]) -> Definition:
+    columns: list[Column] = []
+    computed, complete = [], True
+    for item in items:
+        if item.accept("LIKE"):
+            model = statement.names.table(item.name())
+            columns += model.columns
+            complete &= model.complete
+        elif item.word not in (
+            "CONSTRAINT",
+            "PRIMARY",
+            "FOREIGN",
+            "UNIQUE",
+            "CHECK",
+            "EXCLUDE",
+            "PERIOD",
+            *_INDEXES,
+        ) or (not is_constraint(statement, item)):
+            columns.append(read_column(statement, item))
+            if not item.done and item.seek("AS") and item.word != "IDENTITY" and item.word != "ROW":
+                computed.append(
+                    (columns[-1].name, item.group() if item.word == "(" else item.until("PERSISTED", "NOT"))
+                )
+    return Definition(tuple(columns), complete, tuple(computed))
+
+
+def create(statement: Statement, cursor: Cursor, kind: str, modifiers: set[str]) -> None:
+    if_missing = cursor.accept("IF NOT EXISTS")
+    temporary = bool(modifiers & {"TEMP", "TEMPORARY", "VOLATILE"})
+    name = statement.names.new(cursor.name(), temporary=temporary)
+    if if_missing and statement.names.defined(name):
+        return
+    mode = Mode.OVERWRITE if modifiers & {"REPLACE", "REFRESH", "ALTER"} else Mode.CREATE
+    if if_missing and statement.names.sighted(name):
+        mode = Mode.ALTER
+    qualifier = next(
+        (word.lower() for word in ("MATERIALIZED", "DYNAMIC", "STREAMING", "EXTERNAL") if word in modifiers), ""
+    )
+    has_list = cursor.word == "(" and cursor.peek().word not in ("SELECT", "WITH", "(")
+    definition = read_columns(statement, cursor.grouped_items()) if has_list else Definition()
+    table = Table(name, definition.columns, definition.complete, f"{qualifier} {kind.lower()}".strip())
+    table, origin = _options(statement, cursor, table, has_list)
+
+    if origin is None and not cursor.done:
+        _from_query(statement, table, mode, cursor.rest, recursive="RECURSIVE" in modifiers)
+    elif origin is not None:
+        rows = sources.scan(statement, origin).relation
+        statement.create(replace(table, partitioned_by=origin.partitioned_by), mode, rows.fields, rows)
+    else:
+        table = replace(table, complete=table.complete and (has_list or bool(table.columns)))
+        external = (
+            "EXTERNAL" in modifiers and table.location and statement.rules.name not in ("databricks", "spark", "hive")
+        )
+        links = (Link(table.location),) if external and table.location else ()
+        generated = () if external else _generated(statement, table, definition)
+        statement.emit(Write(name, mode, links, replace(table, generated=generated)))
+
+
+def _options(statement: Statement, cursor: Cursor, table: Table, has_list: bool) -> tuple[Table, Table | None]:
+    """Leaves the cursor at the query, if there is one. Also gives the table that this one is a clone of."""
+    while not cursor.done:
+        if cursor.word == "SELECT" or (cursor.word == "(" and cursor.peek().word in ("SELECT", "WITH")):
+            break
+        if cursor.word == "AS" and cursor.peek().word in _QUERY_STARTS:
+            cursor.take()
+            break
+        if cursor.accept("CLONE") or (cursor.word == "COPY" and cursor.peek().word != "GRANTS" and cursor.take()):
+            return table, statement.names.table(cursor.name())
+        if cursor.accept("LIKE", "PARTITION OF"):
+            model = statement.names.table(cursor.name())
+            table = replace(table, columns=model.columns, complete=model.complete)
+        elif cursor.accept("INHERITS"):
+            parents = [statement.names.table(item.name()) for item in cursor.grouped_items()]
+            merged = {column.name: column for source in (*parents, table) for column in source.columns}
+            table = replace(table, columns=tuple(merged.values()), complete=all(p.complete for p in (*parents, table)))
+        elif cursor.accept("PARTITIONED BY"):
+            table = _partitioned(statement, cursor, table, has_list)
+        elif cursor.accept("ON COMMIT DROP"):
+            table = replace(table, drop_on_commit=True)
+        elif cursor.accept("LOCATION =", "LOCATION"):
+            table = replace(table, location=location(statement, cursor))
+        elif cursor.accept("OPTIONS") and cursor.word == "(":
+            table = replace(table, location=option_path(statement, cursor.group()) or table.location)
+        else:
+            cursor.group() if cursor.word == "(" else cursor.take()
+    return table, None
+
+
+def _partitioned(statement: Statement, cursor: Cursor, table: Table, has_list: bool) -> Table:
+    keys = [read_column(statement, item) for item in cursor.grouped_items() if item.peek().text != "("]
+    # Hive declares partition columns here, and they come after the others.
+    added = [key for key in keys if key.type and has_list]
+    return replace(table, columns=(*table.columns, *added), partitioned_by=tuple(key.name for key in keys))
+
+
+def location(statement: Statement, cursor: Cursor) -> Name | None:
+    """A path in a string, or a stage."""
+    text = cursor.string()
+    if text is None and cursor.token.text[:1] == "@":
+        start = cursor.take()
+        end = start.end
+        while cursor.token.start == end and not cursor.done and cursor.word not in ("(", ")", ","):
+            end = cursor.take().end
+        text = cursor.text[start.start : end]
+    if text and text[0] == "@":
+        return sources.stage(statement, text).name
+    return storage_name(text) if text and text != "?" else None
+
+
+def option_path(statement: Statement, options: str) -> Name | None:
+    cursor = statement.cursor(options)
+    if not cursor.seek("PATH", "URI", "URIS"):
+        return None
+    cursor.accept("=")
+    cursor.accept("[")
+    return location(statement, cursor)
+
+
+def _from_query(statement: Statement, table: Table, mode: Mode, query: str, *, recursive: bool) -> None:
+    trailer = _AFTER_QUERY.search(query, max(len(query) - 60, 0))
+    query = query[: trailer.start()] if trailer else query
+    if recursive:
+        name, listed = f'"{table.name[-1]}"', ", ".join(f'"{column.name}"' for column in table.columns)
+        query = f"WITH RECURSIVE {name} ({listed}) AS ({query}) SELECT * FROM {name}"
+    if query[:7].upper() == "EXECUTE":
+        statement.gap(Cause.UNSUPPORTED, "CREATE TABLE AS EXECUTE")
+        statement.emit(Write(table.name, mode, table=replace(table, complete=False)))
+        return
+    rows = queries.relation(statement, query)
+    fields = rows.fields
+    if table.columns and statement.rules.name == "mysql" and table.kind == "table":
+        declared = {statement.rules.column_key(column.name) for column in table.columns}
+        extra = [Column(field.name, field.type) for field in fields if field.name and field.key not in declared]
+        table = replace(table, columns=(*table.columns, *extra))
+    elif table.columns:
+        names = [column.name for column in table.columns]
+        rest = fields[len(names) :] if all(field.name is not None for field in fields) else []
+        placed = select.by_position(statement, fields, [*names])
+        fields = [*(statement.field(name, field.flows) for name, field in zip(names, placed, strict=True)), *rest]
+        table = replace(
+            table, columns=(*table.columns, *(Column(field.name, field.type) for field in rest if field.name))
+        )
+    if trailer and trailer[1] and table.kind == "table":
+        # WITH NO DATA copies the columns and nothing else.
+        fields, rows = [field._replace(flows=frozenset()) for field in fields], Relation()
+        statement.reads.clear()
+    statement.create(table, mode, fields, rows)
+
+
+def _generated(statement: Statement, table: Table, definition: Definition) -> tuple[Link, ...]:
+    if not definition.computed:
+        return ()
+    scope = Scope()
+    scope.add(Source(table.name[-1:], relation_of(table, statement.rules)))
+    reads = set(statement.reads)
+    rows = queries.relation(statement, "SELECT " + ", ".join(sql for _, sql in definition.computed), scope)
+    fields = [
+        statement.field(name, field.flows) for (name, _), field in zip(definition.computed, rows.fields, strict=False)
+    ]
+    links = statement.links(fields, Relation())
+    statement.reads = reads
+    return tuple(replace(link, source=()) for link in links if link.source == table.name)
+
+
+def create_stream(statement: Statement, cursor: Cursor) -> None:
+    """A stream is read like a view of its table, with three columns of its own."""
+    name = statement.names.new(cursor.name())
+    cursor.seek("ON", "CLONE")
+    cursor.accept("TABLE", "VIEW", "EXTERNAL TABLE", "DYNAMIC TABLE", "EVENT TABLE", "STAGE")
+    rows = sources.scan(statement, statement.names.table(cursor.name())).relation
+    fields = [*rows.fields, *(statement.field(column, ()) for column in _STREAM_COLUMNS)]
+    statement.create(Table(name, kind="stream"), Mode.CREATE, fields, rows)
+
+
+def create_stage(statement: Statement, cursor: Cursor) -> None:
+    *qualifier, last = cursor.name()
+    name = statement.names.new([*qualifier, Part("@" + statement.rules.table_name(*last), quoted=True)])
+    url = location(statement, cursor) if cursor.seek("URL =") else None
+    statement.emit(Write(name, Mode.CREATE, table=Table(name, complete=False, kind="stage", location=url)))

@@ -1,0 +1,195 @@
+"""Variables and cursors. Each is a tiny temp table, so what flows through one collapses like any other."""
+
+import re
+
+from harvester.model.actions import Mode, Write
+from harvester.model.catalog import Column, Table
+from harvester.model.lineage import IDENTITY, TRANSFORMATION, VARIABLE, Cause
+from harvester.sql.query import select
+from harvester.sql.query.scope import Field, Relation, recast, relation_of
+from harvester.sql.statement import Statement
+from harvester.sql.statements import queries, routines, tables
+from harvester.sql.text.cursor import Cursor
+from harvester.sql.text.dynamic import variable_key
+from harvester.sql.text.lexer import QUOTED, WORD
+
+RETURNED = "returned value"
+
+_QUERY = re.compile(r"[\s(]*(?:SELECT|WITH|VALUES|TABLE|INSERT|UPDATE|DELETE|MERGE)\b", re.IGNORECASE)
+_ASSIGNMENT = re.compile(r'[\w"$.]+(?:\[[^\]]*\])*\s*:?=')
+_CONSTANT = re.compile(r"-?\?|'\?'|NULL|TRUE|FALSE|'[^']*'", re.IGNORECASE)
+
+
+def bind(statement: Statement, names: list[str], rows: Relation, *, as_rows: bool = False, adds: bool = False) -> None:
+    """One name takes the whole row, and several take a column each."""
+    mode = Mode.APPEND if adds else Mode.OVERWRITE
+    if len(names) > 1:
+        for name, field in zip(names, select.by_position(statement, rows.fields, [*names]), strict=True):
+            bind(statement, [name], rows.with_fields([field._replace(name="", key="")]))
+        return
+    name, _, member = variable_key(names[0]).partition(".")
+    if member:
+        known = statement.names.variable(name) or Table((VARIABLE, name), kind="variable")
+        value = statement.field(member, recast(rows.fields, IDENTITY))
+        if known.location:
+            # In a trigger, NEW is the row on its way into the table.
+            statement.emit(Write(known.location, Mode.APPEND, statement.links([value], rows)))
+        statement.emit(Write(known.name, Mode.APPEND, statement.links([value], rows)))
+        return
+    statement.create(Table((VARIABLE, name), kind="rows" if as_rows else "variable"), mode, rows.fields, rows)
+
+
+def evaluate(statement: Statement, source: str) -> Relation:
+    """A query, a cursor, dynamic SQL, or an expression."""
+    cursor = statement.cursor(source)
+    if _CONSTANT.fullmatch(source):
+        return Relation([Field("", "", frozenset())])
+    if cursor.word == "(" and (inside := cursor.group()) and cursor.done:
+        return evaluate(statement, inside)
+    cursor = statement.cursor(source)
+    if cursor.accept("EXECUTE IMMEDIATE", "EXECUTE"):
+        if (text := routines.dynamic_text(statement, cursor)) is not None:
+            return queries.relation(statement, text)
+        return Relation([Field(None, None, frozenset())])
+    if cursor.word == "CALL":
+        routines.execute(statement, cursor)
+        return Relation([Field(None, None, frozenset())])
+    if (
+        (known := statement.names.variable(cursor.take().text))
+        and (cursor.done or cursor.word == "(")
+        and known.columns
+    ):
+        return relation_of(known, statement.rules)
+    if _QUERY.match(source) and source[0] != "(":
+        return queries.relation(statement, source)
+    rows = queries.relation(statement, f"SELECT {source}")
+    return (
+        rows.with_fields([field._replace(name="", key="") for field in rows.fields]) if len(rows.fields) == 1 else rows
+    )
+
+
+def targets(statement: Statement, cursor: Cursor) -> list[str]:
+    """The variables after INTO. Nothing, if a table stands there."""
+    cursor.accept("STRICT")
+    names: list[str] = []
+    while True:
+        marked = cursor.accept(":") or cursor.token.text[:1] == "@"
+        if cursor.token.kind not in (WORD, QUOTED):
+            return names
+        name = ".".join(part.text for part in cursor.name())
+        is_variable = marked or statement.names.variable(name.partition(".")[0])
+        if not names and not is_variable and not (statement.context.in_body and cursor.word == ","):
+            return names
+        names.append(name)
+        if not cursor.accept(","):
+            return names
+
+
+def is_assignment(statement: Statement, cursor: Cursor) -> bool:
+    return statement.context.in_body and _ASSIGNMENT.match(cursor.text, cursor.token.start) is not None
+
+
+def assign(statement: Statement, cursor: Cursor) -> None:
+    statement.verb = "SET"
+    name = ".".join(part.text for part in cursor.name())
+    partly = cursor.until(":=", "=")
+    cursor.take()
+    bind(statement, [name], evaluate(statement, cursor.rest), adds=bool(partly))
+
+
+def set_each(statement: Statement, cursor: Cursor) -> None:
+    """`SET a = 1, b = 2` and `SET (a, b) = (SELECT ...)`. A setting, such as `SET spark.sql.x = y`, is left alone."""
+    for item in cursor.items():
+        names = [name.rest for name in item.grouped_items()]
+        if not names and item.token.kind in (WORD, QUOTED):
+            names = [".".join(part.text for part in item.name())]
+        adds = bool(item.accept("+", "-", "*", "/"))
+        if not names or not item.accept("=", ":=") or names[0].startswith("@@"):
+            continue
+        if statement.rules.stages or names[0][0] == "@" or statement.names.variable(names[0].partition(".")[0]):
+            item.accept("CURSOR FOR")
+            bind(statement, names, evaluate(statement, item.rest), adds=adds)
+
+
+def declare(statement: Statement, cursor: Cursor) -> None:
+    cursor.take()
+    cursor.accept("OR REPLACE")
+    cursor.accept("VARIABLE")
+    if cursor.has("CURSOR"):
+        name = cursor.part().text
+        cursor.seek("CURSOR")
+        for parameter in cursor.grouped_items():
+            statement.names.results.add(variable_key(parameter.token.text))
+        rows = evaluate(statement, cursor.rest) if cursor.seek("FOR", "IS") else Relation()
+        if statement.context.in_body or statement.rules.blocks:
+            bind(statement, [name], rows)
+        else:
+            statement.verb = "SELECT"
+            statement.consume(rows)
+        return
+    waiting: list[str] = []
+    for item in cursor.items():
+        waiting.append(item.part().text)
+        if item.done:
+            continue
+        if item.accept("TABLE", "AS TABLE"):
+            columns = tables.read_columns(statement, item.grouped_items()).columns
+            table = Table((VARIABLE, variable_key(waiting[0])), columns, kind="rows")
+            statement.emit(Write(table.name, Mode.OVERWRITE, table=table))
+        else:
+            as_rows = item.word == "RESULTSET"
+            rows = evaluate(statement, item.rest) if item.seek(":=", "=", "DEFAULT", "ALIAS FOR") else Relation()
+            for variable in waiting:
+                bind(statement, [variable], rows, as_rows=as_rows)
+        waiting = []
+    for variable in waiting:
+        bind(statement, [variable], Relation())
+
+
+def loop(statement: Statement, cursor: Cursor) -> None:
+    cursor.take()
+    names = [name.rest.strip('"') for name in cursor.grouped_items()]
+    cursor.accept("IN")
+    cursor.seek("CURSOR FOR")
+    bind(statement, names, evaluate(statement, cursor.rest))
+
+
+def open_cursor(statement: Statement, cursor: Cursor) -> None:
+    cursor.take()
+    name = cursor.part().text
+    if cursor.seek("FOR"):
+        bind(statement, [name], evaluate(statement, cursor.rest))
+
+
+def fetch(statement: Statement, cursor: Cursor) -> None:
+    source = cursor.until("INTO").split()[-1]
+    known = statement.names.variable(source)
+    if cursor.accept("INTO") and (names := targets(statement, cursor)):
+        if known is None:
+            statement.gap(Cause.UNRESOLVED_COLUMN, f"cursor {source}")
+        bind(statement, names, relation_of(known, statement.rules) if known else Relation())
+
+
+def perform(statement: Statement, cursor: Cursor) -> None:
+    cursor.take()
+    statement.consume(queries.relation(statement, f"SELECT {cursor.rest}"))
+
+
+def return_(statement: Statement, cursor: Cursor) -> None:
+    """Columns are numbered, because the routine's header names them."""
+    cursor.accept("RETURN QUERY", "RETURN NEXT", "RETURN")
+    if cursor.accept("TABLE") and cursor.word != "(":
+        cursor = statement.cursor(f"TABLE {cursor.rest}")
+    if cursor.done or (cursor.word in ("NEW", "OLD") and not cursor.peek().text):
+        return
+    rows = evaluate(statement, cursor.rest)
+    fields = [
+        Field(None, None, frozenset(recast([field], TRANSFORMATION))).untraceable()
+        if field.name is None
+        else Field(f"{position}:{field.name}", "", field.flows)
+        for position, field in enumerate(rows.fields)
+    ]
+    statement.note_unknown(fields)
+    name = (VARIABLE, RETURNED)
+    table = Table(name, tuple(Column(field.name) for field in fields if field.name), kind="variable")
+    statement.emit(Write(name, Mode.APPEND, statement.links(fields, rows), table))

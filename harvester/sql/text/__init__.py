@@ -1,0 +1,1 @@
+"""Work on SQL as text, before it is parsed."""

@@ -1,0 +1,201 @@
+"""Works out dynamic SQL and IDENTIFIER() names whose text is determined, before masking hides the pieces.
+
+`v := 'sales'; EXECUTE 'TRUNCATE ' || v` becomes `v := 'sales'; EXECUTE 'TRUNCATE sales'`.
+"""
+
+import re
+from typing import TypeAlias
+
+from harvester.sql.text.cursor import Cursor
+from harvester.sql.text.lexer import NUMBER, STRING, WORD, Lexicon
+
+Variables: TypeAlias = dict[str, str]
+
+_UNKNOWN = "\x04"
+_APPLIES = re.compile(
+    r"\bEXEC(?:UTE)?\b|SP_EXECUTESQL|\bIDENTIFIER\s*\(|\bTABLE\s*\(\s*[$:]|\bPREPARE\s+\S+\s+FROM"
+    r"|^\s*(?:SET\s+(?:VAR\w*\s+)?[(@\w]+[\w\s,)]*:?=|DECLARE\b|UNSET\b)"
+)
+_PREPARED = re.compile(r"\s*EXECUTE\s+(?!IMMEDIATE)\w+\s*(?:\([^;]*)?;?\s*")
+_UNKNOWN_VALUE = re.compile(r"(?i)((?:[=<>+-]|\b(?:LIMIT|OFFSET|BETWEEN))\s*)\x04(?![\w.\x04])")
+_FORMAT_SLOT = re.compile(r"%(?:(\d+)\$)?([sILd%])")
+_STATEMENT_STARTS = {"", ";", "BEGIN", "THEN", "ELSE", "LOOP", "DO", "DECLARE"}
+_DECLARERS = ("LET", "SET VARIABLE", "SET VAR", "SET", "DECLARE OR REPLACE VARIABLE", "DECLARE OR REPLACE")
+_DECLARERS_TOO = ("DECLARE VARIABLE", "DECLARE")
+_ENDS = {"", ";", ")", ",", "INTO", "USING", "LOOP", "END"}
+_NO_VARIABLES = {"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE", "ALTER", "WITH", "IF", "WHILE", "CASE"}
+
+
+def applies(skeleton: str) -> bool:
+    if _PREPARED.fullmatch(skeleton):
+        return False
+    cued = "EXEC" in skeleton or "IDENTIFIER" in skeleton or "PREPARE" in skeleton or "TABLE" in skeleton
+    return bool((_APPLIES.search if cued else _APPLIES.match)(skeleton))
+
+
+def inline(sql: str, lexicon: Lexicon, variables: Variables) -> str:
+    return _Inliner(sql, lexicon, variables).run()
+
+
+def variable_key(text: str) -> str:
+    return text.lstrip("@$:").lower()
+
+
+class _Inliner:
+    def __init__(self, sql: str, lexicon: Lexicon, variables: Variables) -> None:
+        self.cursor = Cursor(sql, lexicon)
+        self.lexicon = lexicon
+        self.variables = variables
+        self.loose = lexicon.rules.semicolons_optional
+        self.in_branch = False
+        self.set_in_branch: set[str] = set()
+
+    def run(self) -> str:
+        pieces: list[str] = []
+        cursor, position, previous = self.cursor, 0, ""
+        while not cursor.done:
+            if previous in _STATEMENT_STARTS or (self.loose and cursor.word in ("SET", "DECLARE")):
+                self._assignment()
+            if self._opens_dynamic_text():
+                start = cursor.token
+                if (text := self._usable(self._expression())) is not None and self._at_end():
+                    pieces += (cursor.text[position : start.start], self.lexicon.literal(text), " ")
+                    position = cursor.token.start
+                else:
+                    cursor.token = start
+                previous = "("
+                continue
+            previous = cursor.take().word or "name"
+            self._follow_control(previous)
+        return "".join([*pieces, cursor.text[position:]])
+
+    def _opens_dynamic_text(self) -> bool:
+        cursor = self.cursor
+        if cursor.word == "PREPARE" and cursor.over(cursor.text[cursor.peek().end :][:20]).word == "FROM":
+            return cursor.seek("FROM") is not None
+        if cursor.word in ("EXEC", "EXECUTE") and self.loose:
+            # EXEC @name runs the procedure of that name; only EXEC (@text) runs text.
+            return cursor.accept("EXEC (", "EXECUTE (") is not None
+        phrases = ("EXECUTE IMMEDIATE", "EXECUTE", "SP_EXECUTESQL", "IDENTIFIER (", "TABLE (")
+        return cursor.word in ("EXECUTE", "SP_EXECUTESQL", "IDENTIFIER", "TABLE") and bool(cursor.accept(*phrases))
+
+    def _follow_control(self, word: str) -> None:
+        if word in ("ELSE", "ELSIF", "ELSEIF", "WHEN", "END"):
+            # Past the branch, nobody knows whether its assignments ran.
+            for name in self.set_in_branch:
+                self.variables.pop(name, None)
+        if word in ("IF", "LOOP", "WHILE", "EXCEPTION", "REPEAT", "THEN") and self.cursor.word != ";":
+            self.in_branch = True
+        elif word in ("IF", "LOOP", "WHILE"):
+            self.in_branch = False
+        if word in ("INTO", "FOR", "FOREACH", "UNSET") or (self.loose and word == "SELECT"):
+            ahead = self.cursor.over(self.cursor.text[self.cursor.token.start :][:500])
+            ahead.accept("STRICT", "(")
+            while True:
+                ahead.accept(":")
+                self.variables.pop(variable_key(ahead.take().text), None)
+                if not ahead.accept(","):
+                    break
+
+    def _assignment(self) -> None:
+        cursor = self.cursor
+        start = cursor.token
+        declared = cursor.accept(*_DECLARERS, *_DECLARERS_TOO)
+        if declared and cursor.word == "(":
+            names = [variable_key(item.rest) for item in cursor.grouped_items()]
+            values = cursor.grouped_items() if cursor.accept("=") else []
+            for name, item in zip(names, [*values, *[cursor.over("")] * len(names)], strict=False):
+                self._set(name, _Inliner(item.rest, self.lexicon, self.variables)._expression())
+        elif cursor.token.kind == WORD and cursor.word not in _NO_VARIABLES:
+            name = variable_key(cursor.take().text)
+            for _ in range(8):
+                if cursor.word in (":=", "=", "DEFAULT", ";", "") or cursor.token.kind == STRING:
+                    break
+                cursor.group() if cursor.word == "(" else cursor.take()
+            appends = cursor.text[cursor.token.start - 1 : cursor.token.start] == "+"
+            if cursor.accept(":=", "=", "DEFAULT"):
+                value = self.variables.get(name, _UNKNOWN) * appends + self._expression()
+                self._set(name, value if self._at_end() else _UNKNOWN)
+        cursor.token = start
+
+    def _set(self, name: str, value: str) -> None:
+        self.variables[name] = value
+        if self.in_branch:
+            self.set_in_branch.add(name)
+            if self.loose:
+                # T-SQL's branches have no closing word to tell where the value stops holding.
+                self.variables[name] = _UNKNOWN
+
+    def _at_end(self) -> bool:
+        return self.cursor.word in _ENDS or (self.loose and self.cursor.token.kind == WORD)
+
+    def _expression(self) -> str:
+        text = self._operand()
+        while self.cursor.accept("||", *(["+"] * self.loose)):
+            text += self._operand()
+        return text
+
+    def _operand(self) -> str:
+        cursor = self.cursor
+        cursor.accept(":")
+        if cursor.word in _ENDS and cursor.token.kind not in (STRING, NUMBER):
+            return _UNKNOWN
+        if cursor.word == "(":
+            inner = _Inliner(cursor.group(), self.lexicon, self.variables)
+            value = inner._expression()
+            value = value if inner.cursor.done else _UNKNOWN
+        elif cursor.token.kind == STRING:
+            value = ""
+            while (piece := cursor.string()) is not None:
+                value += piece
+        elif (token := cursor.take()).kind == NUMBER:
+            value = token.text
+        elif cursor.word == "(":
+            arguments = [_Inliner(i.rest, self.lexicon, self.variables)._expression() for i in cursor.grouped_items()]
+            value = self._function(token.word, arguments or [_UNKNOWN])
+        else:
+            value = self.variables.get(variable_key(token.text), _UNKNOWN)
+            while cursor.accept("."):
+                cursor.take()
+                value = _UNKNOWN
+        if cursor.accept("::"):
+            cursor.take()
+        return value
+
+    def _function(self, name: str, arguments: list[str]) -> str:
+        first = arguments[0]
+        match name:
+            case "CONCAT":
+                return "".join(arguments)
+            case "FORMAT":
+                return self._format(first, arguments[1:])
+            case "QUOTE_IDENT" | "QUOTENAME":
+                return '"' + first.replace('"', '""') + '"'
+            case "QUOTE_LITERAL" | "QUOTE_NULLABLE":
+                return "''"
+            case "UPPER" | "LOWER":
+                return first.upper() if name == "UPPER" else first.lower()
+            case "REPLACE" if len(arguments) == 3 and _UNKNOWN not in arguments[1]:
+                return first.replace(arguments[1], arguments[2])
+        return _UNKNOWN
+
+    def _format(self, template: str, arguments: list[str]) -> str:
+        following = iter(arguments)
+
+        def fill(slot: re.Match[str]) -> str:
+            if slot[2] == "%":
+                return "%"
+            value = (arguments[int(slot[1]) - 1 :] or [_UNKNOWN])[0] if slot[1] else next(following, _UNKNOWN)
+            return self._function({"I": "QUOTE_IDENT", "L": "QUOTE_LITERAL"}.get(slot[2], "CONCAT"), [value])
+
+        return _FORMAT_SLOT.sub(fill, template)
+
+    def _usable(self, text: str) -> str | None:
+        """An unknown piece does no harm where a value goes, and all the harm anywhere else."""
+        if _UNKNOWN not in text:
+            return text
+        for token in reversed(list(self.lexicon.literals(text))):
+            if token.kind == STRING and _UNKNOWN in token.text:
+                text = text[: token.start] + "''" + text[token.end :]
+        text = _UNKNOWN_VALUE.sub(r"\g<1>0", text)
+        return None if _UNKNOWN in text else text

@@ -1,0 +1,158 @@
+"""A small lexer for the work that comes before sqlglot: masking, splitting, and statements that it leaves unparsed."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from harvester.sql.dialects import Rules
+
+WORD, QUOTED, STRING, NUMBER, SYMBOL, COMMENT, END = "word", "quoted", "string", "number", "symbol", "comment", "end"
+
+_SIZED_TYPES = "decimal|numeric|number|n?varchar2?|n?char|character|varying|varbinary|timestamp(?:_?[nl]?tz)?|datetime2"
+_COMMENT_MARKS = re.compile(r"/\*|\*/")
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_ESCAPED = {"n": "\n", "t": "\t", "r": "\r"}
+
+
+class Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+    end: int
+
+    @property
+    def word(self) -> str:
+        """What to compare with a keyword or a symbol."""
+        return self.text.upper() if self.kind in (WORD, SYMBOL) else ""
+
+
+def _quoted(quote: str, *, backslash: bool, doubled: bool = True) -> str:
+    # A literal that never closes runs to the end of the text, so that a cut statement leaks nothing.
+    plain = rf"[^{quote}\\]*" if backslash else f"[^{quote}]*"
+    escapes = "|".join([r"\\(?s:.)?"] * backslash + [quote * 2] * doubled)
+    return f"{quote}{plain}" + (f"(?:(?:{escapes}){plain})*" if escapes else "") + f"(?:{quote}|$)"
+
+
+class Lexicon:
+    """A dialect's lexical forms, as patterns that mean the same to Python's `re` and to Arrow's RE2."""
+
+    def __init__(self, rules: Rules) -> None:
+        tokenizer = rules.dialect.tokenizer_class
+        self.rules = rules
+        self.backslash = "\\" in tokenizer.STRING_ESCAPES
+        self.nested_comments = tokenizer.NESTED_COMMENTS
+        self._dollars = "$" in tokenizer.HEREDOC_STRINGS or "$$" in tokenizer.RAW_STRINGS or rules.name == "databricks"
+
+        pairs = [(pair, pair) if isinstance(pair, str) else pair for pair in tokenizer.IDENTIFIERS]
+        marks = [(re.escape(left), re.escape(right)) for left, right in pairs]
+        self.quoted = "|".join(f"{left}[^{right}]*(?:{right}{right}[^{right}]*)*{right}" for left, right in marks)
+        quotes = [quote for quote in "'\"" if quote in tokenizer.QUOTES and (quote, quote) not in pairs]
+        self.string = "|".join(self._strings(quotes, '"""' in tokenizer.QUOTES))
+        self.line_comment = "|".join(re.escape(mark) for mark in tokenizer.COMMENTS if isinstance(mark, str))
+        digits = r"\d+" if rules.dialect.IDENTIFIERS_CAN_START_WITH_DIGIT else r"\d+(?:_\d+)*"
+        suffix = r"(?:[eE][+-]?\d+)?(?:[bB][dD]|[lLsSyYdDfF])?\b"
+        self.number = rf"\b0[xXbBoO][0-9a-fA-F_]+\b|\b{digits}(?:\.\d*)?{suffix}|\B\.\d+{suffix}"
+
+        self.address = r"@[\w.~%$]+/[^\s;(),']*|\bfile://[^\s;(),']*" if rules.stages else ""
+        """Unquoted paths, in which `//` opens no comment."""
+        structure = [r"(?:[$#]|[^\x00-\x7f])\d\w*", rf"\b(?i:{_SIZED_TYPES}) ?\(\d{{1,8}}(?:, ?\d{{1,2}})?\)"]
+        structure += [r"\b[A-Za-z]\w*(?:-\w+)*-\d\w*\.[A-Za-z_]"] * (rules.name == "bigquery")
+        self.structure = "|".join(filter(None, [*structure, self.address]))
+        """Digits that are no literal: `$1`, `größe2`, `numeric(10, 2)`, `my-project-7.sales`."""
+
+        dollar = r"\$(?:[A-Za-z_\x80-\U0010ffff][\w\x80-\U0010ffff]*)?\$" if self._dollars else "(?!)"
+        skipped = (
+            rf"(?P<comment>(?:{self.line_comment})[^\n]*|/\*)|(?P<string>{self.string}|(?<![\w$]){dollar})"
+            rf"|(?P<quoted>{self.quoted})"
+        )
+        address = f"|{self.address}" if self.address else ""
+        self._literals = re.compile(
+            # The look-ahead spares most characters the trial of every alternative.
+            rf"(?=[^\s,()=*])(?:{skipped}|(?P<word>{self.structure})|(?P<number>{self.number})|(?P<symbol>\?))",
+            re.ASCII,
+        )
+        self._tokens = re.compile(
+            rf"\s*(?:{skipped}|(?P<number>{self.number})"
+            rf"|(?P<word>(?:(?!){address})|[@#$]*[\w\x80-\U0010ffff][\w$\x80-\U0010ffff]*)"
+            r"|(?P<symbol>:=|::|\|\||=>|<<|>>|\S))",
+            re.ASCII,
+        )
+
+    def _strings(self, quotes: list[str], triple: bool) -> Iterator[str]:
+        prefix = r"(?:\b(?:[nNxXbB]|[rR][bB]?|[bB][rR]|[uU]&|_utf8(?:mb4)?))?"
+        if triple:
+            yield from (rf"{prefix}{quote * 3}(?s:\\.|.)*?(?:{quote * 3}|$)" for quote in quotes)
+        if self.rules.name in ("databricks", "spark"):
+            yield from (r"\b[rR]" + _quoted(quote, backslash=False, doubled=False) for quote in quotes)
+        if self.rules.name == "oracle":
+            ends = [(r"\[", r"\]"), (r"\{", r"\}"), (r"\(", r"\)"), ("<", ">"), *((c, c) for c in "!#~^/%")]
+            yield from (rf"\b[nN]?[qQ]'{left}(?s:.)*?(?:{right}'|$)" for left, right in ends)
+        yield r"\b[eE]" + _quoted("'", backslash=True)
+        yield from (prefix + _quoted(quote, backslash=self.backslash) for quote in quotes)
+
+    def literals(self, text: str) -> Iterator[Token]:
+        """Only the comments, literals, quoted names and question marks."""
+        position = 0
+        while match := self._literals.search(text, position):
+            token = self._token(text, match)
+            position = token.end
+            if token.kind != WORD:
+                yield token
+
+    def token_at(self, text: str, position: int) -> Token:
+        while match := self._tokens.match(text, position):
+            token = self._token(text, match)
+            if token.kind != COMMENT:
+                return token
+            position = token.end
+        return Token(END, "", len(text), len(text))
+
+    def tokens(self, text: str) -> Iterator[Token]:
+        token = self.token_at(text, 0)
+        while token.kind != END:
+            yield token
+            token = self.token_at(text, token.end)
+
+    def _token(self, text: str, match: re.Match[str]) -> Token:
+        kind = match.lastgroup or SYMBOL
+        start, end = match.span(kind)
+        if kind == STRING and text[start] == "$":
+            close = text.find(match[kind], end)
+            end = len(text) if close < 0 else close + end - start
+        elif kind == COMMENT and match[kind] == "/*":
+            end = self._comment_end(text, end)
+        return Token(kind, text[start:end], start, end)
+
+    def _comment_end(self, text: str, position: int) -> int:
+        depth = 1
+        for mark in _COMMENT_MARKS.finditer(text, position):
+            depth += -1 if mark[0] == "*/" else self.nested_comments
+            if not depth:
+                return mark.end()
+        return len(text)
+
+    def value(self, literal: str) -> str:
+        """The text that a string literal stands for."""
+        if literal[0] == "$":
+            tag = literal[: literal.index("$", 1) + 1]
+            return literal[len(tag) :].removesuffix(tag)
+        prefix = literal[: min(at for quote in "'\"" if (at := literal.find(quote)) >= 0)].lower()
+        body = literal[len(prefix) :]
+        quote = body[:3] if body[:3] in ("'''", '"""') and self.rules.name == "bigquery" else body[0]
+        body = body[len(quote) :].removesuffix(quote)
+        if "r" in prefix:
+            return body
+        if self.backslash or prefix == "e":
+            body = _ESCAPE.sub(lambda match: _ESCAPED.get(match[1], match[1]), body)
+        return body.replace(quote * 2, quote)
+
+    def literal(self, value: str) -> str:
+        if self.backslash:
+            return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+        return "'" + value.replace("'", "''") + "'"
+
+
+@cache
+def lexicon_for(rules: Rules) -> Lexicon:
+    return Lexicon(rules)

@@ -1,0 +1,32 @@
+"""Files and object-storage paths as datasets, named as OpenLineage names them."""
+
+import re
+
+from harvester.model.lineage import Name
+
+_URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+]*):(?://([^/]*))?(.*)", re.DOTALL)
+_FILE_TYPES = r"\.(?:csv|tsv|txt|json|jsonl|ndjson|parquet|orc|avro|xlsx)(?:\.\w+)?$"
+_PATH = re.compile(rf"(?:s3[an]?|gc?s|abfss?|wasbs?|azure|hdfs|dbfs|file):/|[/@]\S+$|.*{_FILE_TYPES}", re.IGNORECASE)
+_SCHEMES = {"s3a": "s3", "s3n": "s3", "abfs": "abfss", "wasb": "wasbs", "gcs": "gs"}
+_PARTITIONS = re.compile(r"/[^/=]+=.*|/[^/]*\*.*")
+
+
+def looks_like_path(text: str) -> bool:
+    return _PATH.match(text) is not None
+
+
+def without_secrets(path: str) -> str:
+    """Drops credentials, signed query strings, and partition folders, whose names are data."""
+    if "://" in path:
+        path = re.sub(r"(?<=://)[^/@]*:[^@]*@", "", path).partition("?")[0]
+    return _PARTITIONS.sub("", path)
+
+
+def storage_name(path: str) -> Name:
+    match = _URL.fullmatch(path)
+    if not match or len(match[1]) == 1:
+        return ("file", path.rstrip("/") or "/")
+    scheme, host, key = _SCHEMES.get(match[1].lower(), match[1].lower()), match[2], match[3]
+    if not host:
+        return (scheme, key.rstrip("/") or "/")
+    return (f"{scheme}://{host}", key.strip("/") or "/")

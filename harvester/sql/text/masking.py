@@ -1,0 +1,299 @@
+"""Masks literals and drops comments. Only a literal that can change lineage stays.
+
+A string becomes `'?'` and a number `?`. Where `?` is an operator, as in Postgres, the operator becomes `??`.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from harvester.sql.dialects import Rules
+from harvester.sql.text import dynamic
+from harvester.sql.text.lexer import COMMENT, NUMBER, QUOTED, STRING, Lexicon, Token, lexicon_for
+from harvester.sql.text.locations import looks_like_path, without_secrets
+
+MASKED = "'?'"
+SENTINEL = "7070707"
+"""Stands for a masked number while sqlglot parses: `?` is not valid wherever a number is."""
+
+# The rules below read a skeleton of the statement: upper case, with one control character for each literal.
+_S, _N, _Q = "\x01", "\x02", "\x03"
+_MARKS = {STRING: _S, NUMBER: _N, QUOTED: _Q}
+_MARK = re.compile("[\x01-\x03]")
+_CONTROLS = str.maketrans("\x00\x01\x02\x03", "    ")
+_MOST_NESTING = 8
+
+_NAME = re.compile(r'[\w$.@#"`\[\] -]{1,500}')
+_JSON_PATH = re.compile(r'(?!.*\d{5})[\w$.,{}\[\]*"/ -]{1,120}')
+_PATTERN = re.compile(r"[^@]{1,120}")
+_SQL_LANGUAGES = ("", "SQL", "PLPGSQL")
+_SQL_START = re.compile(
+    r"[\s(]*(SELECT|WITH|INSERT|UPDATE|DELETE|MERGE|CREATE|ALTER|DROP|TRUNCATE|COPY|CALL|BEGIN|DECLARE|REFRESH|USE|SET"
+    r"|DO|EXEC|EXECUTE|IF|FOR|WHILE|GRANT|REVOKE|ANALYZE|VACUUM|COMMENT|COMMIT|ROLLBACK|REPLACE|FROM|LOCK|SHOW|OPTIMIZE)\b",
+    re.IGNORECASE,
+)
+
+_ORDERING = re.compile(r"BY(?<=\sBY)\b|DISTINCT\s+ON\b")
+_ORDERING_PART = re.compile(r"[(),;\x02]|\b(?:LIMIT|HAVING|OFFSET|FETCH|SELECT|FROM|ROWS|RANGE|QUALIFY|WINDOW|ORDER)\b")
+_LIST_OPENER = re.compile(r"(?:\b(?:BY|ON|ROLLUP|CUBE|SETS)|[,(])\s*$")
+_ITEM_END = re.compile(r"\s*(?:[,);A-Z|]|$)")
+_PIVOT_VALUES = re.compile(r"\bPIVOT\b.*?\b(?:FOR|ON)\b.*?\bIN\s*\(((?:[^()]|\([^()]*\))*)\)", re.DOTALL)
+_BODY = re.compile(r"(?:\bAS|\bDO(?:\s+LANGUAGE\s+\S+)?)\s*(\x01)")
+_ROUTINE = re.compile(r"\s*(?:DO\b|(?:CREATE|ALTER)\b[^(]*?\b(?:FUNCTION|PROCEDURE)\b)")
+_LANGUAGE = re.compile(r"\bLANGUAGE\s+(\w+|[\x01\x03])")
+_BARE_SECRET = re.compile(
+    r"^(\s*(?:CREATE|ALTER|GRANT)\b[^;(]*?\b(?:USER|ROLE|LOGIN|LINK)\b[^;]*?\b(?:PASSWORD\s*=?|IDENTIFIED\s+BY)\s*)"
+    r"""(?:"[^"]*"|[^\s';][^\s;]*)""",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+_CONSTANT = r"(?:[-+]?\?|(?:(?:DATE|TIMESTAMP) )?'\?'|NULL|TRUE|FALSE|DEFAULT|\$\d+|\w+\([\s,?']*\))(?:::\w+)?"
+_ROW = rf"\(\s*{_CONSTANT}(?:\s*,\s*{_CONSTANT})*+\s*\)"
+_CONSTANT_ROWS = re.compile(rf"((?:VALUES|IN\s*\(|,)\s*{_ROW})(?:\s*,\s*{_ROW})++", re.IGNORECASE)
+_CONSTANT_LIST = re.compile(rf"((?:\bIN\s*\(|ARRAY\s*\[)\s*{_CONSTANT})(?:\s*,\s*{_CONSTANT})++(?=\s*[)\]])", re.I)
+_BLANK_LINES = re.compile(r"\n(?:[ \t]*\n)+")
+
+
+class Masked(NamedTuple):
+    sql: str
+    depends_on_literals: bool
+    """Other values in the same places might have given another result."""
+    uses_variables: bool
+
+
+def _matching(pattern: re.Pattern[str]) -> Callable[[str], str | None]:
+    return lambda value: value if pattern.fullmatch(value) else None
+
+
+def _path(value: str) -> str | None:
+    return without_secrets(value) if looks_like_path(value) else None
+
+
+class _Keep(NamedTuple):
+    """Keeps the literals in the pattern's group, as far as `accept` lets them. `cues` only save time."""
+
+    cues: tuple[str, ...]
+    pattern: re.Pattern[str]
+    accept: Callable[[str], str | None]
+
+
+def _rule(cues: str, pattern: str, accept: Callable[[str], str | None] = str) -> _Keep:
+    return _Keep(tuple(cues.split("|")), re.compile(pattern), accept)
+
+
+_KEEP = (
+    # Names
+    _rule("IDENTIFIER|TABLE", r"\b(?:IDENTIFIER|TABLE|TABLE_CHANGES)\s*\(\s*(\x01)", _matching(_NAME)),
+    _rule("SP_RENAME", r"\bSP_RENAME\b([^;\n]*)", _matching(_NAME)),
+    _rule(
+        "SET|USE",
+        r"(?:\b(?:SET|LOCAL|SESSION)\s+SEARCH_PATH|(?:^|;)\s*(?:SET|USE)\s+(?:SCHEMA|CATALOG))\s*(?:TO|=)?\s*"
+        r"((?:[\w\x03]+\s*,\s*)*\x01(?:\s*,\s*[\w\x01\x03]+)*)",
+    ),
+    _rule("LANGUAGE", r"\bLANGUAGE\s+(\x01)", _matching(_NAME)),
+    # Columns, and how many there are
+    _rule("AUTOCOMMIT|STACK", r"\b(?:AUTOCOMMIT\s*=|STACK\s*\()\s*(\x02)", _matching(re.compile(r"\d{1,3}"))),
+    _rule("ILIKE|COLUMNS", r"(?:\*\s*ILIKE|\bCOLUMNS\s*\()\s*(\x01)", _matching(_PATTERN)),
+    # Paths into JSON
+    _rule(
+        "->|#>|[|JSON|GET",
+        r"(?:[-#]>>?|(?<!ARRAY)(?<=[\w\]\x03)])\[|\b(?:GET|GET_PATH|GET_JSON_OBJECT|(?:TRY_)?VARIANT_GET"
+        r"|JSONB?_(?:EXTRACT\w*|VALUE|QUERY))\s*\([\w.\x03\s]+,)\s*(\x01)",
+        _matching(_JSON_PATH),
+    ),
+    # Files
+    _rule(
+        "COPY|UNLOAD|LOAD|BULK",
+        r"(?:^|;|\b(?:BEGIN|THEN|ELSE|AS)\b)\s*(?:COPY|UNLOAD|LOAD|BULK)\b(?:[^;()]|\((?:[^()]|\([^()]*\))*\))*?"
+        r"\b(?:FROM|TO|INTO|INPATH|INFILE)\s*(\x01)",
+        without_secrets,
+    ),
+    _rule(
+        "LOCATION|URL|URI|DIRECTORY|OUTFILE|READ_|_FILES|_SCAN|PATH",
+        r"(?:\b(?:LOCATION|DIRECTORY|OUTFILE)|(?:\bSTAGE\b[^;]*?\bURL|\bEXTERNAL\b[^;]*?\bLOCATION"
+        r"|\bOPTIONS\s*\([^;]*?\b(?:PATH|URIS?)|\bFILES\s*\([^;]*?\bURIS)\s*=?\s*\[?"
+        r"|\b(?:READ_\w+|CLOUD_FILES|\w+_SCAN)\s*\(\s*\[?)\s*(\x01)",
+        _path,
+    ),
+    _rule("FROM \x01|JOIN \x01|FROM\n|PUT |GET ", r"(?<!DISTINCT )\b(?:FROM|JOIN|^PUT|^GET \S+)\s+(\x01)", _path),
+)
+_CODE = re.compile(
+    r"(?:\bEXEC(?:UTE)?(?:\s+IMMEDIATE)?\s*\(?|SP_EXECUTESQL|\bUNLOAD\s*\(|\bPREPARE\s+\S+\s+FROM)\s*(\x01)"
+)
+_SET_CONFIG = re.compile(r"\bSET_CONFIG\s*\(\s*(\x01)\s*,\s*(\x01)")
+
+
+def mask(sql: str, rules: Rules, variables: dynamic.Variables | None = None) -> Masked:
+    """`variables` are the connection's: dynamic SQL may use them, and this text may set them."""
+    return _Masker(sql, lexicon_for(rules), {} if variables is None else variables).result()
+
+
+def parseable(masked: str, lexicon: Lexicon) -> str:
+    """Masked SQL as sqlglot can read it."""
+    if '"' in masked or "`" in masked or "[" in masked or masked.count("'") != 2 * masked.count(MASKED):
+        pieces: list[str] = []
+        position = 0
+        for token in lexicon.literals(masked):
+            if token.text != "?":
+                pieces += (_unmask_numbers(masked[position : token.start]), token.text)
+                position = token.end
+        return "".join([*pieces, _unmask_numbers(masked[position:])])
+    return MASKED.join(map(_unmask_numbers, masked.split(MASKED)))
+
+
+def _unmask_numbers(text: str) -> str:
+    return "?".join(piece.replace("?", SENTINEL) for piece in text.split("??")) if "?" in text else text
+
+
+class _Masker:
+    def __init__(self, sql: str, lexicon: Lexicon, variables: dynamic.Variables, nesting: int = 0) -> None:
+        self.lexicon = lexicon
+        self.variables = variables
+        self.nesting = nesting
+        sql = sql.replace("\r\n", "\n")
+        if "\x00" in sql or _MARK.search(sql):
+            sql = sql.translate(_CONTROLS)
+        self.sensitive = False
+        self._scan(sql)
+        self.dynamic = dynamic.applies(self.skeleton)
+        if self.dynamic:
+            self.sensitive = True
+            self._scan(dynamic.inline(sql, lexicon, variables))
+        self.kept: dict[int, str] = {}
+
+    def _scan(self, sql: str) -> None:
+        pieces, position = [], 0
+        tokens: list[Token] = []
+        for token in self.lexicon.literals(sql):
+            pieces.append(sql[position : token.start])
+            position = token.end
+            if token.kind in _MARKS:
+                pieces.append(_MARKS[token.kind])
+                tokens.append(token)
+                self.sensitive |= token.text[0] == "$"
+            elif token.kind == COMMENT:
+                pieces.append(" ")
+                self.sensitive |= "/*" in token.text[2:] or (token.text[:2] == "/*" and token.text[-2:] != "*/")
+            else:
+                pieces.append("??" if self.lexicon.rules.search_path else "?")
+        self.text = "".join([*pieces, sql[position:]])
+        # str.upper would turn ß into SS and shift every position.
+        self.skeleton = (
+            self.text.upper() if self.text.isascii() else self.text.encode(errors="replace").upper().decode()
+        )
+        self.tokens = dict(zip((mark.start() for mark in _MARK.finditer(self.text)), tokens, strict=True))
+        if tokens and "\\'" in sql and not self.lexicon.backslash and _never_closes(tokens[-1]):
+            # Another dialect's escapes have turned the quoting inside out.
+            first = next(token for token in tokens if token.kind == STRING and "\\'" in token.text + "\\'")
+            self.sensitive = True
+            self._scan(sql[: first.start] + MASKED)
+
+    def result(self) -> Masked:
+        if _S in self.skeleton or _N in self.skeleton:
+            self._keep_by_rule()
+            self._keep_ordinals()
+            self._keep_code()
+        sql = _MARK.sub(self._fill, self.text)
+        if "?," in sql or "?'," in sql or "), (" in sql or "),(" in sql or "),\n" in sql or ", $" in sql or ",$" in sql:
+            # A list of constants has no lineage, and its length would make a new shape of every batch.
+            sql = _CONSTANT_LIST.sub(r"\1", _CONSTANT_ROWS.sub(r"\1", sql))
+        if "PASSWORD" in self.skeleton or "IDENTIFIED" in self.skeleton:
+            sql = _BARE_SECRET.sub(rf"\1{MASKED}", sql)
+        return Masked(_BLANK_LINES.sub("\n", sql).strip(), self.sensitive, self.dynamic)
+
+    def _fill(self, mark: re.Match[str]) -> str:
+        if kept := self.kept.get(mark.start()):
+            return kept
+        if mark[0] == _Q:
+            text = self.tokens[mark.start()].text
+            return text[0] + without_secrets(text[1:-1]) + text[-1] if "://" in text else text
+        return MASKED if mark[0] == _S else "?"
+
+    def _value(self, position: int) -> str:
+        token = self.tokens[position]
+        return self.lexicon.value(token.text) if token.kind == STRING else token.text.strip('"')
+
+    def _keep(self, span: tuple[int, int], accept: Callable[[str], str | None]) -> None:
+        for mark in _MARK.finditer(self.skeleton, *span):
+            if mark[0] == _Q:
+                continue
+            self.sensitive = True
+            if (value := accept(self._value(mark.start()))) is not None:
+                self.kept[mark.start()] = self.lexicon.literal(value) if mark[0] == _S else value
+
+    def _keep_by_rule(self) -> None:
+        skeleton = self.skeleton
+        for rule in _KEEP:
+            if any(cue in skeleton for cue in rule.cues):
+                for match in rule.pattern.finditer(skeleton):
+                    self._keep(match.span(1), rule.accept)
+        if "PIVOT" in skeleton:
+            for match in _PIVOT_VALUES.finditer(skeleton):
+                if "SELECT" not in match[1]:
+                    self._keep(match.span(1), lambda value: value)
+        if "SET_CONFIG" in skeleton:
+            for match in _SET_CONFIG.finditer(skeleton):
+                self.sensitive = True
+                if self._value(match.start(1)).lower() == "search_path":
+                    self._keep(match.span(), lambda value: value)
+
+    def _keep_ordinals(self) -> None:
+        for position in _ordinals(self.skeleton):
+            self._keep((position, position + 1), lambda value: value if value.isdigit() and len(value) < 5 else None)
+
+    def _keep_code(self) -> None:
+        """SQL in a string stays, with its own literals masked."""
+        skeleton = self.skeleton
+        if "EXEC" in skeleton or "UNLOAD" in skeleton or "PREPARE" in skeleton:
+            for match in _CODE.finditer(skeleton):
+                self.sensitive = True
+                if _SQL_START.match(code := self._mask_inside(match.start(1))):
+                    self.kept[match.start(1)] = self._quote_code(code, match.start(1))
+        if "DO" not in skeleton and "FUNCTION" not in skeleton and "PROCEDURE" not in skeleton:
+            return
+        for match in _BODY.finditer(skeleton):
+            start, end = skeleton.rfind(";", 0, match.start()) + 1, (skeleton + ";").find(";", match.end())
+            if _ROUTINE.match(skeleton, start) and self._language(start, end) in _SQL_LANGUAGES:
+                self.sensitive = True
+                self.kept[match.start(1)] = self._quote_code(self._mask_inside(match.start(1)), match.start(1))
+
+    def _language(self, start: int, end: int) -> str:
+        match = _LANGUAGE.search(self.skeleton, start, end)
+        if not match:
+            return ""
+        self.sensitive = True
+        return self._value(match.start(1)).upper() if match.start(1) in self.tokens else match[1]
+
+    def _mask_inside(self, position: int) -> str:
+        if self.nesting >= _MOST_NESTING:
+            return "?"
+        return _Masker(self._value(position), self.lexicon, dict(self.variables), self.nesting + 1).result().sql
+
+    def _quote_code(self, code: str, position: int) -> str:
+        original = self.tokens[position].text
+        tag = original[: original.index("$", 1) + 1] if original[0] == "$" else ""
+        return f"{tag}{code} {tag}" if tag else self.lexicon.literal(code)
+
+
+def _never_closes(token: Token) -> bool:
+    return token.kind == STRING and token.text[0] == "'" and token.text.count("'") % 2 == 1
+
+
+def _ordinals(skeleton: str) -> Iterator[int]:
+    """The places of numbers that are whole items of GROUP BY, ORDER BY or DISTINCT ON."""
+    for ordering in _ORDERING.finditer(skeleton):
+        lists = [True]
+        for part in _ORDERING_PART.finditer(skeleton, ordering.end()):
+            at, text = part.start(), part[0]
+            if text in ("(", _N):
+                opens = lists[-1] and bool(_LIST_OPENER.search(skeleton[max(at - 200, 0) : at].rstrip()[-8:]))
+                if text == "(":
+                    lists.append(opens)
+                elif opens and _ITEM_END.match(skeleton, at + 1):
+                    yield at
+            elif text == ")":
+                lists.pop()
+                if not lists or (len(lists) == 1 and ordering[0] != "BY"):
+                    break
+            elif text != "," and len(lists) == 1:
+                break
