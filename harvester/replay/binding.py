@@ -1,0 +1,161 @@
+"""Turns an analysis into a run's lineage and effects: temp tables collapsed, filters applied, content addressed."""
+
+import re
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from harvester.model import actions
+from harvester.model.actions import Analysis, Mode, Read
+from harvester.model.catalog import TABLE, Column, Facts, Table
+from harvester.model.lineage import EVERY, LOCAL, OWN, Gap, Link, Name, content_id, dotted, merge
+from harvester.model.run import Addressed, Dataset, EdgeSet, Lineage, Output
+from harvester.replay.policy import Policy
+from harvester.replay.session import Effect
+from harvester.replay.temporary import Temporaries
+from harvester.sql.dialects import Rules
+
+_LIFECYCLES = {Mode.CREATE: "CREATE", Mode.OVERWRITE: "OVERWRITE", Mode.TRUNCATE: "TRUNCATE", Mode.ALTER: "ALTER"}
+_SERIAL = re.compile(r"(?<=[a-z_])(?:\d{4,}(?:_\d+)*|(?<=_)(?=[a-f]*\d)[0-9a-f]{8,})", re.IGNORECASE)
+"""The timestamps and random suffixes of generated table names."""
+
+
+class Bound(NamedTuple):
+    effects: tuple[Effect, ...]
+    lineage: Addressed
+    is_run: bool
+    writes: bool
+
+
+class Binder:
+    """`scope` goes into every content address, so that two sources never share one."""
+
+    def __init__(self, rules: Rules, scope: str, policy: Policy) -> None:
+        self.rules = rules
+        self.scope = scope
+        self.policy = policy
+
+    def bind(
+        self,
+        sql: str,
+        analysis: Analysis,
+        changes: list[actions.Change],
+        facts: Facts,
+        temporaries: Temporaries,
+        *,
+        inferred: bool,
+    ) -> Bound:
+        effects: list[Effect] = []
+        outputs: dict[Name, Output] = {}
+        for change in changes:
+            target = getattr(change, "target", None)
+            if target is not None and target[0] in LOCAL:
+                continue
+            edges = None
+            if isinstance(change, actions.Write):
+                edges = self._edges(change, facts, temporaries, inferred=inferred)
+                change = replace(change, links=()) if change.links else change
+            effects.append(Effect(change, edges))
+            for output in self._outputs(change, edges, facts):
+                outputs[output.dataset.name] = self._joined(outputs.get(output.dataset.name), output)
+
+        named = set(analysis.inputs)
+        inputs = {name for name in named if name[0] not in LOCAL}
+        inputs.update(link.source for name in named - inputs for link in temporaries.held(name))
+        reads: dict[Name, set[str]] = {}
+        for read in temporaries.reads(analysis.reads):
+            reads.setdefault(read.dataset, set()).update(read.columns)
+        touched = inputs | outputs.keys()
+        kept = {name for name in touched | reads.keys() if self.keeps(name)}
+        lineage = Lineage(
+            sql,
+            analysis.verb,
+            tuple(self.dataset(name, facts, reads.get(name, ())) for name in sorted(inputs & kept)),
+            tuple(output for name, output in sorted(outputs.items()) if name in kept),
+            tuple(Read(name, tuple(sorted(reads[name]))) for name in sorted(reads.keys() & kept) if reads[name]),
+            tuple(sorted({*analysis.gaps, *temporaries.gaps})),
+            inferred,
+        )
+        is_run = bool(lineage.outputs) if outputs else bool(lineage.inputs or (lineage.gaps and not touched))
+        is_noise = not is_run and all(map(self.policy.keeps, touched))
+        writes = any(isinstance(change, actions.Write) for change in changes) or bool(outputs)
+        return Bound(tuple(effects), self.address(lineage), is_run or (is_noise and self.policy.keep_noise), writes)
+
+    def keeps(self, name: Name) -> bool:
+        return self.policy.keeps(name) and (self.policy.keep_noise or name[0] != OWN or not self.rules.is_system(name))
+
+    def address(self, lineage: Lineage) -> Addressed:
+        """A job's name holds its target, and a fingerprint that keeps two writers of that target apart."""
+        subject = dotted(lineage.outputs[0].dataset.name) if lineage.outputs else lineage.verb.lower().replace(" ", "_")
+        text = "".join(lineage.sql.lower().split())
+        sources = [dataset.name[1:-1] for dataset in lineage.inputs] if not lineage.outputs else []
+        if any(digit in text for digit in "0123456789"):
+            text = _SERIAL.sub("", text)
+        job = f"{_SERIAL.sub('', subject).rstrip('_')}.{content_id((text, sorted(set(sources))))[:8]}"
+        return Addressed(content_id((self.scope, lineage)), job, lineage)
+
+    def dataset(self, name: Name, facts: Facts, columns_used: set[str] | tuple[()] = ()) -> Dataset:
+        """Without a definition, the columns that the statement used are all that can be listed."""
+        table = facts.get(self.rules.key(TABLE, name))
+        if not isinstance(table, Table):
+            return Dataset(name, "table" if name[0] == OWN else "file", tuple(map(Column, sorted(columns_used))))
+        return describe(table, columns_used)
+
+    def edge_set(self, target: Name, links: tuple[Link, ...]) -> EdgeSet | None:
+        return EdgeSet.of(target, links, self.scope) if links and self.keeps(target) else None
+
+    def without_edges(self, addressed: Addressed, gaps: tuple[Gap, ...] = ()) -> Addressed:
+        """Work that failed or was rolled back names its targets, but wrote nothing and has nothing to resolve."""
+        outputs = tuple(replace(output, edges=None) for output in addressed.lineage.outputs)
+        lineage = replace(addressed.lineage, outputs=outputs, gaps=gaps)
+        return Addressed(content_id((self.scope, lineage)), addressed.job, lineage)
+
+    def _edges(self, write: actions.Write, facts: Facts, temporaries: Temporaries, *, inferred: bool) -> EdgeSet | None:
+        links = write.links
+        if any(link.source[0] in LOCAL for link in links):
+            links = temporaries.collapse(links)
+        table = facts.get(self.rules.key(TABLE, write.target))
+        if isinstance(table, Table) and table.generated and {"INSERT", "UPDATE"} & set(write.events):
+            links = merge([*links, *(replace(link, source=table.name) for link in table.generated)])
+        unwanted = {source for source in {link.source for link in links} if not self.keeps(source)}
+        if inferred or unwanted or any(link.source_column == EVERY for link in links):
+            links = merge(
+                replace(Link(link.source) if link.source_column == EVERY else link, inferred=inferred or link.inferred)
+                for link in links
+                if link.source not in unwanted
+            )
+        return self.edge_set(write.target, links)
+
+    def _outputs(self, change: actions.Change, edges: EdgeSet | None, facts: Facts) -> list[Output]:
+        match change:
+            case actions.Write(table=Table(kind="stage")):
+                return []
+            case actions.Write(target=name, mode=mode, table=table):
+                written = {link.target_column for link in edges.links if link.target_column} if edges else set()
+                dataset = describe(table, written) if table else self.dataset(name, facts, written)
+                return [Output(dataset, edges, _LIFECYCLES.get(mode))]
+            case actions.Rename(target=old, new=new, swap=swap):
+                pairs = [(old, new), *[(new, old)] * swap]
+                return [Output(replace(self.dataset(old, facts), name=new), None, "RENAME", old) for old, new in pairs]
+            case actions.Drop(target=name):
+                return [Output(self.dataset(name, facts), None, "DROP")]
+            case actions.Refresh(target=name):
+                return [Output(self.dataset(name, facts), None, "OVERWRITE")]
+            case actions.RenameColumn(target=name):
+                return [Output(self.dataset(name, facts), None, "ALTER")]
+        return []
+
+    def _joined(self, first: Output | None, second: Output) -> Output:
+        """One statement may write a table twice, as INSERT ALL does."""
+        if first is None:
+            return second
+        links = merge(link for output in (first, second) if output.edges for link in output.edges.links)
+        dataset = first.dataset if second.lifecycle is None and first.lifecycle else second.dataset
+        return Output(dataset, self.edge_set(dataset.name, links), first.lifecycle or second.lifecycle)
+
+
+def describe(table: Table, columns_used: set[str] | tuple[()] = ()) -> Dataset:
+    columns = table.columns
+    if not table.complete:
+        columns += tuple(map(Column, sorted(set(columns_used).difference([column.name for column in columns]))))
+    return Dataset(table.name, table.kind, columns, table.location)

@@ -1,0 +1,203 @@
+"""The facts about a warehouse's objects, and how each change alters them."""
+
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from harvester.model import actions
+from harvester.model.catalog import (
+    PATH,
+    ROUTINE,
+    SCHEMA,
+    SIGHTING,
+    TABLE,
+    TRIGGERS,
+    DefaultPath,
+    Fact,
+    Key,
+    Overloads,
+    Routine,
+    Schema,
+    Sighting,
+    Table,
+    Triggers,
+)
+from harvester.model.lineage import Name
+from harvester.sql.dialects import Rules
+
+_DROPPED = "dropped"
+
+
+class Editable(Protocol):
+    def get(self, key: Key, /) -> Fact | None: ...
+    def put(self, key: Key, fact: Fact | None) -> None: ...
+    def keys(self) -> Iterable[Key]: ...
+
+
+class Catalog:
+    """What is committed. `epoch` moves on whenever any of it changes."""
+
+    def __init__(self, facts: Iterable[tuple[Key, Fact]] = ()) -> None:
+        self.facts: dict[Key, Fact] = {}
+        self.get = self.facts.get
+        self.epoch = 0
+        self._by_name: dict[str, dict[str, set[Key]]] = {}
+        for key, fact in facts:
+            self.put(key, fact)
+
+    def keys(self) -> Iterable[Key]:
+        return self.facts
+
+    def put(self, key: Key, fact: Fact | None) -> None:
+        if self.facts.get(key) == fact:
+            return
+        self.epoch += 1
+        name, schema = key[-1].lower(), key[-2].lower()
+        if fact is not None:
+            self.facts[key] = fact
+            self._by_name.setdefault(name, {}).setdefault(schema, set()).add(key)
+            return
+        del self.facts[key]
+        self._by_name[name][schema].discard(key)
+        if not any(self._by_name[name].values()):
+            del self._by_name[name]
+
+    def knows(self, name: str) -> bool:
+        return name.lower() in self._by_name
+
+    def mentioned(self, words: set[str]) -> Iterator[Key]:
+        """The facts whose name and schema are both among the words."""
+        for word in self._by_name.keys() & words:
+            schemas = self._by_name[word]
+            for schema in schemas.keys() & words:
+                yield from schemas[schema]
+
+
+class Overlay:
+    """The catalog as an open transaction sees it."""
+
+    def __init__(self, catalog: Catalog, changes: dict[Key, Fact | None]) -> None:
+        self.catalog = catalog
+        self.changes = changes
+
+    def get(self, key: Key, /) -> Fact | None:
+        return self.changes[key] if key in self.changes else self.catalog.get(key)
+
+    def put(self, key: Key, fact: Fact | None) -> None:
+        self.changes[key] = fact
+
+    def keys(self) -> Iterable[Key]:
+        return [*self.catalog.keys(), *self.changes]
+
+
+def apply(change: actions.Change, facts: Editable, rules: Rules) -> None:
+    match change:
+        case actions.Write(table=Table() as table):
+            facts.put(rules.key(TABLE, table.name), table)
+            facts.put(rules.key(SIGHTING, table.name), None)
+            facts.put(rules.key(SCHEMA, table.name[:-1]), Schema())
+        case actions.Drop(target=name):
+            _drop(facts, rules, name)
+        case actions.Undrop(target=name):
+            for key in _under(facts, rules.key(_DROPPED, name)):
+                facts.put((TABLE, *key[1:]), facts.get(key))
+                facts.put(key, None)
+        case actions.Rename(target=old, new=new, swap=swap):
+            _move(facts, rules, [(old, new), *[(new, old)] * swap])
+        case actions.RenameColumn():
+            _rename_column(change, facts, rules)
+        case actions.ChangeSchema():
+            _change_schema(change, facts, rules)
+        case actions.DefineRoutine(routine=routine):
+            others = _other_overloads(facts, rules, routine.name, len(routine.parameters) if rules.overloads else None)
+            facts.put(rules.key(ROUTINE, routine.name), Overloads((*others, routine)))
+        case actions.DropRoutine(name=name, parameters=count):
+            others = _other_overloads(facts, rules, name, count)
+            facts.put(rules.key(ROUTINE, name), Overloads(others) if others else None)
+        case actions.SetTrigger():
+            _set_trigger(change, facts, rules)
+        case actions.SetDefaultPath(role=role, database=database, path=path):
+            facts.put((PATH, database, role), None if path is None else DefaultPath(path))
+
+
+def sight(facts: Editable, rules: Rules, name: Name, columns: Iterable[str]) -> None:
+    """A statement that succeeded shows that a table and its columns exist."""
+    key = rules.key(SIGHTING, name)
+    known = facts.get(key)
+    before = known if isinstance(known, Sighting) else Sighting(name, {})
+    facts.put(key, Sighting(before.name, {rules.column_key(column): column for column in columns} | before.columns))
+
+
+def members(facts: Editable, rules: Rules, container: Name) -> list[Name]:
+    found = (facts.get(key) for kind in (TABLE, SIGHTING) for key in _under(facts, rules.key(kind, container)))
+    return sorted({fact.name for fact in found if isinstance(fact, Table | Sighting)})
+
+
+def moves(facts: Editable, rules: Rules, old: Name, new: Name) -> list[tuple[Name, Name]]:
+    return [(name, (*new, *name[len(old) :])) for name in members(facts, rules, old)]
+
+
+def _under(facts: Editable, prefix: Key) -> list[Key]:
+    return [key for key in facts.keys() if key[: len(prefix)] == prefix and facts.get(key)]  # noqa: SIM118
+
+
+def _drop(facts: Editable, rules: Rules, name: Name) -> None:
+    if rules.undrop and (table := facts.get(rules.key(TABLE, name))):
+        facts.put(rules.key(_DROPPED, name), table)
+    for kind in (TABLE, SIGHTING, TRIGGERS):
+        facts.put(rules.key(kind, name), None)
+
+
+def _move(facts: Editable, rules: Rules, pairs: list[tuple[Name, Name]], *, copy: bool = False) -> None:
+    kinds = (TABLE, SIGHTING, TRIGGERS)
+    taken = [(kind, new, facts.get(rules.key(kind, old))) for old, new in pairs for kind in kinds]
+    for old, _ in () if copy else pairs:
+        for kind in kinds:
+            facts.put(rules.key(kind, old), None)
+    for kind, new, fact in taken:
+        facts.put(rules.key(kind, new), replace(fact, name=new) if isinstance(fact, Table | Sighting) else fact)
+    for _, new in pairs:
+        if not facts.get(rules.key(TABLE, new)):
+            sight(facts, rules, new, ())
+
+
+def _rename_column(change: actions.RenameColumn, facts: Editable, rules: Rules) -> None:
+    old, new = change.column, change.new
+    if isinstance(table := facts.get(key := rules.key(TABLE, change.target)), Table):
+        columns = (replace(c, name=new) if c.name == old else c for c in table.columns if new or c.name != old)
+        facts.put(key, replace(table, columns=tuple(columns)))
+    if isinstance(seen := facts.get(key := rules.key(SIGHTING, change.target)), Sighting):
+        facts.put(key, Sighting(seen.name, {k: name for k, name in seen.columns.items() if name != old}))
+        sight(facts, rules, change.target, filter(None, [new]))
+
+
+def _change_schema(change: actions.ChangeSchema, facts: Editable, rules: Rules) -> None:
+    name, other = change.name, change.other
+    if change.verb == "drop":
+        for member in members(facts, rules, name):
+            _drop(facts, rules, member)
+        for key in _under(facts, rules.key(ROUTINE, name)):
+            facts.put(key, None)
+    elif change.verb == "clone":
+        _move(facts, rules, moves(facts, rules, other, name), copy=True)
+    elif change.verb != "create":
+        back = moves(facts, rules, other, name) if change.verb == "swap" else []
+        _move(facts, rules, moves(facts, rules, name, other) + back)
+        facts.put(rules.key(SCHEMA, other), Schema())
+    facts.put(rules.key(SCHEMA, name), None if change.verb in ("drop", "rename") else Schema())
+
+
+def _other_overloads(facts: Editable, rules: Rules, name: Name, parameters: int | None) -> tuple[Routine, ...]:
+    known = facts.get(rules.key(ROUTINE, name))
+    routines = known.routines if isinstance(known, Overloads) and parameters is not None else ()
+    return tuple(routine for routine in routines if len(routine.parameters) != parameters)
+
+
+def _set_trigger(change: actions.SetTrigger, facts: Editable, rules: Rules) -> None:
+    trigger = change.trigger
+    for key in [rules.key(TRIGGERS, change.table)] if change.table else _under(facts, (TRIGGERS,)):
+        known = facts.get(key)
+        kept = [other for other in known.triggers if other.name != trigger.name] if isinstance(known, Triggers) else []
+        kept += [trigger] if trigger.events else []
+        facts.put(key, Triggers(tuple(kept)) if kept else None)

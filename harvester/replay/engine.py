@@ -1,0 +1,228 @@
+"""The replay's outer loop: one execution after another, each on its connection."""
+
+import re
+from collections import deque
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+from harvester.model import actions
+from harvester.model.catalog import TRIGGERS
+from harvester.model.execution import DEFINITION, DISCONNECT, PREPARED, STATEMENT, SUCCESS, Execution
+from harvester.model.lineage import Cause, Gap
+from harvester.model.run import Run
+from harvester.model.times import DAY, HOUR
+from harvester.replay.binding import Binder
+from harvester.replay.defaults import Contexts
+from harvester.replay.ledger import Ledger
+from harvester.replay.message import Message
+from harvester.replay.planner import Plan, Planner, Shape
+from harvester.replay.policy import Policy
+from harvester.replay.session import Session, View
+from harvester.replay.state import State
+from harvester.replay.transactions import Transactions
+from harvester.sql.dialects import Rules
+from harvester.sql.text import script
+from harvester.sql.text.lexer import lexicon_for
+
+IDLE_TRANSACTION = DAY
+IDLE_CONNECTION = 7 * DAY
+"""A clean disconnect may leave no record, so silence this long counts as one."""
+
+_FARTHEST_AHEAD = 2000
+_ENDS_FAILURE = re.compile(r"(?:ROLLBACK|ABORT|COMMIT|END)\b", re.IGNORECASE)
+_COMMITS = re.compile(r"(?:COMMIT|END)\b", re.IGNORECASE)
+
+
+class Replay:
+    def __init__(self, rules: Rules, scope: str, policy: Policy, planner: Planner, state: State) -> None:
+        self.rules = rules
+        self.policy = policy
+        self.planner = planner
+        self.binder = Binder(rules, scope, policy)
+        self.ledger = Ledger(self.binder, state)
+        self.transactions = Transactions(self.ledger, state.two_phase)
+        self.contexts = Contexts(rules, self.ledger.catalog)
+        self.sessions = state.sessions
+        self.next_sweep = state.next_sweep
+        self.played = state.played
+        self._split = lru_cache(maxsize=50_000)(partial(script.split, lexicon=lexicon_for(rules)))
+        self._blank = Session()
+        self._rows: Sequence[Execution] = ()
+        self._position = self._looked_to = 0
+        self._sent: deque[tuple[int, Shape]] = deque()
+
+    def state(self) -> State:
+        ledger = self.ledger
+        return State(
+            ledger.catalog.facts,
+            ledger.graph.nodes,
+            ledger.graph.dropped,
+            ledger.published,
+            ledger.sequence,
+            self.sessions,
+            self.transactions.two_phase,
+            self.next_sweep,
+            self.played,
+        )
+
+    @property
+    def undecided(self) -> int:
+        """Runs that wait for their transaction to end."""
+        open_ = [session.transaction for session in self.sessions.values() if session.transaction]
+        return sum(entry.run is not None for t in (*open_, *self.transactions.two_phase) for entry in t.pending)
+
+    def play(self, rows: Sequence[Execution]) -> None:
+        """`rows` are shaped, and in time order. What comes of them gathers in the ledger."""
+        self._rows, self._looked_to = rows, 0
+        sessions = self.sessions
+        for self._position, execution in enumerate(rows):
+            self.played += 1
+            if execution.logged_at >= self.next_sweep:
+                self._sweep(execution.logged_at)
+            key = execution.session or f"user {execution.user}"
+            session = sessions.get(key) or self._blank
+            if (session.caller or session.lent) and not execution.parent_id:
+                session.variables = {name: held for name, held in session.variables.items() if name not in session.lent}
+                session.caller, session.lent = None, ()
+            if execution.kind == STATEMENT and self._repeat(execution, session):
+                session.last_seen = execution.logged_at
+                continue
+            if session is self._blank:
+                session = sessions[key] = Session()
+            session.last_seen = execution.logged_at
+            self._execute(execution, session)
+            if session.is_blank:
+                sessions.pop(key, None)
+        self.planner.forget_ahead(shape for _, shape in self._sent)
+        self._sent.clear()
+
+    def plan(self, shape: Shape, view: View) -> Plan:
+        plans = self.planner.plans.get(shape)
+        if plans and plans[0].epoch == view.catalog.epoch and not view.session.shadows:
+            return plans[0]
+        if plan := self.planner.known(shape, view):
+            return plan
+        self._look_ahead()
+        return self.planner.analyse(shape, view)
+
+    def _repeat(self, execution: Execution, session: Session) -> bool:
+        """The short way, for a statement that has run before and changes nothing about its connection."""
+        plans = self.planner.plans.get((execution.sql or "", self.contexts.of(execution, session)))
+        if not plans or execution.status != SUCCESS or execution.parent_id:
+            return False
+        plan, catalog = plans[0], self.ledger.catalog
+        bound = plan.bound
+        if (
+            bound is None
+            or not plan.epoch == plan.sighted == catalog.epoch
+            or not self.policy.keeps_user(execution.user)
+        ):
+            return False
+        transaction = session.transaction
+        if session is not self._blank and (
+            session.shadows or not session.autocommit or (transaction and transaction.aborted)
+        ):
+            return False
+        for action in plan.analysis.actions:
+            if (
+                type(action) is not actions.Write
+                or action.table
+                or catalog.get(self.rules.key(TRIGGERS, action.target))
+            ):
+                return False
+        run = None
+        if bound.is_run:
+            trigger = self.policy.trigger(execution.user, execution.application, execution.job, bound.writes)
+            run = Run(execution, self.played, 0, SUCCESS, bound.lineage, trigger)
+        self.transactions.add(session, execution, bound.effects, run)
+        return True
+
+    def _execute(self, execution: Execution, session: Session) -> None:
+        if execution.kind == DISCONNECT:
+            self._disconnect([execution.session] if execution.session else list(self.sessions))
+            return
+        if execution.kind not in (STATEMENT, PREPARED, DEFINITION):
+            return
+        message = Message(self, execution, session)
+        statements = self._split(execution.sql or "")
+        if execution.kind == DEFINITION:
+            for sql in statements:
+                self.ledger.define(message.bind(sql, message.plan(sql)).effects, execution)
+        elif execution.kind == PREPARED:
+            for sql in statements:
+                if sql[:7].upper() == "PREPARE":
+                    message.listed = False
+                    message.statement(sql)
+        elif execution.status == SUCCESS:
+            self._succeed(message, statements)
+        else:
+            self._fail(message, statements)
+
+    def _succeed(self, message: Message, statements: list[str]) -> None:
+        session = message.session
+        for sql in statements:
+            if session.transaction and session.transaction.aborted and not _ENDS_FAILURE.match(sql):
+                self.transactions.recover(session, session.transaction)
+            if (
+                self.rules.message_is_transaction
+                and not session.transaction
+                and (len(statements) > 1 or "$" in sql or sql[:4].upper() == "CALL")
+            ):
+                self.transactions.begin(session, implicit=True)
+            message.statement(sql)
+        session.lent += tuple(name for name in message.lent if name not in session.variables)
+        session.variables |= message.lent
+        if session.transaction and session.transaction.implicit:
+            self.transactions.commit(session, message.execution)
+
+    def _fail(self, message: Message, statements: list[str]) -> None:
+        """The log does not say which of a message's statements failed. That matters if an earlier one could commit."""
+        session, execution = message.session, message.execution
+        last_commit = max((n for n, sql in enumerate(statements[:-1]) if _COMMITS.match(sql)), default=0)
+        doubtful = last_commit if self.rules.message_is_transaction else len(statements) - 1
+        for part, sql in enumerate(statements):
+            bound = message.bind(sql, plan := message.plan(sql))
+            calls = any(isinstance(a, actions.Call | actions.Block | actions.Execute) for a in plan.analysis.actions)
+            if message.listed and (bound.is_run or calls):
+                in_doubt = part < doubtful and bound.effects
+                gaps = (
+                    (Gap(Cause.UNKNOWN_OUTCOME, "it may have been committed before the failure"),) if in_doubt else ()
+                )
+                lineage = self.binder.without_edges(bound.lineage, gaps)
+                self.ledger.runs.append(message.new_run(bound._replace(lineage=lineage), part, execution.status))
+        if statements and _COMMITS.match(statements[0]):
+            self.transactions.roll_back(session)
+        elif session.transaction and self.rules.error_aborts_transaction:
+            session.transaction.aborted = True
+
+    def _disconnect(self, keys: list[str]) -> None:
+        for key in keys:
+            if session := self.sessions.pop(key, None):
+                self.transactions.roll_back(session)
+
+    def _sweep(self, now: int) -> None:
+        """Goes by the history's own clock, so that it comes out the same however the history is cut."""
+        self.next_sweep = (now // HOUR + 1) * HOUR
+        for session in self.sessions.values():
+            if now - session.last_seen > IDLE_TRANSACTION:
+                self.transactions.roll_back(session)
+        self._disconnect([key for key, s in self.sessions.items() if s.is_blank or now - s.last_seen > IDLE_CONNECTION])
+
+    def _look_ahead(self) -> None:
+        """Keeps the workers busy with the shapes that come next, as things stand now."""
+        while self._sent and self._sent[0][0] < self._position:
+            self.planner.forget_ahead([self._sent.popleft()[1]])
+        room, found = self.planner.room, dict[Shape, View]()
+        self._looked_to = max(self._looked_to, self._position)
+        end = min(len(self._rows), self._position + _FARTHEST_AHEAD)
+        while len(found) < room and self._looked_to < end:
+            execution = self._rows[self._looked_to]
+            session = self.sessions.get(execution.session or f"user {execution.user}") or self._blank
+            message = Message(self, execution, session)
+            for sql in self._split(execution.sql or "")[:room]:
+                shape = (sql, message.context(sql))
+                if shape not in found and self.planner.is_new(shape, message.view):
+                    found[shape] = message.view
+                    self._sent.append((self._looked_to, shape))
+            self._looked_to += 1
+        self.planner.send_ahead(list(found.items()))

@@ -1,0 +1,154 @@
+"""Current lineage: for each dataset, the writes that produced its present contents."""
+
+from collections.abc import Callable, Iterable
+
+import msgspec
+from msgspec.structs import replace
+
+from harvester.model.lineage import Link, Name, Value, merge
+from harvester.model.run import EdgeSet
+
+_MOST_UNDROPPABLE = 1000
+
+
+class Contribution(Value, frozen=True):
+    """`moved` pairs the name under which a source was read with the name that it has now."""
+
+    edges: EdgeSet
+    moved: tuple[tuple[Name, Name], ...] = ()
+    as_read: tuple[Link, ...] = ()
+
+
+class Node(msgspec.Struct, array_like=True):
+    contributions: dict[str, Contribution] = {}
+    bound_to: tuple[Name, ...] = ()
+    """The relations whose DROP ... CASCADE takes this view along. Unlike edges, these never stay with a name."""
+    owner: str | None = None
+
+
+class Graph:
+    def __init__(self, scope: str, nodes: Iterable[tuple[Name, Node]], dropped: Iterable[tuple[Name, Node]]) -> None:
+        self.scope = scope
+        self.nodes = dict(nodes)
+        self.dropped = dict(dropped)
+        self.changed: set[Name] = set()
+        self._readers: dict[Name, set[Name]] = {}
+        """May hold too many, never too few."""
+        for name, node in self.nodes.items():
+            for contribution in node.contributions.values():
+                self._index(name, contribution)
+
+    def edge_sets(self, name: Name) -> tuple[EdgeSet, ...]:
+        node = self.nodes.get(name)
+        return tuple(node.contributions[key].edges for key in sorted(node.contributions)) if node else ()
+
+    def links(self, name: Name) -> tuple[Link, ...]:
+        return merge(link for edges in self.edge_sets(name) for link in edges.links)
+
+    def node(self, name: Name) -> Node:
+        if name not in self.nodes:
+            self.nodes[name] = Node()
+        return self.nodes[name]
+
+    def add(self, edges: EdgeSet) -> None:
+        contributions = self.node(edges.target).contributions
+        if edges.id not in contributions:
+            contributions[edges.id] = contribution = Contribution(edges)
+            self._index(edges.target, contribution)
+            self.changed.add(edges.target)
+
+    def clear(self, name: Name, *, keep: EdgeSet | None = None) -> None:
+        node = self.nodes.get(name)
+        if node and node.contributions and list(node.contributions) != [keep and keep.id]:
+            node.contributions = {}
+            self.changed.add(name)
+
+    def drop(self, name: Name, *, recoverable: bool) -> None:
+        node = self.nodes.pop(name, None)
+        self.changed.add(name)
+        if node and recoverable:
+            self.dropped[name] = node
+            if len(self.dropped) > _MOST_UNDROPPABLE:
+                del self.dropped[next(iter(self.dropped))]
+
+    def undrop(self, prefix: Name) -> None:
+        for name in [name for name in self.dropped if name[: len(prefix)] == prefix]:
+            self.nodes[name] = self.dropped.pop(name)
+            self._rewrite(name, lambda contribution: contribution)
+
+    def dependent_views(self, name: Name) -> list[Name]:
+        return sorted(
+            view for view in self._readers.get(name, ()) if view in self.nodes and name in self.nodes[view].bound_to
+        )
+
+    def rename(self, pairs: list[tuple[Name, Name]]) -> None:
+        """A table takes its sources along. Its readers follow too, until another table takes the old name."""
+        taken = {new for _, new in pairs}
+        nodes = [(new, self.nodes.pop(old, Node())) for old, new in pairs]
+        for (old, _), (new, node) in zip(pairs, nodes, strict=True):
+            self.changed.update((old, new))
+            self.nodes[new] = node
+            self._rewrite(new, lambda contribution: contribution)
+        for old, new in pairs:
+            for view in self.dependent_views(old):
+                self.nodes[view].bound_to = tuple(new if name == old else name for name in self.nodes[view].bound_to)
+                self._readers.setdefault(new, set()).add(view)
+            if old not in taken:
+                self._follow(old, new)
+        for new in taken:
+            self.claim(new)
+
+    def claim(self, name: Name) -> None:
+        """A table now has this name, so those that read the name before read it again."""
+        for reader in sorted(self._readers.get(name, ())):
+            if reader in self.nodes and any(
+                old == name for c in self.nodes[reader].contributions.values() for old, _ in c.moved
+            ):
+                self._rewrite(reader, lambda c: replace(c, moved=tuple(pair for pair in c.moved if pair[0] != name)))
+
+    def rename_column(self, table: Name, old: str, new: str | None) -> None:
+        def edit(contribution: Contribution, reader: Name) -> Contribution:
+            names = {as_read for as_read, now in contribution.moved if now == table} or {table}
+            links = []
+            for link in contribution.as_read:
+                if new and link.source in names and link.source_column == old:
+                    link = replace(link, source_column=new)
+                if reader == table and link.target_column == old:
+                    links += [replace(link, target_column=new)] if new else []
+                else:
+                    links.append(link)
+            return replace(contribution, as_read=tuple(links))
+
+        for reader in sorted({table, *self._readers.get(table, ())}):
+            self._rewrite(reader, lambda contribution: edit(contribution, reader))  # noqa: B023
+
+    def _follow(self, old: Name, new: Name) -> None:
+        def edit(contribution: Contribution) -> Contribution:
+            now = {link.source: link.source for link in contribution.as_read} | dict(contribution.moved)
+            now = {as_read: new if name == old else name for as_read, name in now.items()}
+            return replace(contribution, moved=tuple(sorted(pair for pair in now.items() if pair[0] != pair[1])))
+
+        for reader in sorted(self._readers.get(old, ())):
+            self._rewrite(reader, edit)
+
+    def _rewrite(self, name: Name, edit: Callable[[Contribution], Contribution]) -> None:
+        node = self.nodes.get(name)
+        if node is None:
+            return
+        contributions, node.contributions = node.contributions, {}
+        for before in contributions.values():
+            after = edit(replace(before, as_read=before.as_read or before.edges.links))
+            now = dict(after.moved)
+            links = merge(
+                replace(link, source=now[link.source]) if link.source in now else link for link in after.as_read
+            )
+            if links:
+                edges = EdgeSet.of(name, links, self.scope)
+                node.contributions[edges.id] = Contribution(edges, after.moved, after.as_read if now else ())
+                self._index(name, node.contributions[edges.id])
+        self.changed.add(name)
+
+    def _index(self, reader: Name, contribution: Contribution) -> None:
+        sources = {link.source for link in contribution.edges.links}
+        for source in sources.union([old for old, _ in contribution.moved], self.nodes[reader].bound_to):
+            self._readers.setdefault(source, set()).add(reader)

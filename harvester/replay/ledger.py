@@ -1,0 +1,159 @@
+"""What is committed. It takes a transaction's effects, and notes the runs and dataset versions that follow."""
+
+from msgspec.structs import replace
+
+from harvester.model import actions
+from harvester.model.actions import Mode
+from harvester.model.catalog import SIGHTING, TABLE, Table
+from harvester.model.execution import ROLLED_BACK, Execution
+from harvester.model.lineage import IDENTITY, Link, Name, content_id, merge
+from harvester.model.run import Addressed, EdgeSet, Run, Version
+from harvester.replay import catalog
+from harvester.replay.binding import Binder
+from harvester.replay.graph import Graph
+from harvester.replay.session import Effect, Pending
+from harvester.replay.state import State
+
+
+class Ledger:
+    def __init__(self, binder: Binder, state: State) -> None:
+        self.binder = binder
+        self.rules = binder.rules
+        self.catalog = catalog.Catalog(state.facts.items())
+        self.graph = Graph(binder.scope, state.nodes.items(), state.dropped.items())
+        self.published = state.published
+        self.sequence = state.sequence
+        self.runs: list[Run] = []
+        self.versions: list[Version] = []
+
+    def commit(self, pending: list[Pending], execution: Execution) -> None:
+        writer = None
+        for effects, run in ((entry.effects, entry.run) for entry in pending):
+            for effect in effects:
+                self._apply(effect)
+            if run:
+                if any(type(effect.change) in (actions.Rename, actions.Refresh) for effect in effects):
+                    run.lineage = self._with_current_edges(run.lineage)
+                if effects:
+                    writer = run
+                self.runs.append(run)
+        if self.graph.changed:
+            self._publish(execution, writer)
+
+    def roll_back(self, pending: list[Pending]) -> None:
+        for entry in pending:
+            if run := entry.run:
+                run.status, run.lineage = ROLLED_BACK, self.binder.without_edges(run.lineage)
+                self.runs.append(run)
+
+    def define(self, effects: tuple[Effect, ...], execution: Execution) -> None:
+        """The catalog tells only of today, so it never overrules what the history itself showed."""
+        for effect in effects:
+            change = effect.change
+            if isinstance(change, actions.Write) and change.table:
+                known = self.catalog.get(self.rules.key(TABLE, change.target))
+                self.graph.node(change.target).owner = execution.user
+                self.graph.changed.add(change.target)
+                if isinstance(known, Table) and known.complete and not known.from_catalog:
+                    continue
+                mode = Mode.ALTER if change.table.kind == "table" else Mode.CREATE
+                effect = Effect(
+                    replace(change, mode=mode, table=replace(change.table, from_catalog=True)), effect.edges
+                )
+            self._apply(effect)
+        self._publish(execution, None)
+
+    def _apply(self, effect: Effect) -> None:
+        change, graph = effect.change, self.graph
+        match change:
+            case actions.Write(target=name, mode=mode, table=table):
+                if mode is not Mode.APPEND and mode is not Mode.ALTER:
+                    graph.clear(name, keep=effect.edges)
+                if table:
+                    self._create(table, effect.edges)
+                if effect.edges:
+                    graph.add(effect.edges)
+                if not table:
+                    return
+            case actions.Drop(target=name, cascade=cascade):
+                self._drop(name, cascade=cascade)
+            case actions.Undrop(target=name):
+                graph.undrop(name)
+            case actions.Rename(target=old, new=new, swap=swap):
+                graph.rename([(old, new), *[(new, old)] * swap])
+            case actions.RenameColumn(target=name, column=old, new=new):
+                graph.rename_column(name, old, new)
+            case actions.ChangeSchema():
+                self._change_schema(change)
+        catalog.apply(change, self.catalog, self.rules)
+
+    def _create(self, table: Table, edges: EdgeSet | None) -> None:
+        known = self.catalog.get(self.rules.key(TABLE, table.name))
+        if known != table:
+            self.graph.changed.add(table.name)
+        if known is None:
+            self.graph.claim(table.name)
+        if self.rules.views_bind_early and table.kind.endswith("view") and edges:
+            self.graph.node(table.name).bound_to = tuple(sorted({link.source for link in edges.links}))
+
+    def _drop(self, name: Name, *, cascade: bool) -> None:
+        self.graph.drop(name, recoverable=self.rules.undrop)
+        for view in self.graph.dependent_views(name) if cascade else ():
+            self._apply(Effect(actions.Drop(view, cascade=True)))
+
+    def _change_schema(self, change: actions.ChangeSchema) -> None:
+        name, other = change.name, change.other
+        if change.verb == "drop":
+            for member in catalog.members(self.catalog, self.rules, name):
+                self._drop(member, cascade=True)
+        elif change.verb == "clone":
+            for origin, clone in catalog.moves(self.catalog, self.rules, other, name):
+                columns = self.binder.dataset(origin, self.catalog).columns
+                links = merge(Link(origin, column.name, column.name, IDENTITY, column.name) for column in columns)
+                self.graph.changed.add(clone)
+                if self.binder.keeps(origin) and (edges := self.binder.edge_set(clone, links or (Link(origin),))):
+                    self.graph.add(edges)
+        elif change.verb != "create":
+            back = catalog.moves(self.catalog, self.rules, other, name) if change.verb == "swap" else []
+            self.graph.rename(catalog.moves(self.catalog, self.rules, name, other) + back)
+
+    def _with_current_edges(self, addressed: Addressed) -> Addressed:
+        """A rename or a refresh names no sources, yet a consumer of its events needs the ones that it carries."""
+        lineage = addressed.lineage
+        outputs = [
+            replace(o, edges=self.binder.edge_set(o.dataset.name, self.graph.links(o.dataset.name)))
+            for o in lineage.outputs
+        ]
+        used: dict[Name, set[str]] = {}
+        for link in (link for output in outputs if output.edges for link in output.edges.links):
+            used.setdefault(link.source, set()).update(filter(None, [link.source_column]))
+        inputs = tuple(self.binder.dataset(name, self.catalog, used[name]) for name in sorted(used))
+        reads = (
+            tuple(actions.Read(name, tuple(sorted(used[name]))) for name in sorted(used))
+            if lineage.verb == "REFRESH"
+            else ()
+        )
+        return self.binder.address(replace(lineage, inputs=inputs, outputs=tuple(outputs), reads=reads))
+
+    def _publish(self, execution: Execution, run: Run | None) -> None:
+        """A dataset gets a version only if the transaction as a whole left it different."""
+        changed, self.graph.changed = self.graph.changed, set()
+        for name in sorted(changed):
+            if not self.binder.keeps(name):
+                continue
+            node, edges = self.graph.nodes.get(name), self.graph.edge_sets(name)
+            exists = bool(edges) or any(self.catalog.get(self.rules.key(kind, name)) for kind in (TABLE, SIGHTING))
+            dataset = self.binder.dataset(name, self.catalog)
+            owner = node.owner if node else None
+            signature = content_id((dataset, [edge_set.id for edge_set in edges], owner)) if exists else None
+            before, since = self.published.get(name, (None, 0))
+            if signature == before:
+                continue
+            self.sequence += 1
+            since = max(since, execution.ended_at or execution.logged_at)
+            if signature:
+                self.published[name] = (signature, since)
+            else:
+                del self.published[name]
+            cause, part = (run.execution, run.part) if run else (execution, None)
+            self.versions.append(Version(dataset, self.sequence, since, edges, cause, part, owner, not exists))

@@ -1,0 +1,326 @@
+"""Runs the statements of one execution, and the bodies that they call."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
+
+from harvester.model import actions
+from harvester.model.actions import Analysis, Mode, Read
+from harvester.model.catalog import ROUTINE, TABLE, TRIGGERS, Context, Overloads, Routine, Step, Table, Triggers
+from harvester.model.execution import SUCCESS, Execution
+from harvester.model.lineage import EVERY, IDENTITY, LOCAL, OWN, VARIABLE, Cause, Gap, Link, Name, merge
+from harvester.model.run import Parent, Run
+from harvester.replay import catalog
+from harvester.replay.binding import Bound
+from harvester.replay.planner import Plan, words
+from harvester.replay.session import Effect, Local, Session, View
+from harvester.replay.temporary import Temporaries
+from harvester.sql.statements.variables import RETURNED
+
+if TYPE_CHECKING:
+    from harvester.replay.engine import Replay
+
+_DEEPEST_CALL = 16
+_DEFINES = ("CREATE", "ALTER", "DROP", "RENAME", "UNDROP")
+_ROW_NAMES = ("new", "old")
+
+
+class Caller:
+    """Gathers what a body reads, and the runs of its statements that write."""
+
+    def __init__(self) -> None:
+        self.inputs: set[Name] = set()
+        self.reads: list[Read] = []
+        self.gaps: set[Gap] = set()
+        self.children: list[Run] = []
+
+
+class Frame(NamedTuple):
+    caller: Caller | None = None
+    conditional: bool = False
+    routines: tuple[Name, ...] = ()
+    database: str | None = None
+    path: tuple[str, ...] | None = None
+
+
+TOP = Frame()
+
+
+class Message:
+    def __init__(self, replay: "Replay", execution: Execution, session: Session) -> None:
+        self.replay = replay
+        self.rules = replay.rules
+        self.execution = execution
+        self.session = session
+        self.view = View(replay.ledger.catalog, session)
+        self.listed = replay.policy.keeps_user(execution.user)
+        self.parts = 0
+        self.lent: dict[str, Local] = {}
+
+    def context(self, sql: str, frame: Frame = TOP) -> Context:
+        context = self.replay.contexts.of(self.execution, self.session)
+        if frame.caller or self.execution.parent_id:
+            context = replace(context, in_body=True)
+        if frame.path is not None:
+            path = self.replay.contexts.without_user(frame.path, context.database, self.execution.user)
+            context = replace(context, database=frame.database or context.database, path=path)
+        if self.session.variables:
+            # Only those that the text names, or every new variable would make every shape new.
+            named = {word.lstrip("$") for word in words(sql)}
+            context = replace(context, variables=frozenset(self.session.variables.keys() & named))
+        return context
+
+    def plan(self, sql: str, frame: Frame = TOP) -> Plan:
+        return self.replay.plan((sql, self.context(sql, frame)), self.view)
+
+    def bind(self, sql: str, plan: Plan) -> Bound:
+        """The lineage of a statement that is not carried out."""
+        if plan.bound:
+            return plan.bound
+        analysis = plan.analysis
+        temporaries = Temporaries(self.session, self.rules)
+        return self.replay.binder.bind(sql, analysis, _changes(analysis), self.view, temporaries, inferred=False)
+
+    def new_run(self, bound: Bound, part: int, status: str = SUCCESS) -> Run:
+        execution = self.execution
+        trigger = self.replay.policy.trigger(execution.user, execution.application, execution.job, bound.writes)
+        return Run(
+            execution,
+            self.replay.played,
+            part,
+            status,
+            bound.lineage,
+            trigger,
+            self.session.caller if execution.parent_id else None,
+        )
+
+    def statement(self, sql: str, frame: Frame = TOP) -> None:
+        replay, session = self.replay, self.session
+        plan = self.plan(sql, frame)
+        analysis = plan.analysis
+        if (
+            analysis.verb == "EXECUTE"
+            and analysis.actions
+            and isinstance(first := analysis.actions[0], actions.Execute)
+        ):
+            if (prepared := session.prepared.get(first.name)) and prepared[:7].upper() != "EXECUTE":
+                self.statement(prepared, frame)
+                return
+            analysis = replace(analysis, gaps=(Gap(Cause.UNKNOWN_ROUTINE, f"prepared statement {first.name}"),))
+        if frame.caller and self.execution.traced:
+            self._follow_variables(analysis, frame)
+            return
+        part = self.parts
+        self.parts += 1
+        if self.rules.ddl_commits and analysis.verb.startswith(_DEFINES) and not self._is_temporary(analysis):
+            replay.transactions.commit(session, self.execution)
+        elif not session.autocommit and not session.transaction:
+            replay.transactions.begin(session)
+
+        called = Caller()
+        results = self._perform(analysis, called, frame)
+        changes = [_cautious(change) for change in _changes(analysis)] if frame.conditional else _changes(analysis)
+        changes = [change for change in changes if change]
+        bound = self._bind(sql, plan, analysis, changes, called, frame)
+        for name in results:
+            session.variables.pop(name, None)
+        self._sight(plan)
+
+        effects = bound.effects if self.listed else tuple(Effect(effect.change) for effect in bound.effects)
+        is_caller = bool(called.children) or (self.execution.traced and analysis.verb in ("CALL", "DO", "BLOCK"))
+        run = self.new_run(bound, part) if self.listed and (bound.is_run or is_caller) else None
+        if frame.caller:
+            run = self._report(frame.caller, bound, run, has_children=bool(called.children))
+        replay.transactions.add(session, self.execution, effects, run)
+        self._fire_triggers(changes, called, frame)
+        if run and (is_caller or called.children):
+            parent = Parent(self.execution.id, self.execution.logged_at, part, run.job)
+            for child in called.children:
+                child.parent = parent
+            run.trigger = self.new_run(bound._replace(writes=True), part).trigger
+            if self.execution.traced and not self.execution.parent_id:
+                session.caller = parent
+
+    def _follow_variables(self, analysis: Analysis, frame: Frame) -> None:
+        """The log shows which statements of this body ran, but not what its variables held."""
+        calls = tuple(action for action in analysis.actions if isinstance(action, actions.Call | actions.Block))
+        self._perform(replace(analysis, actions=calls), Caller(), frame)
+        for change in _changes(analysis):
+            if isinstance(change, actions.Write) and change.target[0] == VARIABLE:
+                Temporaries(self.session, self.rules).apply(replace(change, mode=Mode.APPEND))
+        self.lent |= {name: local for name, local in self.session.variables.items() if name != RETURNED}
+
+    def _is_temporary(self, analysis: Analysis) -> bool:
+        return self.rules.depth == 2 and all(getattr(c, "target", (OWN,))[0] in LOCAL for c in _changes(analysis))
+
+    def _perform(self, analysis: Analysis, called: Caller, frame: Frame) -> list[str]:
+        """Carries out the actions that take hold at once. Gives the variables that hold the results of calls."""
+        session, results = self.session, []
+        for action in analysis.actions:
+            match action:
+                case actions.Control(verb=verb) if not (frame.conditional and verb == "ROLLBACK"):
+                    self.replay.transactions.control(session, self.execution, action)
+                case actions.Use():
+                    self.replay.contexts.use(action, self.execution, session)
+                case actions.Prepare(name=name, sql=sql):
+                    kept = {key: text for key, text in session.prepared.items() if name not in (key, None)}
+                    session.prepared = kept | ({name: sql} if name and sql else {})
+                case actions.Block(steps=steps):
+                    outside = set(session.variables)
+                    self._steps(steps, frame._replace(caller=called, routines=(*frame.routines, ())))
+                    if not self.rules.semicolons_optional:
+                        session.variables = {
+                            k: v for k, v in session.variables.items() if k in outside or k == RETURNED
+                        }
+                case actions.Call(routine=routine, arguments=arguments, result=result):
+                    returned = self._call(routine, self._arguments(routine, arguments), called, frame)
+                    if result:
+                        session.variables[result] = Local(Table((VARIABLE, result)), returned)
+                        results.append(result)
+        return results
+
+    def _bind(
+        self, sql: str, plan: Plan, analysis: Analysis, changes: list[actions.Change], called: Caller, frame: Frame
+    ) -> Bound:
+        if plan.bound and frame is TOP:
+            return plan.bound
+        if self.execution.traced:
+            gaps = tuple(gap for gap in analysis.gaps if gap.cause != Cause.UNKNOWN_ROUTINE or analysis.verb != "CALL")
+            analysis = replace(analysis, gaps=gaps)
+        if called.inputs or called.gaps:
+            inputs, reads = (*analysis.inputs, *called.inputs), (*analysis.reads, *called.reads)
+            analysis = replace(analysis, inputs=inputs, reads=reads, gaps=(*analysis.gaps, *called.gaps))
+        temporaries = Temporaries(self.session, self.rules)
+        bound = self.replay.binder.bind(
+            sql, analysis, changes, self.view, temporaries, inferred=frame.caller is not None
+        )
+        local = [change for change in changes if getattr(change, "target", (OWN,))[0] in LOCAL]
+        for change in local:
+            temporaries.apply(change)
+        if frame is TOP and not local and _stands_alone(analysis):
+            plan.bound = bound
+        return bound
+
+    def _report(self, caller: Caller, bound: Bound, run: Run | None, *, has_children: bool) -> Run | None:
+        """In a body, only a statement that writes is a run. What the others read, the caller reads."""
+        lineage = bound.lineage.lineage
+        if run and (lineage.outputs or has_children):
+            caller.children.append(run)
+            return run
+        if not bound.effects:
+            caller.inputs.update(dataset.name for dataset in lineage.inputs)
+            caller.reads += lineage.reads
+            caller.gaps.update(lineage.gaps)
+        return None
+
+    def _sight(self, plan: Plan) -> None:
+        facts = self.replay.ledger.catalog
+        if plan.sighted == facts.epoch:
+            return
+        used = {read.dataset: list(read.columns) for read in plan.analysis.reads}
+        for action in plan.analysis.actions:
+            if isinstance(action, actions.Write) and not action.table:
+                written = (link.target_column for link in action.links)
+                used.setdefault(action.target, []).extend(column for column in written if column and column != EVERY)
+        for name, columns in used.items():
+            table = self.view.get(self.rules.key(TABLE, name))
+            if name[0] not in LOCAL and not (isinstance(table, Table) and table.complete):
+                catalog.sight(facts, self.rules, name, columns)
+        plan.sighted = facts.epoch
+
+    def _steps(self, steps: Iterable[Step], frame: Frame) -> None:
+        if len(frame.routines) > _DEEPEST_CALL and frame.caller:
+            frame.caller.gaps.add(Gap(Cause.LIMIT_EXCEEDED, "calls nested too deeply"))
+            return
+        for step in steps:
+            self.statement(step.sql, frame._replace(conditional=frame.conditional or step.conditional))
+
+    def _arguments(self, routine: Routine, arguments: tuple[Link, ...]) -> dict[str, Local]:
+        links = Temporaries(self.session, self.rules).collapse(arguments)
+        variables = {}
+        for position, name in enumerate(routine.parameters, 1):
+            given = tuple(replace(link, target_column="") for link in links if link.target_column == name)
+            for alias in (name, str(position)) if self.rules.search_path else (name,):
+                variables[alias] = Local(Table((VARIABLE, alias), kind="variable"), given)
+        return variables
+
+    def _call(self, routine: Routine, variables: dict[str, Local], called: Caller, frame: Frame) -> tuple[Link, ...]:
+        """Gives the links of the value that the routine returns."""
+        if routine.steps is None or (routine.name and routine.name in frame.routines):
+            return merge(link for local in variables.values() for link in local.links)
+        session = self.session
+        outputs = {name.lower(): name for name in routine.returns if name}
+        blank = {key: Local(Table((VARIABLE, key), kind="variable")) for key in outputs if self.rules.search_path}
+        outside, session.variables = session.variables, blank | variables
+        inside = frame._replace(caller=called, routines=(*frame.routines, routine.name))
+        if routine.path is not None:
+            inside = inside._replace(database=routine.database, path=routine.path)
+        self._steps(routine.steps, inside)
+        returned = [
+            replace(link, target_column=_returned_as(routine, link.target_column), inferred=True)
+            for link in session.variables.get(RETURNED, _EMPTY).links
+        ]
+        for key, name in outputs.items():
+            links = session.variables.get(key, _EMPTY).links if key in blank else ()
+            returned += (
+                replace(link, target_column=None if link.target_column is None else name, inferred=True)
+                for link in links
+            )
+        session.variables = outside
+        return merge(returned)
+
+    def _fire_triggers(self, changes: list[actions.Change], called: Caller, frame: Frame) -> None:
+        for write in changes:
+            if not isinstance(write, actions.Write) or not write.events:
+                continue
+            found = self.view.get(self.rules.key(TRIGGERS, write.target))
+            for trigger in found.triggers if isinstance(found, Triggers) else ():
+                routine = trigger.body
+                if trigger.function:
+                    known = self.view.get(self.rules.key(ROUTINE, trigger.function))
+                    routine = known.routines[0] if isinstance(known, Overloads) else None
+                if routine and set(trigger.events) & set(write.events):
+                    rows = {name: self._rows_of(write.target, name) for name in trigger.row_names}
+                    self._call(routine, rows, called, frame)
+
+    def _rows_of(self, name: Name, alias: str) -> Local:
+        """NEW, OLD or a transition table: the rows of the table that a trigger is on."""
+        found = self.view.get(self.rules.key(TABLE, name))
+        table = found if isinstance(found, Table) else Table(name, complete=False)
+        links = [Link(name, column.name, column.name, IDENTITY, column.name) for column in table.columns]
+        links += [] if table.complete else [Link(name, EVERY, EVERY, IDENTITY)]
+        kind = "variable" if alias in _ROW_NAMES else "rows"
+        return Local(Table((VARIABLE, alias), table.columns, table.complete, kind, location=name), tuple(links))
+
+
+_EMPTY = Local(Table(()))
+
+
+def _changes(analysis: Analysis) -> list[actions.Change]:
+    return [action for action in analysis.actions if isinstance(action, actions.Change)]
+
+
+def _stands_alone(analysis: Analysis) -> bool:
+    """Whether its lineage is the same on every connection."""
+    names = (*analysis.inputs, *(read.dataset for read in analysis.reads))
+    runs_others = any(isinstance(a, actions.Call | actions.Block | actions.Execute) for a in analysis.actions)
+    return not runs_others and analysis.verb != "CALL" and all(name[0] not in LOCAL for name in names)
+
+
+def _cautious(change: actions.Change) -> actions.Change | None:
+    """A statement that may not have run adds lineage, but ends none."""
+    if isinstance(change, actions.Drop) or (isinstance(change, actions.ChangeSchema) and change.verb == "drop"):
+        return None
+    if isinstance(change, actions.Write) and change.mode is not Mode.APPEND:
+        return replace(change, mode=Mode.ALTER if change.table else Mode.APPEND)
+    return change
+
+
+def _returned_as(routine: Routine, column: str | None) -> str | None:
+    if column is None:
+        return None
+    position, _, name = column.partition(":")
+    if routine.returns == ("",) or not position.isdigit():
+        return ""
+    return routine.returns[int(position)] if int(position) < len(routine.returns) else name

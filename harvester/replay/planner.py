@@ -1,0 +1,151 @@
+"""Analyses each shape once, and again only when something that the analysis asked about has changed."""
+
+import re
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future
+from itertools import islice
+from typing import Protocol, TypeAlias
+
+import msgspec
+from msgspec.structs import replace
+
+from harvester.model.actions import Analysis, Task
+from harvester.model.catalog import ROUTINE, SEEN, SIGHTING, TABLE, Context, Key, Question, answer
+from harvester.model.lineage import OWN, Cause, content_id
+from harvester.replay.binding import Bound
+from harvester.replay.session import View
+
+_WORDS = re.compile(r"[\w#$]+")
+_MOST_SHAPES = 50_000
+_MOST_VARIANTS = 4
+_CHUNK = 16
+
+Shape: TypeAlias = tuple[str, Context]
+
+
+class Analyser(Protocol):
+    capacity: int
+    """How many tasks it pays to have under way."""
+
+    def submit(self, tasks: list[Task]) -> Future[list[Analysis]]: ...
+
+
+class Plan:
+    """An analysis, and what the replay has worked out from it while the catalog stood at `epoch`."""
+
+    __slots__ = ("analysis", "bound", "epoch", "sighted")
+
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
+        self.epoch = -1
+        self.sighted = -1
+        self.bound: Bound | None = None
+
+
+def words(sql: str) -> set[str]:
+    return set(_WORDS.findall(sql.lower()))
+
+
+class Planner:
+    def __init__(self, analyser: Analyser, saved: bytes = b"") -> None:
+        self.analyser = analyser
+        self.analysed = 0
+        self.plans: dict[Shape, list[Plan]] = {}
+        self._saved = msgspec.msgpack.decode(saved, type=dict[str, msgspec.Raw]) if saved else {}
+        self._ahead: dict[Shape, tuple[Future[list[Analysis]], int]] = {}
+
+    def known(self, shape: Shape, view: View) -> Plan | None:
+        plans = self.plans.get(shape)
+        if plans is None:
+            if len(self.plans) >= _MOST_SHAPES:
+                self._shelve(list(islice(self.plans, _MOST_SHAPES // 2)))
+            saved = self._saved.pop(content_id(_stable(shape)), None) if self._saved else None
+            plans = self.plans[shape] = (
+                [*map(Plan, msgspec.msgpack.decode(saved, type=list[Analysis]))] if saved else []
+            )
+        for position, plan in enumerate(plans):
+            if _holds(plan.analysis, view):
+                plans.insert(0, plans.pop(position))
+                plan.epoch = -1 if view.session.shadows else view.catalog.epoch
+                return plan
+        return None
+
+    def analyse(self, shape: Shape, view: View) -> Plan:
+        """A task carries a guess at the facts that it needs. A wrong guess shows in the answers, and is made good."""
+        analysis = None
+        if shape in self._ahead:
+            future, position = self._ahead.pop(shape)
+            analysis = future.result()[position]
+        missed: set[Key] = set()
+        while analysis is None or not _holds(analysis, view):
+            missed.update(_key(question) for question, _ in (analysis.asked if analysis else ()))
+            (analysis,) = self.analyser.submit([_task(shape, view, missed)]).result()
+        self.analysed += 1
+        # Sharing the catalog's own tables frees the copies that came back from the worker.
+        plan = Plan(
+            replace(analysis, asked=tuple((question, answer(view, question)) for question, _ in analysis.asked))
+        )
+        self.plans[shape] = [plan, *self.plans.get(shape, ())][:_MOST_VARIANTS]
+        return plan
+
+    @property
+    def room(self) -> int:
+        """How many more shapes are worth sending ahead."""
+        room = self.analyser.capacity - len(self._ahead)
+        return room if room >= _CHUNK else 0
+
+    def is_new(self, shape: Shape, view: View) -> bool:
+        return shape not in self._ahead and not self.plans.get(shape) and self.known(shape, view) is None
+
+    def send_ahead(self, shapes: Sequence[tuple[Shape, View]]) -> None:
+        for start in range(0, len(shapes), _CHUNK):
+            chunk = shapes[start : start + _CHUNK]
+            future = self.analyser.submit([_task(shape, view, ()) for shape, view in chunk])
+            self._ahead |= {shape: (future, position) for position, (shape, _) in enumerate(chunk)}
+
+    def forget_ahead(self, shapes: Iterable[Shape]) -> None:
+        for shape in shapes:
+            self._ahead.pop(shape, None)
+
+    def save(self) -> bytes:
+        self._shelve(list(self.plans))
+        return msgspec.msgpack.encode(self._saved)
+
+    def _shelve(self, shapes: list[Shape]) -> None:
+        for shape in shapes:
+            # A limit may have been met by bad luck, so the next harvest tries again.
+            analyses = [
+                p.analysis
+                for p in self.plans.pop(shape)
+                if all(g.cause != Cause.LIMIT_EXCEEDED for g in p.analysis.gaps)
+            ]
+            if analyses:
+                self._saved[content_id(_stable(shape))] = msgspec.Raw(msgspec.msgpack.encode(analyses))
+        for key in list(islice(self._saved, max(len(self._saved) - _MOST_SHAPES, 0))):
+            del self._saved[key]
+
+
+def _stable(shape: Shape) -> tuple[object, ...]:
+    sql, context = shape
+    return sql, context.database, context.path, sorted(context.variables), context.in_body
+
+
+def _holds(analysis: Analysis, view: View) -> bool:
+    for question, then in analysis.asked:
+        now = answer(view, question)
+        if now is not then and now != then:
+            return False
+    return True
+
+
+def _key(question: Question) -> Key:
+    if question[0] in (TABLE, ROUTINE):
+        return question
+    return (SIGHTING, *question[1:]) if question[0] == SEEN else (SIGHTING, *question[3:])
+
+
+def _task(shape: Shape, view: View, missed: Iterable[Key]) -> Task:
+    sql, context = shape
+    mentioned = words(sql).union([OWN, (context.database or "").lower()], map(str.lower, context.path))
+    keys = (*view.mentioned(mentioned), *missed)
+    return Task(sql, context, {key: fact for key in keys if (fact := view.get(key)) is not None})

@@ -1,0 +1,109 @@
+"""The lineage of a script, with no store: the same masking, analysis and replay as a harvest, in this process."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from harvester.errors import ConfigError
+from harvester.model.actions import Analysis, Task
+from harvester.model.catalog import TABLE, Column, Table
+from harvester.model.execution import Execution
+from harvester.model.lineage import Edge, Gap, dotted, to_edge
+from harvester.replay.engine import Replay
+from harvester.replay.planner import Planner
+from harvester.replay.policy import Policy
+from harvester.replay.session import Session
+from harvester.replay.state import State
+from harvester.sql.analysis import analyse
+from harvester.sql.dialects import Rules, default_namespace, rules_for
+from harvester.sql.names import Names
+from harvester.sql.text import script
+from harvester.sql.text.cursor import Cursor, UnknownNameError
+from harvester.sql.text.dynamic import Variables
+from harvester.sql.text.lexer import lexicon_for
+from harvester.sql.text.masking import mask
+
+Tables: TypeAlias = Mapping[str, Sequence[str] | Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class Result:
+    """`edges` is the current lineage after the last statement, and `gaps` what could not be resolved.
+
+    `columns_read` lists, as `dataset.column`, every column that any statement used.
+    """
+
+    edges: list[Edge]
+    gaps: list[Gap]
+    columns_read: list[str]
+
+
+class InProcess:
+    capacity = 0
+
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+
+    def submit(self, tasks: list[Task]) -> Future[list[Analysis]]:
+        future: Future[list[Analysis]] = Future()
+        future.set_result([analyse(task.sql, self.rules, task.context, task.facts) for task in tasks])
+        return future
+
+
+def analyze(
+    sql: str | Iterable[str],
+    *,
+    dialect: str,
+    database: str | None = None,
+    schema: str | None = None,
+    tables: Tables | None = None,
+) -> Result:
+    """The lineage of a script, or of a list of one connection's statements.
+
+    `tables` gives the columns of tables that the script does not create, in order, with or without their types:
+    `{"raw.orders": ["id", "amount"], "raw.users": {"id": "int"}}`. Names are read as SQL reads them.
+    """
+    rules = rules_for(dialect)
+    lexicon, namespace = lexicon_for(rules), default_namespace(rules)
+    replay = Replay(rules, namespace, Policy(), Planner(InProcess(rules)), State())
+    texts = [
+        text
+        for entry in ([sql] if isinstance(sql, str) else sql)
+        for text in script.split(script.without_client_commands(entry, lexicon), lexicon)
+    ]
+    variables: Variables = {}
+    rows = [
+        Execution(str(n), 0, sql=mask(text, rules, variables).sql, database=database, schema=schema)
+        for n, text in enumerate(texts)
+    ]
+    _define(replay, tables or {}, Execution("", 0, database=database, schema=schema))
+    replay.play(rows)
+    graph, runs = replay.ledger.graph, replay.ledger.runs
+    edges = [to_edge(link, name, namespace) for name in sorted(graph.nodes) for link in graph.links(name)]
+    found = [run.lineage.lineage for run in runs]
+    reads = {
+        f"{dotted(read.dataset)}.{column}" for lineage in found for read in lineage.reads for column in read.columns
+    }
+    return Result(edges, list(dict.fromkeys(gap for lineage in found for gap in lineage.gaps)), sorted(reads))
+
+
+def _define(replay: Replay, tables: Tables, connection: Execution) -> None:
+    rules, facts = replay.rules, replay.ledger.catalog
+    lexicon = lexicon_for(rules)
+    names = Names(rules, replay.contexts.of(connection, Session()), facts)
+    if not isinstance(tables, Mapping):
+        raise ConfigError("tables does not map names to columns", fix='Write it as {"raw.orders": ["id", "amount"]}.')
+    for written, columns in tables.items():
+        if not isinstance(columns, list | tuple | Mapping) or not all(isinstance(column, str) for column in columns):
+            raise ConfigError(f"tables[{written!r}] is not a list of columns", fix='Write it as ["id", "amount"].')
+        try:
+            name = names.new(Cursor(written, lexicon).name())
+        except UnknownNameError:
+            raise ConfigError(f"tables[{written!r}] is not a table's name", fix="Write it as in SQL.") from None
+        types = columns if isinstance(columns, Mapping) else {}
+        stored = [
+            Column(rules.column_name(column.strip('"`'), quoted=not column.isidentifier()), types.get(column))
+            for column in columns
+        ]
+        facts.put(rules.key(TABLE, name), Table(name, tuple(stored)))

@@ -1,0 +1,108 @@
+"""One connection's state: its defaults, temp tables, variables, prepared statements and open transaction."""
+
+import msgspec
+
+from harvester.model.actions import Change
+from harvester.model.catalog import TABLE, Fact, Key, Table
+from harvester.model.lineage import TEMP, VARIABLE, Link, Name, Value
+from harvester.model.run import EdgeSet, Parent, Run
+from harvester.replay.catalog import Catalog
+
+
+class Local(Value, frozen=True):
+    """A temp table or a variable, with the lasting sources of what it holds."""
+
+    table: Table
+    links: tuple[Link, ...] = ()
+
+
+class Effect(Value, frozen=True):
+    """A change that waits for its commit, with the edges that it adds."""
+
+    change: Change
+    edges: EdgeSet | None = None
+
+
+class Pending(Value, frozen=True):
+    effects: tuple[Effect, ...]
+    run: Run | None
+
+
+class Defaults(Value, frozen=True):
+    """What USE and SET chose. It holds while the log goes on naming the defaults that it replaced."""
+
+    database: str | None = None
+    path: tuple[str, ...] | None = None
+    instead_of: tuple[str | None, str | None] = (None, None)
+    local_path: tuple[str, ...] | None = None
+
+
+class Savepoint(Value, frozen=True):
+    name: str | None
+    pending: int
+    facts: dict[Key, Fact | None]
+    temps: dict[Key, Local]
+    defaults: Defaults | None
+
+
+class Transaction(msgspec.Struct, array_like=True):
+    """The first savepoint is its start."""
+
+    savepoints: list[Savepoint]
+    implicit: bool = False
+    aborted: bool = False
+    depth: int = 1
+    pending: list[Pending] = []
+    facts: dict[Key, Fact | None] = {}
+
+
+class Session(msgspec.Struct, array_like=True):
+    last_seen: int = 0
+    transaction: Transaction | None = None
+    defaults: Defaults | None = None
+    temps: dict[Key, Local] = {}
+    variables: dict[str, Local] = {}
+    prepared: dict[str, str] = {}
+    autocommit: bool = True
+    caller: Parent | None = None
+    """The call whose statements the log goes on to show one by one."""
+    lent: tuple[str, ...] = ()
+    """That call's variables."""
+
+    @property
+    def is_blank(self) -> bool:
+        holds = self.transaction or self.defaults or self.temps or self.variables or self.prepared or self.caller
+        return self.autocommit and not holds
+
+    @property
+    def shadows(self) -> bool:
+        """Whether it sees anything that other connections do not."""
+        return bool(self.temps or self.variables or (self.transaction and self.transaction.facts))
+
+    def savepoint(self, name: str | None) -> Savepoint:
+        transaction = self.transaction
+        pending, facts = (len(transaction.pending), dict(transaction.facts)) if transaction else (0, {})
+        return Savepoint(name, pending, facts, dict(self.temps), self.defaults)
+
+
+class View:
+    """The catalog as one connection sees it."""
+
+    def __init__(self, catalog: Catalog, session: Session) -> None:
+        self.catalog = catalog
+        self.session = session
+
+    def get(self, key: Key, /) -> Fact | None:
+        session = self.session
+        if key[1] == TEMP or key[1] == VARIABLE:
+            local = session.temps.get(key) if key[1] == TEMP else session.variables.get(key[2])
+            return local.table if local and key[0] == TABLE else None
+        if session.transaction and key in session.transaction.facts:
+            return session.transaction.facts[key]
+        return self.catalog.get(key)
+
+    def mentioned(self, words: set[str]) -> list[Key]:
+        session = self.session
+        own: list[Name] = [*session.temps, *((TABLE, VARIABLE, name) for name in session.variables)]
+        own += session.transaction.facts if session.transaction else ()
+        return [*self.catalog.mentioned(words), *(key for key in own if key[-1].lower() in words)]

@@ -1,0 +1,24 @@
+"""All that the replay carries from one harvest to the next."""
+
+import msgspec
+
+from harvester.model.catalog import Fact, Key
+from harvester.model.lineage import Name
+from harvester.replay.graph import Node
+from harvester.replay.session import Session, Transaction
+
+LAYOUT = 1
+"""Raise it with any change to what is saved, or to what an analysis finds. Older state is then replayed afresh."""
+
+
+class State(msgspec.Struct, array_like=True):
+    facts: dict[Key, Fact] = {}
+    nodes: dict[Name, Node] = {}
+    dropped: dict[Name, Node] = {}
+    published: dict[Name, tuple[str, int]] = {}
+    """The signature and the start of each dataset's latest version."""
+    sequence: int = 0
+    sessions: dict[str, Session] = {}
+    two_phase: list[Transaction] = []
+    next_sweep: int = 0
+    played: int = 0

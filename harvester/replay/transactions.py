@@ -1,0 +1,151 @@
+"""Holds a connection's work back until it is known to have lasted."""
+
+from msgspec.structs import replace
+
+from harvester.model import actions
+from harvester.model.execution import Execution
+from harvester.model.run import Run
+from harvester.replay import catalog
+from harvester.replay.ledger import Ledger
+from harvester.replay.session import Effect, Pending, Savepoint, Session, Transaction
+
+
+class Transactions:
+    def __init__(self, ledger: Ledger, two_phase: list[Transaction]) -> None:
+        self.ledger = ledger
+        self.rules = ledger.rules
+        self.two_phase = two_phase
+
+    def begin(self, session: Session, *, implicit: bool = False) -> None:
+        session.transaction = Transaction([session.savepoint(None)], implicit)
+
+    def add(self, session: Session, execution: Execution, effects: tuple[Effect, ...], run: Run | None) -> None:
+        transaction = session.transaction
+        if transaction is None:
+            if effects:
+                self.ledger.commit([Pending(effects, run)], execution)
+            elif run:
+                self.ledger.runs.append(run)
+            return
+        if run and not effects:
+            # What was read stays read, whatever becomes of the transaction.
+            self.ledger.runs.append(run)
+            return
+        for effect in effects:
+            change = effect.change
+            if type(change) is not actions.Write or change.table:
+                catalog.apply(change, catalog.Overlay(self.ledger.catalog, transaction.facts), self.rules)
+            if type(change) is actions.Rename and not change.swap:
+                self._collapse_staging(transaction, change)
+        if effects:
+            transaction.pending.append(Pending(effects, run))
+
+    def control(self, session: Session, execution: Execution, action: actions.Control) -> None:
+        transaction = session.transaction
+        match action.verb:
+            case "BEGIN" if transaction is None:
+                self.begin(session)
+            case "BEGIN" if transaction:
+                transaction.depth += self.rules.semicolons_optional
+                transaction.implicit = False
+            case "COMMIT" if transaction and transaction.depth > 1:
+                transaction.depth -= 1
+            case "COMMIT":
+                self.commit(session, execution)
+            case "ROLLBACK":
+                self.roll_back(session, action.name)
+            case "SAVEPOINT" if transaction:
+                transaction.savepoints.append(session.savepoint(action.name))
+            case "RELEASE" if transaction and (position := _find(transaction, action.name)):
+                del transaction.savepoints[position:]
+            case "PREPARE" if transaction:
+                self.two_phase.append(transaction)
+                self._end(session)
+            case "COMMIT PREPARED" | "ROLLBACK PREPARED" if self.two_phase:
+                # Its name is a masked literal, so prepared transactions are taken to end in the order they were made.
+                pending = self.two_phase.pop(0).pending
+                self.ledger.commit(pending, execution) if action.verb[0] == "C" else self.ledger.roll_back(pending)
+            case "AUTOCOMMIT":
+                session.autocommit = action.name == "ON"
+                if session.autocommit:
+                    self.commit(session, execution)
+            case "DISCARD":
+                _discard(session, action.name)
+
+    def commit(self, session: Session, execution: Execution) -> None:
+        transaction = session.transaction
+        if transaction is None:
+            return
+        if transaction.aborted:
+            self.roll_back(session)
+            return
+        if transaction.pending:
+            self.ledger.commit(transaction.pending, execution)
+        self._end(session)
+
+    def roll_back(self, session: Session, savepoint: str | None = None) -> None:
+        transaction = session.transaction
+        if transaction is None:
+            return
+        position = _find(transaction, savepoint) if savepoint else 0
+        # Where the history begins inside a transaction, a savepoint may be older than all that was seen.
+        self._restore(session, transaction, transaction.savepoints[position])
+        del transaction.savepoints[position + 1 :]
+        if not savepoint or (not position and self.rules.semicolons_optional):
+            self._end(session)
+
+    def recover(self, session: Session, transaction: Transaction) -> None:
+        """A statement succeeded in an aborted transaction: the log left out what ended it, as pgaudit does."""
+        self.roll_back(session, transaction.savepoints[-1].name)
+
+    def _restore(self, session: Session, transaction: Transaction, savepoint: Savepoint) -> None:
+        self.ledger.roll_back(transaction.pending[savepoint.pending :])
+        del transaction.pending[savepoint.pending :]
+        transaction.facts, transaction.aborted = dict(savepoint.facts), False
+        session.temps = dict(savepoint.temps)
+        if self.rules.search_path:
+            session.defaults = savepoint.defaults
+
+    def _end(self, session: Session) -> None:
+        session.transaction = None
+        if session.temps:
+            session.temps = {key: local for key, local in session.temps.items() if not local.table.drop_on_commit}
+        if session.defaults and session.defaults.local_path is not None:
+            session.defaults = replace(session.defaults, local_path=None)
+
+    def _collapse_staging(self, transaction: Transaction, rename: actions.Rename) -> None:
+        """No other connection ever saw a name that one transaction both made and gave up."""
+        old, binder = rename.target, self.ledger.binder
+        created = False
+        for entry in transaction.pending:
+            changes = (effect.change for effect in entry.effects)
+            created = created or any(
+                type(c) is actions.Write and c.target == old and c.mode == "create" for c in changes
+            )
+            if (
+                created
+                and (run := entry.run)
+                and any(output.dataset.name == old for output in run.lineage.lineage.outputs)
+            ):
+                outputs = tuple(
+                    replace(
+                        output,
+                        dataset=replace(output.dataset, name=rename.new),
+                        edges=output.edges and binder.edge_set(rename.new, output.edges.links),
+                    )
+                    if output.dataset.name == old
+                    else output
+                    for output in run.lineage.lineage.outputs
+                )
+                run.lineage = binder.address(replace(run.lineage.lineage, outputs=outputs))
+
+
+def _find(transaction: Transaction, name: str | None) -> int:
+    return max((n for n, savepoint in enumerate(transaction.savepoints) if savepoint.name == name), default=0)
+
+
+def _discard(session: Session, what: str | None) -> None:
+    if what in ("ALL", "TEMP", "TEMPORARY"):
+        session.temps = {}
+    if what == "ALL":
+        session.defaults, session.prepared = None, {}
