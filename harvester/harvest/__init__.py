@@ -1,0 +1,1 @@
+"""One harvest: read, shape, merge into the journal, replay, commit."""

@@ -1,0 +1,125 @@
+"""Takes everything that must not be stored out of a batch: literals, comments, tags and error messages."""
+
+from collections.abc import Callable, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from harvester.harvest import labels
+from harvester.model.batches import REPEATED, SCHEMA, to_array, to_values
+from harvester.model.execution import UNREADABLE
+from harvester.sql.dialects import Rules
+from harvester.sql.text.dynamic import Variables
+from harvester.sql.text.lexer import COMMENT, lexicon_for
+from harvester.sql.text.masking import Masked, mask
+
+_MOST_REMEMBERED = 100_000_000
+"""Characters of keys."""
+_MOST_SESSIONS = 1000
+
+
+class Shaper:
+    """Masking in Python is exact but slow. So RE2 blanks whole columns, and only a new result is masked exactly."""
+
+    def __init__(self, rules: Rules, variables: dict[str, Variables]) -> None:
+        self.rules = rules
+        self.lexicon = lexicon = lexicon_for(rules)
+        self.variables = variables
+        self._set_at: dict[str, int] = {}
+        self._masked: dict[str, Masked] = {}
+        self._remembered = 0
+        kept = "|".join(filter(None, [lexicon.quoted, lexicon.address]))
+        # A comment that holds `/*` may nest, which RE2 cannot follow. It stays in the key, and is masked exactly.
+        block = r"(/\*)(?:[^*/]|\*+[^*/]|/+[^*/])*\*+/"
+        self._passes = [
+            (rf"({kept})|({lexicon.line_comment})[^\n]*|{block}|{lexicon.string}", "\\1\\2\\3\x01"),
+            (rf"({lexicon.quoted}|{lexicon.structure})|{lexicon.number}", "\\1\x02"),
+        ]
+
+    def shape(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        sql = columns["sql"]
+        masked = self.mask_all(sql.dictionary)
+        shapes = _recoded(sql, [text.sql for text in masked])
+        if self.rules.session_variables and any(text.uses_variables for text in masked):
+            shapes = self._with_variables(batch, masked)
+        jobs = [columns["job"], self._jobs_in_comments(sql), _mapped(columns["tag"], labels.job_named_in)]
+        named = [job for job in jobs if job.null_count < len(job)]
+        errors = _mapped(columns["error"], labels.kind_of_error)
+        if errors.null_count < len(errors):
+            unreadable = pc.equal(columns["kind"].dictionary_decode(), UNREADABLE)
+            errors = pc.if_else(
+                unreadable, columns["error"].dictionary_decode(), errors.dictionary_decode()
+            ).dictionary_encode()
+        columns |= {
+            "sql": shapes,
+            "job": pc.coalesce(*(job.dictionary_decode() for job in named)).dictionary_encode() if named else jobs[0],
+            "error": errors,
+            "tag": pa.nulls(batch.num_rows, REPEATED),
+        }
+        return pa.record_batch([columns[name] for name in SCHEMA.names], schema=SCHEMA)
+
+    def mask_all(self, texts: pa.Array) -> list[Masked]:
+        keys = texts
+        for pattern, replacement in self._passes:
+            keys = pc.replace_substring_regex(keys, pattern, replacement)
+        keys = keys.dictionary_encode()
+        distinct = keys.dictionary.to_pylist()
+        known = [self._masked.get(key) for key in distinct]
+        found = []
+        for position, index in enumerate(to_values(keys.indices)):
+            masked = known[index]
+            if masked is None:
+                masked = mask(texts[position].as_py(), self.rules)
+                if not masked.depends_on_literals:
+                    known[index] = self._remember(distinct[index], masked)
+            found.append(masked)
+        return found
+
+    def variables_to_keep(self, names_a_table: Callable[[str], bool]) -> dict[str, Variables]:
+        """A variable holds a literal, so it is stored only if it names a table that the store already names."""
+        kept = {
+            session: {name: value for name, value in held.items() if names_a_table(value.split(".")[-1].strip('"'))}
+            for session, held in self.variables.items()
+        }
+        return dict([(session, held) for session, held in kept.items() if held][-_MOST_SESSIONS:])
+
+    def _remember(self, key: str, masked: Masked) -> Masked:
+        if self._remembered > _MOST_REMEMBERED:
+            self._masked, self._remembered = {}, 0
+        self._masked[key] = masked
+        self._remembered += len(key)
+        return masked
+
+    def _with_variables(self, batch: pa.RecordBatch, masked: list[Masked]) -> pa.Array:
+        """`SET t = 'orders'` and a later `IDENTIFIER($t)` can only be joined before the literal is gone."""
+        sql = batch["sql"]
+        indices, times, sessions = (to_values(column) for column in (sql.indices, batch["logged_at"], batch["session"]))
+        shapes = [None if index is None else masked[index].sql for index in indices]
+        rows = [row for row, index in enumerate(indices) if index is not None and masked[index].uses_variables]
+        for row in sorted(rows, key=times.__getitem__):
+            session = sessions[row] or f"user {batch['user'][row].as_py()}"
+            if times[row] < self._set_at.get(session, 0):
+                # The input is out of order, and a later value says nothing about this moment.
+                self.variables.pop(session, None)
+            self._set_at[session] = times[row]
+            shapes[row] = mask(sql[row].as_py(), self.rules, self.variables.setdefault(session, {})).sql
+        return to_array(shapes, REPEATED)
+
+    def _jobs_in_comments(self, sql: pa.DictionaryArray) -> pa.Array:
+        texts = sql.dictionary
+        cued = pc.match_substring_regex(texts, rf"(?s)(?:/\*|{self.lexicon.line_comment}).*(?i:{labels.JOB_CUE})")
+        jobs: list[str | None] = [None] * len(texts)
+        for position in pc.indices_nonzero(cued).to_pylist():
+            comments = (token.text for token in self.lexicon.literals(texts[position].as_py()) if token.kind == COMMENT)
+            jobs[position] = labels.job_named_in("\n".join(comments))
+        return _recoded(sql, jobs)
+
+
+def _recoded(column: pa.DictionaryArray, values: Sequence[str | None]) -> pa.Array:
+    """The column with each of its distinct texts replaced. The old texts are not kept, even unused."""
+    return to_array(values, REPEATED).take(column.indices) if values else pa.nulls(len(column), REPEATED)
+
+
+def _mapped(column: pa.DictionaryArray, function: Callable[[str], str | None]) -> pa.Array:
+    return _recoded(column, [function(text) for text in column.dictionary.to_pylist()])

@@ -1,0 +1,69 @@
+"""A process that analyses statements, and that can be lost without losing the harvest."""
+
+import faulthandler
+import gc
+import os
+import struct
+import sys
+import threading
+from contextlib import suppress
+from typing import IO
+
+import msgspec
+
+from harvester.model.actions import Task
+from harvester.sql.analysis import analyse
+from harvester.sql.dialects import rules_for
+
+MOST_MEMORY = 4 << 30
+_STACK = 256 << 20
+_DEEPEST_RECURSION = 30_000
+_LENGTH = struct.Struct("<Q")
+
+
+def send(pipe: IO[bytes], data: bytes) -> None:
+    pipe.write(_LENGTH.pack(len(data)) + data)
+    pipe.flush()
+
+
+def receive(pipe: IO[bytes]) -> bytes | None:
+    """None once the other end has gone."""
+    header = pipe.read(_LENGTH.size)
+    if len(header) < _LENGTH.size:
+        return None
+    (length,) = _LENGTH.unpack(header)
+    data = pipe.read(length)
+    return data if len(data) == length else None
+
+
+def serve(dialect: str, timeout: float) -> None:
+    rules = rules_for(dialect)
+    decoder = msgspec.msgpack.Decoder(list[Task])
+    # Trees are cyclic and short-lived, so one collection after each chunk is cheaper than many within it.
+    gc.freeze()
+    gc.disable()
+    with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+        while (request := receive(sys.stdin.buffer)) is not None:
+            # This watchdog needs no GIL, so it also ends a loop inside compiled code.
+            faulthandler.dump_traceback_later(timeout, exit=True, file=nowhere)
+            analyses = [analyse(task.sql, rules, task.context, task.facts) for task in decoder.decode(request)]
+            faulthandler.cancel_dump_traceback_later()
+            send(sys.stdout.buffer, msgspec.msgpack.encode(analyses))
+            gc.collect(0)
+
+
+def main() -> None:
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY, MOST_MEMORY))
+    sys.setrecursionlimit(_DEEPEST_RECURSION)
+    threading.stack_size(_STACK)
+    send(sys.stdout.buffer, b"ready")
+    thread = threading.Thread(target=serve, args=(sys.argv[1], float(sys.argv[2])))
+    thread.start()
+    thread.join()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""A pool of worker processes. A statement that hangs or crashes one becomes a gap."""
+
+import subprocess
+import sys
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from queue import LifoQueue
+
+import msgspec
+
+from harvester.errors import HarvesterError
+from harvester.harvest import worker
+from harvester.model.actions import Analysis, Task
+from harvester.model.lineage import Cause, Gap
+from harvester.sql.analysis import failure
+
+_TASKS_A_WORKER = 48
+_ANALYSES = msgspec.msgpack.Decoder(list[Analysis])
+
+
+class _Worker:
+    """Starts when it is first needed, and again after it has died."""
+
+    def __init__(self, arguments: list[str]) -> None:
+        self.command = [sys.executable, "-P", "-m", worker.__name__, *arguments]
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def ask(self, tasks: list[Task]) -> list[Analysis] | None:
+        process = self.process or self._start()
+        assert process.stdin
+        assert process.stdout
+        with suppress(OSError, ValueError):
+            worker.send(process.stdin, msgspec.msgpack.encode(tasks))
+            if (reply := worker.receive(process.stdout)) is not None:
+                return _ANALYSES.decode(reply)
+        self.stop()
+        return None
+
+    def stop(self) -> None:
+        process, self.process = self.process, None
+        if process:
+            with suppress(OSError), process:
+                process.kill()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        process = subprocess.Popen(
+            self.command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
+        self.process = process
+        if process.stdout is None or worker.receive(process.stdout) is None:
+            self.stop()
+            raise HarvesterError("a worker process did not start", fix=f"Run `{' '.join(self.command)}` to see why.")
+        return process
+
+
+class Workers:
+    def __init__(self, dialect: str, count: int, timeout: float) -> None:
+        self.capacity = _TASKS_A_WORKER * count
+        self._all = [_Worker([dialect, str(timeout)]) for _ in range(count)]
+        self._idle: LifoQueue[_Worker] = LifoQueue()
+        for one in self._all:
+            self._idle.put(one)
+        self._threads = ThreadPoolExecutor(count)
+        self._closing = False
+
+    def submit(self, tasks: list[Task]) -> Future[list[Analysis]]:
+        return self._threads.submit(self._run, tasks)
+
+    def close(self) -> None:
+        self._closing = True
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for one in self._all:
+            if process := one.process:
+                process.kill()
+        self._threads.shutdown()
+        for one in self._all:
+            one.stop()
+
+    def _run(self, tasks: list[Task]) -> list[Analysis]:
+        one = self._idle.get()
+        try:
+            return one.ask(tasks) or [self._alone(one, task, tried=len(tasks) == 1) for task in tasks]
+        finally:
+            self._idle.put(one)
+
+    def _alone(self, one: _Worker, task: Task, *, tried: bool) -> Analysis:
+        """Only a statement that fails by itself is to blame."""
+        found = None if tried or self._closing else one.ask([task])
+        return (
+            found[0]
+            if found
+            else failure(task.sql, Gap(Cause.LIMIT_EXCEEDED, "its analysis ran out of time or memory"))
+        )

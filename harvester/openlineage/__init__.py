@@ -1,0 +1,1 @@
+"""The store's runs as OpenLineage events."""

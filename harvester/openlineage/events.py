@@ -1,0 +1,130 @@
+"""A START and a terminal event for each run, stamped with the statement's own times."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import orjson
+
+from harvester import __version__
+from harvester.model.execution import FAILED, ROLLED_BACK, SUCCESS
+from harvester.model.times import iso
+from harvester.openlineage.facets import PRODUCER, column_lineage, dataset_facets, facet
+from harvester.store import queries
+from harvester.store.manifest import SourceEntry
+from harvester.store.queries import Row, RunFilter
+from harvester.store.store import Store
+from harvester.store.tables import EDGES
+
+_SCHEMA_URL = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/RunEvent"
+_ENDINGS = {SUCCESS: "COMPLETE", FAILED: "FAIL", ROLLED_BACK: "ABORT"}
+_MOST_SHARED = 5000
+
+
+class _Shared(NamedTuple):
+    """The parts of an event that all runs of one lineage have in common, serialized once."""
+
+    job_facets: orjson.Fragment
+    inputs: orjson.Fragment
+    outputs: list[Row]
+    run_facets: Row
+
+
+def events(store: Store, wanted: RunFilter) -> Iterator[bytes]:
+    builder = _Builder(store)
+    for run, lineage in queries.runs(store, wanted):
+        yield from builder.events(run, lineage)
+
+
+class _Builder:
+    def __init__(self, store: Store) -> None:
+        self.sources = store.manifest.sources
+        self.schemas = queries.schemas(store)
+        self.edges = queries.edge_sets(
+            store, set(store.read(EDGES, columns=["edge_set_id"])["edge_set_id"].to_pylist())
+        )
+        self.owners = {
+            (version["namespace"], version["dataset"]): version["owner"] for version in queries.versions(store)
+        }
+        self.shared: dict[str, _Shared] = {}
+
+    def events(self, run: Row, lineage: Row) -> Iterator[bytes]:
+        source = self.sources[run["source"]]
+        if len(self.shared) > _MOST_SHARED:
+            self.shared.clear()
+        if run["lineage_id"] not in self.shared:
+            self.shared[run["lineage_id"]] = self._share(lineage, source)
+        shared = self.shared[run["lineage_id"]]
+        facets = shared.run_facets | _run_facets(run, lineage, source)
+        # Catalogs draw edges from failed runs too, so work that did not last claims no output.
+        outputs = shared.outputs if run["status"] == SUCCESS else []
+        event = {
+            "eventType": "START",
+            "eventTime": iso(run["started_at"]),
+            "producer": PRODUCER,
+            "schemaURL": _SCHEMA_URL,
+            "run": {"runId": run["run_id"], "facets": facets},
+            "job": {"namespace": source.job_namespace, "name": run["job"], "facets": shared.job_facets},
+            "inputs": shared.inputs,
+            "outputs": outputs,
+        }
+        yield orjson.dumps(event)
+        if run["status"] == FAILED:
+            facets |= facet("errorMessage", message=run["error"] or "error", programmingLanguage="SQL")
+        if run["rows_written"] is not None and len(outputs) == 1:
+            event["outputs"] = [outputs[0] | {"outputFacets": facet("outputStatistics", rowCount=run["rows_written"])}]
+        ended_at = max(run["ended_at"] or 0, run["started_at"])
+        yield orjson.dumps(event | {"eventType": _ENDINGS[run["status"]], "eventTime": iso(ended_at)})
+
+    def _share(self, lineage: Row, source: SourceEntry) -> _Shared:
+        used: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for edge in (edge for output in lineage["outputs"] for edge in self.edges.get(output["edge_set_id"], ())):
+            used[edge.source_namespace, edge.source_dataset].update(filter(None, [edge.source_column]))
+            used[edge.target_namespace, edge.target_dataset].update(filter(None, [edge.target_column]))
+
+        def dataset(entry: Row) -> Row:
+            name = (entry["namespace"], entry["dataset"])
+            facets = dataset_facets(self.schemas[entry["schema_id"]], used[name], self.owners.get(name))
+            return {"namespace": name[0], "name": name[1], "facets": facets}
+
+        read = {(entry["namespace"], entry["dataset"]): entry["columns"] for entry in lineage["columns_read"]}
+        inputs = [dataset(entry) for entry in lineage["inputs"]]
+        for one in inputs:
+            if columns := read.get((one["namespace"], one["name"])):
+                one["inputFacets"] = facet("harvester_columnsRead", columns=columns)
+        outputs = [dataset(entry) for entry in lineage["outputs"]]
+        for one, entry in zip(outputs, lineage["outputs"], strict=True):
+            facets = one["facets"] | column_lineage(self.edges.get(entry["edge_set_id"], []))
+            if entry["lifecycle"]:
+                old = {"namespace": entry["namespace"], "name": entry["previous_name"]}
+                previous = {"previousIdentifier": old} if entry["previous_name"] else {}
+                facets |= facet("lifecycleStateChange", lifecycleStateChange=entry["lifecycle"], **previous)
+            one["facets"] = _serialized(facets)
+
+        job = facet("sql", query=lineage["sql"], dialect=source.dialect)
+        job |= facet("jobType", processingType="BATCH", integration=source.dialect.upper(), jobType="QUERY")
+        run = facet("processing_engine", name=source.dialect, version="unknown", openlineageAdapterVersion=__version__)
+        if lineage["gaps"]:
+            errors = [
+                {"errorMessage": ": ".join(filter(None, gap.values())), "taskNumber": 0} for gap in lineage["gaps"]
+            ]
+            run |= facet("extractionError", totalTasks=1, failedTasks=1, errors=errors)
+        return _Shared(_serialized(job), _serialized(inputs), outputs, run)
+
+
+def _serialized(value: object) -> orjson.Fragment:
+    return orjson.Fragment(orjson.dumps(value))
+
+
+def _run_facets(run: Row, lineage: Row, source: SourceEntry) -> Row:
+    tags = {key: run[key] for key in ("user", "application", "trigger", "source")} | {
+        "inferred": lineage["inferred"] and "true"
+    }
+    facets = facet(
+        "tags", tags=[{"key": key, "value": value, "source": "HARVESTER"} for key, value in tags.items() if value]
+    )
+    facets |= facet("externalQuery", externalQueryId=run["execution_id"], source=source.namespace)
+    if run["parent_run_id"]:
+        job = {"namespace": source.job_namespace, "name": run["parent_job"]}
+        facets |= facet("parent", run={"runId": run["parent_run_id"]}, job=job)
+    return facets

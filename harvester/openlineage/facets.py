@@ -1,0 +1,87 @@
+"""Facets, as plain dicts: the official client's classes cost twenty times as much to serialize."""
+
+from typing import Any
+
+from harvester import __version__
+from harvester.model.lineage import Edge
+from harvester.store.queries import Row
+
+PRODUCER = f"urn:lineage-harvester:{__version__}"
+
+_SCHEMAS = {
+    "externalQuery": ("ExternalQueryRunFacet", "1-0-2"),
+    "parent": ("ParentRunFacet", "1-2-0"),
+    "processing_engine": ("ProcessingEngineRunFacet", "1-1-1"),
+    "errorMessage": ("ErrorMessageRunFacet", "1-0-1"),
+    "extractionError": ("ExtractionErrorRunFacet", "1-1-2"),
+    "tags": ("TagsRunFacet", "1-0-0"),
+    "sql": ("SQLJobFacet", "1-1-0"),
+    "jobType": ("JobTypeJobFacet", "2-0-4"),
+    "ownership": ("OwnershipDatasetFacet", "1-0-1"),
+    "schema": ("SchemaDatasetFacet", "1-2-0"),
+    "columnLineage": ("ColumnLineageDatasetFacet", "1-2-0"),
+    "lifecycleStateChange": ("LifecycleStateChangeDatasetFacet", "1-0-1"),
+    "symlinks": ("SymlinksDatasetFacet", "1-0-1"),
+    "dataSource": ("DatasourceDatasetFacet", "1-0-1"),
+    "datasetType": ("DatasetTypeDatasetFacet", "1-0-1"),
+    "outputStatistics": ("OutputStatisticsOutputDatasetFacet", "1-0-2"),
+}
+_URLS = {
+    key: f"https://openlineage.io/spec/facets/{version}/{name}.json#/$defs/{name}"
+    for key, (name, version) in _SCHEMAS.items()
+} | {"harvester_columnsRead": "urn:lineage-harvester:facets:1-0-0:ColumnsReadInputDatasetFacet"}
+
+
+def facet(key: str, **fields: Any) -> Row:
+    return {key: {"_producer": PRODUCER, "_schemaURL": _URLS[key], **fields}}
+
+
+def dataset_facets(schema: Row, used: set[str], owner: str | None) -> Row:
+    """`used` are the columns that edges name. Marquez drops an edge whose column no schema lists."""
+    known = [column["name"] for column in schema["columns"]]
+    fields = [{key: value for key, value in column.items() if value} for column in schema["columns"]]
+    fields += [{"name": name} for name in sorted(used.difference(known))]
+    *qualifier, kind = schema["kind"].upper().split()
+    kinds = {"datasetType": kind if kind in ("TABLE", "VIEW", "FILE") else "FILE" if kind == "STAGE" else "VIEW"}
+    if subtype := qualifier or [kind] * (kind != kinds["datasetType"]):
+        kinds["subType"] = subtype[0]
+    facets = facet(
+        "dataSource", name=schema["namespace"], **({"uri": schema["namespace"]} if ":" in schema["namespace"] else {})
+    )
+    facets |= facet("datasetType", **kinds)
+    if fields:
+        facets |= facet("schema", fields=fields)
+    if owner:
+        facets |= facet("ownership", owners=[{"name": f"user:{owner}"}])
+    if schema["location"]:
+        location = {"namespace": schema["location_namespace"], "name": schema["location"], "type": "LOCATION"}
+        facets |= facet("symlinks", identifiers=[location])
+    return facets
+
+
+def column_lineage(edges: list[Edge]) -> Row:
+    """What affects the whole dataset, such as a filter, goes under `dataset`, where no catalog draws it as flow."""
+    inputs: dict[str | None, dict[tuple[str, str, str], list[Row]]] = {}
+    for edge in edges:
+        if edge.source_column is not None:
+            step = {
+                "type": edge.type,
+                "subtype": edge.subtype,
+                "description": edge.expression or "",
+                "masking": edge.masking,
+            }
+            source = (edge.source_namespace, edge.source_dataset, edge.source_column)
+            inputs.setdefault(edge.target_column, {}).setdefault(source, []).append(step)
+    if not inputs:
+        return {}
+    listed = {
+        column: [
+            {"namespace": namespace, "name": name, "field": field, "transformations": steps}
+            for (namespace, name, field), steps in sources.items()
+        ]
+        for column, sources in inputs.items()
+    }
+    whole = listed.pop(None, [])
+    return facet(
+        "columnLineage", fields={column: {"inputFields": fields} for column, fields in listed.items()}, dataset=whole
+    )

@@ -1,0 +1,106 @@
+"""The protocol between the harvest and a connector."""
+
+import codecs
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
+from zoneinfo import ZoneInfo, available_timezones
+
+import pyarrow as pa
+from pydantic import AfterValidator
+
+from harvester.model.catalog import Definition
+from harvester.settings import Secret, Section, Strings, nearest
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        close = nearest(name, sorted(available_timezones()))
+        raise ValueError(
+            f"{name!r} is no IANA time zone, such as Europe/Berlin{'. ' + close if close[0] == 'D' else ''}"
+        ) from None
+    return name
+
+
+def _encoding(name: str) -> str:
+    try:
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError(f"{name!r} is no encoding, such as latin-1") from None
+
+
+class SourceSettings(Section):
+    kind: str
+    namespace: str | None = None
+    job_namespace: str | None = None
+    since: datetime | date | None = None
+
+
+class FileSettings(SourceSettings):
+    path: Strings = ()
+    storage_options: dict[str, Secret] = {}
+    database: str | None = None
+    timezone: Annotated[str, AfterValidator(_zone)] | None = None
+    encoding: Annotated[str, AfterValidator(_encoding)] = "cp1252"
+
+
+class Window(NamedTuple):
+    """From `since` up to but not including `until`, in microseconds since the epoch."""
+
+    since: int | None = None
+    until: int | None = None
+
+
+class Slice(NamedTuple):
+    """A unit of reading, such as a file. It holds plain data, so that it can be listed here and read elsewhere."""
+
+    label: str
+    size: int
+    detail: Any = None
+
+
+Settings = TypeVar("Settings", bound=SourceSettings)
+
+
+class Source(ABC, Generic[Settings]):
+    """Reads history. It neither parses SQL nor writes, and may repeat an execution but never skips one."""
+
+    settings_type: ClassVar[type[SourceSettings]] = SourceSettings
+    dialect: str
+
+    def __init__(self, settings: Settings, cursor: bytes | None) -> None:
+        self.settings = settings
+        self.notices: list[str] = []
+        """What the user should hear about the input, each with its remedy."""
+
+    @staticmethod
+    def fit(name: str, head: bytes) -> int:
+        """How sure it is that a file is its own: 0 not at all, 1 by its name, 2 by its content, 3 beyond doubt."""
+        return 0
+
+    @property
+    def namespace(self) -> str | None:
+        return self.settings.namespace
+
+    @abstractmethod
+    def slices(self, window: Window) -> Sequence[Slice]:
+        """What is new since the cursor."""
+
+    @abstractmethod
+    def read(self, part: Slice) -> Iterator[pa.RecordBatch]:
+        """A `SourceError` gives up on this slice only."""
+
+    @abstractmethod
+    def cursor(self) -> bytes:
+        """Where to go on next time. It is stored, so it holds no SQL and no secret."""
+
+    @abstractmethod
+    def position(self) -> str:
+        """The cursor, in a few words for `status`."""
+
+    def definitions(self) -> Sequence[Definition]:
+        """The warehouse's objects as they are now, tables first."""
+        return ()

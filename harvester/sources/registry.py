@@ -1,0 +1,64 @@
+"""Finds connectors through their entry points."""
+
+from collections.abc import Mapping, Sequence
+from importlib.metadata import entry_points
+from typing import Any
+
+from pydantic import SecretStr
+
+from harvester import files
+from harvester.errors import ConfigError, SourceError
+from harvester.settings import nearest, validate
+from harvester.sources.base import Source, SourceSettings
+
+_GROUP = "harvester.sources"
+
+
+def kinds() -> list[str]:
+    return sorted(entry_points(group=_GROUP).names)
+
+
+def source_type(kind: object) -> type[Source[Any]]:
+    if kind not in kinds():
+        raise ConfigError(f"unknown kind of source {kind!r}", fix=nearest(str(kind), kinds()))
+    found: type[Source[Any]] = entry_points(group=_GROUP)[str(kind)].load()
+    return found
+
+
+def settings_of(values: Mapping[str, Any], place: str) -> SourceSettings:
+    if "kind" not in values:
+        raise ConfigError(f"{place}kind is missing", fix=f"Use one of: {', '.join(kinds())}.")
+    return validate(source_type(values["kind"]).settings_type, values, place)
+
+
+def detect(patterns: Sequence[str], options: Mapping[str, str]) -> dict[str, list[str]]:
+    """Each pattern under the kind of source that fits its files best."""
+    types = {kind: source_type(kind) for kind in kinds()}
+    found: dict[str, list[str]] = {}
+    for pattern in patterns:
+        paths = files.Paths([pattern], {key: SecretStr(value) for key, value in options.items()})
+        try:
+            listed = paths.list()
+        except SourceError as error:
+            raise ConfigError(error.message, fix=error.fix) from None
+        # The two ends are enough to tell what a folder of thousands holds.
+        heads = [(file.plain_name, _head(paths, file)) for file in dict.fromkeys((*listed[:20], *listed[-20:]))]
+        fit, kind = max(
+            ((source.fit(*head), kind) for head in heads for kind, source in types.items()), default=(0, "")
+        )
+        if not fit:
+            raise ConfigError(
+                f"{pattern}: cannot tell what kind of log this is"
+                if listed
+                else f"{pattern}: the folder holds no file",
+                fix=f"Name the kind with --kind ({', '.join(types)}); docs/ describes what each one reads.",
+            )
+        found.setdefault(kind, []).append(pattern)
+    return found
+
+
+def _head(paths: files.Paths, file: files.File) -> bytes:
+    try:
+        return files.head(paths, file)
+    except SourceError:
+        return b""  # The harvest reports it, and goes on with the other files.

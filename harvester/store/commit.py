@@ -1,0 +1,100 @@
+"""Writes one source's harvest, and makes it visible in a single step."""
+
+import uuid
+from contextlib import suppress
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from harvester.errors import StoreError
+from harvester.store import mirror
+from harvester.store.manifest import DataFile, Manifest, Retired, SourceEntry
+from harvester.store.store import STAGING, STATE, Store, manifest_path
+
+_GRACE = 5
+"""How many commits a replaced file outlives."""
+_KEPT_MANIFESTS = 30
+_UNIQUE = ("id", "run_id", "execution_id", "logged_at", "started_at", "ended_at", "line", "sequence")
+
+
+class ConflictError(StoreError):
+    """Another harvest of the same source committed first."""
+
+
+class Commit:
+    def __init__(self, store: Store, source: str) -> None:
+        self.store = store
+        self.source = source
+        self.files = [file for file in store.manifest.files if file.source == source]
+        self._base = store.manifest.sources.get(source)
+        self._written: list[str] = []
+
+    def add(self, table: str, rows: pa.Table, *, date: str | None = None, segment: int | None = None) -> None:
+        sink = pa.BufferOutputStream()
+        pq.write_table(
+            rows,
+            sink,
+            compression="zstd",
+            store_schema=False,
+            use_dictionary=[name for name in rows.column_names if name not in _UNIQUE],
+            # Past this limit Parquet would write a repeated statement's text again for every row.
+            dictionary_pagesize_limit=1 << 30,
+        )
+        data = sink.getvalue().to_pybytes()
+        file = DataFile(table, f"{uuid.uuid4().hex}.parquet", self.source, rows.num_rows, len(data), date, segment)
+        # Delta readers ignore a file until the log names it. Parquet readers would not.
+        self._write(file.path if self.store.manifest.table_format == "delta" else f"{STAGING}/{file.name}", data)
+        self.files.append(file)
+
+    def remove(self, files: list[DataFile]) -> None:
+        gone = set(files)
+        self.files = [file for file in self.files if file not in gone]
+
+    def put_blob(self, data: bytes) -> str:
+        path = f"{STATE}/{uuid.uuid4().hex}.zst"
+        self._write(path, pa.compress(data, "zstd", asbytes=True))
+        return path
+
+    def finish(self, entry: SourceEntry) -> None:
+        """Another source's commit in the meantime does no harm: ours is laid over it."""
+        store = self.store
+        while True:
+            before = store.latest()
+            if _history(before.sources.get(self.source)) != _history(self._base):
+                raise ConflictError(f"another harvest of {self.source!r} committed first", fix="Run again.")
+            after, expired = self._laid_over(before, entry)
+            # From here on the files may be committed even if we never hear of it, so they are not ours to delete.
+            written, self._written = self._written, []
+            if store.folder.write(manifest_path(after.commit), msgspec.json.encode(after), exclusive=True):
+                break
+            self._written = written
+        store.manifest = after
+        mirror.bring_up_to_date(store)
+        for path in (*expired, *[manifest_path(after.commit - _KEPT_MANIFESTS)] * (after.commit > _KEPT_MANIFESTS)):
+            store.folder.delete(path)
+
+    def abandon(self) -> None:
+        with suppress(StoreError):
+            while self._written:
+                self.store.folder.delete(self._written.pop())
+
+    def _write(self, path: str, data: bytes) -> None:
+        self._written.append(path)
+        self.store.folder.write(path, data)
+
+    def _laid_over(self, before: Manifest, entry: SourceEntry) -> tuple[Manifest, list[str]]:
+        number = before.commit + 1
+        files = [file for file in before.files if file.source != self.source] + self.files
+        kept = {file.path for file in files} | entry.blobs
+        old = [file.path for file in before.files] + sorted(self._base.blobs if self._base else ())
+        retired = [*before.retired, *(Retired(path, number) for path in old if path not in kept)]
+        horizon = min(number - _GRACE, mirror.mirrored(self.store))
+        sources = before.sources | {self.source: entry}
+        waiting = [file for file in retired if file.commit > horizon]
+        manifest = Manifest(before.format_version, before.table_format, number, sources, files, waiting)
+        return manifest, [file.path for file in retired if file.commit <= horizon]
+
+
+def _history(entry: SourceEntry | None) -> set[str]:
+    return entry.blobs if entry else set()

@@ -1,0 +1,144 @@
+"""The few operations that the store needs of a disk or a bucket."""
+
+import os
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import wraps
+from pathlib import Path
+from typing import Any, Protocol
+
+from pydantic import SecretStr
+
+from harvester import files
+from harvester.errors import HarvesterError, StoreError
+
+
+class Folder(Protocol):
+    url: str
+
+    def read(self, path: str) -> bytes | None:
+        """None if there is no such file."""
+
+    def write(self, path: str, data: bytes, *, exclusive: bool = False) -> bool:
+        """Atomic. An exclusive write gives False if the file is already there."""
+
+    def names(self, path: str) -> list[str]: ...
+    def move(self, old: str, new: str) -> None: ...
+    def delete(self, path: str) -> None: ...
+
+
+@contextmanager
+def storing(url: str) -> Iterator[None]:
+    try:
+        yield
+    except HarvesterError:
+        raise
+    except Exception as error:
+        fix = "What was committed is safe. Check the path, the permissions and the free space, then run again."
+        raise StoreError(f"store {url}: {files.reason(error)}", fix=fix) from None
+
+
+def _reported(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def call(self: Folder, *args: object, **options: object) -> object:
+        with storing(self.url):
+            return method(self, *args, **options)
+
+    return call
+
+
+class Disk:
+    def __init__(self, url: str) -> None:
+        self.root = files.local_path(url).absolute()
+        self.url = str(self.root)
+
+    @_reported
+    def read(self, path: str) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return (self.root / path).read_bytes()
+        return None
+
+    @_reported
+    def write(self, path: str, data: bytes, *, exclusive: bool = False) -> bool:
+        target = self.root / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+        try:
+            with draft.open("wb") as out:
+                out.write(data)
+                out.flush()
+                os.fsync(out.fileno())
+            (os.link if exclusive else os.replace)(draft, target)
+        except FileExistsError:
+            return False
+        finally:
+            draft.unlink(missing_ok=True)
+        _sync(target.parent)
+        return True
+
+    @_reported
+    def names(self, path: str) -> list[str]:
+        folder = self.root / path
+        return [entry.name for entry in folder.iterdir() if entry.name[0] != "."] if folder.is_dir() else []
+
+    @_reported
+    def move(self, old: str, new: str) -> None:
+        (self.root / new).parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):
+            (self.root / old).replace(self.root / new)
+
+    @_reported
+    def delete(self, path: str) -> None:
+        (self.root / path).unlink(missing_ok=True)
+
+
+def _sync(folder: Path) -> None:
+    # Windows, and some network disks, cannot sync a folder.
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+class Bucket:
+    def __init__(self, url: str, options: Mapping[str, SecretStr]) -> None:
+        self.url = url.rstrip("/")
+        self.client = files.bucket(self.url, options)
+
+    @_reported
+    def read(self, path: str) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return bytes(self.client.get(path).bytes())
+        return None
+
+    @_reported
+    def write(self, path: str, data: bytes, *, exclusive: bool = False) -> bool:
+        from obstore.exceptions import AlreadyExistsError
+
+        try:
+            self.client.put(path, data, mode="create" if exclusive else "overwrite")
+        except AlreadyExistsError:
+            # A retry may have met its own first attempt.
+            return bool(self.read(path) == data)
+        return True
+
+    @_reported
+    def names(self, path: str) -> list[str]:
+        return [item["path"].rpartition("/")[2] for item in self.client.list(path).collect()]
+
+    @_reported
+    def move(self, old: str, new: str) -> None:
+        with suppress(FileNotFoundError):
+            self.client.rename(old, new)
+
+    @_reported
+    def delete(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            self.client.delete(path)
+
+
+def open_folder(url: str, options: Mapping[str, SecretStr]) -> Folder:
+    return Bucket(url, options) if files.is_remote(url) else Disk(url)

@@ -1,0 +1,81 @@
+"""How far each source has got, and how much of its history was resolved."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import pyarrow.compute as pc
+
+from harvester.model.execution import UNREADABLE
+from harvester.model.lineage import Cause
+from harvester.store.queries import Row, rows_of
+from harvester.store.store import Store
+from harvester.store.tables import EXECUTIONS, LINEAGE, RUNS
+
+_EXAMPLES = 3
+
+REMEDIES = {
+    Cause.UNREADABLE_RECORD: "Look at the place named. Mend it and run again, or leave it if it holds no statement.",
+    Cause.UNPARSED: "Check the source's dialect. If that is right, only this statement's tables are known.",
+    Cause.UNSUPPORTED: "docs/lineage.md lists what is supported.",
+    Cause.UNKNOWN_COLUMNS: "Connect the catalog, or harvest the table's CREATE statement.",
+    Cause.AMBIGUOUS_COLUMN: "Connect the catalog, or harvest the tables' CREATE statements.",
+    Cause.UNRESOLVED_COLUMN: "A change to the table may be missing from the history. Check that all DDL is logged.",
+    Cause.AMBIGUOUS_TABLE: "Connect the catalog, so that the search path can be followed.",
+    Cause.UNKNOWN_ROUTINE: "Connect the catalog, or log what routines run (pgaudit).",
+    Cause.DYNAMIC_SQL: "Only a log of what really ran (pgaudit) can show this statement.",
+    Cause.UNKNOWN_OUTCOME: "Send each transaction as a message of its own.",
+    Cause.LIMIT_EXCEEDED: "docs/lineage.md lists the limits; statement_timeout is a setting.",
+}
+
+
+def place(row: Row) -> str:
+    return f"{row['file']}:{row['line']}" if row["line"] else row["file"] or row.get("execution_id") or ""
+
+
+def sources(store: Store) -> Iterator[Row]:
+    for name, entry in sorted(store.manifest.sources.items()):
+        counts: Counter[str] = Counter()
+        examples: dict[str, list[Row]] = defaultdict(list)
+        with_gaps = 0
+        for causes, runs, row in _gaps(store, name):
+            with_gaps += runs * (Cause.UNREADABLE_RECORD not in causes)
+            for cause, detail in causes.items():
+                counts[cause] += runs
+                if len(examples[cause]) < _EXAMPLES and all(example["detail"] != detail for example in examples[cause]):
+                    examples[cause].append({"place": place(row), "detail": detail, "sql": row.get("sql")})
+        total = sum(file.rows for file in store.files(RUNS, name))
+        last = entry.harvests[-1]
+        yield {
+            "source": name,
+            "kind": entry.kind,
+            "namespace": entry.namespace,
+            "cursor": entry.position,
+            "last_harvest": last.finished_at,
+            "runs": total,
+            "undecided_runs": entry.undecided,
+            "resolved_share": round(1 - with_gaps / total, 4) if total else None,
+            "gaps": [
+                {"cause": cause, "count": count, "remedy": REMEDIES[Cause(cause)], "examples": examples[cause]}
+                for cause, count in sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+            ],
+            "notices": last.notices,
+            "errors": last.errors,
+        }
+
+
+def _gaps(store: Store, source: str) -> Iterator[tuple[dict[str, str], int, Row]]:
+    """The causes that some runs share, how many they are, and one of them."""
+    lineage = store.read(LINEAGE, store.files(LINEAGE, source), ["lineage_id", "sql", "gaps"])
+    lineage = lineage.filter(pc.greater(pc.list_value_length(lineage["gaps"]), 0))
+    by_id = {row["lineage_id"]: row for row in rows_of(lineage)}
+    for file in store.files(RUNS, source) if by_id else ():
+        runs = store.read_file(file, ["lineage_id", "file", "line", "execution_id"])
+        runs = runs.filter(pc.is_in(runs["lineage_id"], lineage["lineage_id"].combine_chunks()))
+        firsts = [(name, "first") for name in ("file", "line", "execution_id")]
+        for group in rows_of(runs.group_by("lineage_id", use_threads=False).aggregate([([], "count_all"), *firsts])):
+            row = {key.removesuffix("_first"): value for key, value in group.items()} | by_id[group["lineage_id"]]
+            yield {gap["cause"]: gap["detail"] for gap in row["gaps"]}, group["count_all"], row
+    for file in store.files(EXECUTIONS, source):
+        table = store.read_file(file, ["kind", "file", "line", "error"])
+        for row in rows_of(table.filter(pc.equal(table["kind"], UNREADABLE))):
+            yield {Cause.UNREADABLE_RECORD.value: row["error"]}, 1, row

@@ -1,0 +1,85 @@
+"""Opens a store, and reads its files as of one commit."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from harvester.errors import ConfigError, StoreError
+from harvester.files import STORE_MARK
+from harvester.settings import StoreSettings
+from harvester.store.folder import open_folder, storing
+from harvester.store.manifest import FORMAT_VERSION, DataFile, Manifest
+from harvester.store.tables import TABLES
+
+COMMITS, STATE, STAGING = (f"{STORE_MARK}/{name}" for name in ("commits", "state", "staging"))
+
+
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+def manifest_path(commit: int) -> str:
+    return f"{COMMITS}/{commit:012}.json"
+
+
+class Store:
+    def __init__(self, settings: StoreSettings, *, create: bool = False) -> None:
+        self.settings = settings
+        self.folder = open_folder(settings.path, settings.storage_options)
+        self.manifest = self.latest()
+        if not self.manifest.commit and not create:
+            raise ConfigError(
+                f"there is no store at {self.folder.url}", fix="Run `harvester run` first, or point --store at one."
+            )
+        if create and settings.format not in (None, self.manifest.table_format):
+            raise ConfigError(
+                f"the store at {self.folder.url} is {self.manifest.table_format}, not {settings.format}",
+                fix="Leave the format out, or use another path.",
+            )
+
+    def latest(self) -> Manifest:
+        numbers = [int(stem) for name in self.folder.names(COMMITS) if (stem := name.removesuffix(".json")).isdigit()]
+        if not numbers:
+            return Manifest(FORMAT_VERSION, self.settings.format or "delta")
+        path = manifest_path(max(numbers))
+        try:
+            data = self._required(path)
+            version = msgspec.json.decode(data, type=_Version).format_version
+            if version > FORMAT_VERSION:
+                raise StoreError(
+                    f"the store at {self.folder.url} has format {version}; this release reads up to {FORMAT_VERSION}",
+                    fix="Upgrade lineage-harvester.",
+                )
+            return msgspec.json.decode(data, type=Manifest)
+        except msgspec.DecodeError:
+            raise StoreError(f"{self.folder.url}/{path} is damaged", fix="Restore it from a backup.") from None
+
+    def files(self, table: str, source: str | None = None) -> list[DataFile]:
+        return [file for file in self.manifest.files if file.table == table and source in (None, file.source)]
+
+    def read(
+        self, table: str, files: Iterable[DataFile] | None = None, columns: Sequence[str] | None = None
+    ) -> pa.Table:
+        parts = [self.read_file(file, columns) for file in (self.files(table) if files is None else files)]
+        return pa.concat_tables(parts) if parts else TABLES[table].empty_table().select(columns or TABLES[table].names)
+
+    def read_file(self, file: DataFile, columns: Sequence[str] | None = None, repeated: Sequence[str] = ()) -> pa.Table:
+        # A plain Parquet file waits in staging until its commit, and may be moving while we look.
+        data = self.folder.read(file.path) or self.folder.read(f"{STAGING}/{file.name}") or self._required(file.path)
+        with storing(f"{self.folder.url}/{file.path}"):
+            return pq.ParquetFile(pa.BufferReader(data), read_dictionary=repeated).read(columns, use_threads=False)
+
+    def blob(self, path: str | None) -> bytes:
+        if path is None:
+            return b""
+        with storing(f"{self.folder.url}/{path}"):
+            return bytes(pa.CompressedInputStream(pa.BufferReader(self._required(path)), "zstd").read())
+
+    def _required(self, path: str) -> bytes:
+        data = self.folder.read(path)
+        if data is None:
+            fix = "If a harvest was running, try again. Otherwise restore the file from a backup."
+            raise StoreError(f"{self.folder.url}/{path} is missing", fix=fix)
+        return data
