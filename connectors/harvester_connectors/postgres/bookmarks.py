@@ -1,0 +1,63 @@
+"""How far each file has been read. A file is known by its first bytes, because rotation changes its name and inode."""
+
+from collections import deque
+from hashlib import blake2b
+from typing import IO
+
+import msgspec
+
+from harvester.files import File
+from harvester_connectors.postgres.tracker import Connection
+
+HEAD = 2048
+_MOST_UNLISTED = 500
+
+
+class Provisional(msgspec.Struct, array_like=True):
+    """The executions taken from a last record that may yet grow, and what its connection was before it."""
+
+    ids: list[tuple[str, int]]
+    pid: str
+    connection: Connection | None
+
+
+class Bookmark(msgspec.Struct, array_like=True):
+    format: str
+    head_size: int = 0
+    head: bytes = b""
+    offset: int = 0
+    line: int = 0
+    first_time: int = 0
+    last_time: int = 0
+    strays: int = 0
+    """Unreadable records since `last_time`."""
+    provisional: Provisional | None = None
+    seen_as: list[File] = []
+
+    def fits(self, head: bytes) -> bool:
+        return 0 < self.head_size <= len(head) and _digest(head[: self.head_size]) == self.head
+
+    def remember(self, head: bytes) -> None:
+        if len(head) > self.head_size:
+            self.head_size, self.head = len(head), _digest(head)
+
+
+def _digest(data: bytes) -> bytes:
+    return blake2b(data, digest_size=8).digest()
+
+
+def skip(stream: IO[bytes], count: int) -> bool:
+    """False if the file is shorter: an old copy of one that has been read further."""
+    if count > 1 and stream.seekable():
+        stream.seek(count - 1)
+        return bool(stream.read(1))
+    while count > 0 and (chunk := stream.read(min(count, 1 << 20))):
+        count -= len(chunk)
+    return count == 0
+
+
+def pruned(bookmarks: list[Bookmark], listed: set[str]) -> list[Bookmark]:
+    """Forgetting a file costs nothing but reading it again."""
+    present = [mark for mark in bookmarks if any(file.url in listed for file in mark.seen_as)]
+    gone = deque((mark for mark in bookmarks if not any(file.url in listed for file in mark.seen_as)), _MOST_UNLISTED)
+    return [*gone, *present]

@@ -1,0 +1,125 @@
+"""What is read over SQL: the catalog, and the log files themselves."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, TYPE_CHECKING, Any
+
+from harvester import files
+from harvester.errors import SourceError
+from harvester.model.catalog import Column, Definition
+from harvester.model.times import micros
+
+if TYPE_CHECKING:
+    import psycopg
+
+APPLICATION = "lineage-harvester"
+
+_OURS = "n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'"
+_RELATIONS = f"""
+    SELECT n.nspname, c.relname, pg_get_userbyid(c.relowner),
+           CASE WHEN c.relkind IN ('v', 'm') THEN format('CREATE %s VIEW %I.%I AS %s',
+                CASE c.relkind WHEN 'm' THEN 'MATERIALIZED' END, n.nspname, c.relname, pg_get_viewdef(c.oid)) END,
+           ARRAY(SELECT ARRAY[a.attname::text, format_type(a.atttypid, a.atttypmod)] FROM pg_attribute a
+                 WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND {_OURS}
+    ORDER BY c.relkind IN ('v', 'm'), c.oid
+"""
+_CODE = f"""
+    SELECT n.nspname, format('%s(%s)', p.proname, pg_get_function_identity_arguments(p.oid)), pg_get_functiondef(p.oid)
+    FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace JOIN pg_language l ON l.oid = p.prolang
+    WHERE p.prokind IN ('f', 'p') AND l.lanname IN ('sql', 'plpgsql') AND {_OURS}
+      AND NOT EXISTS (SELECT FROM pg_depend d WHERE d.objid = p.oid AND d.deptype = 'e')
+    UNION ALL
+    SELECT n.nspname, format('%s on %s', t.tgname, c.relname), pg_get_triggerdef(t.oid)
+    FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE NOT t.tgisinternal AND t.tgenabled <> 'D' AND {_OURS}
+    UNION ALL
+    SELECT '', format('search_path of %s in %s', r.rolname, d.datname),
+           format('ALTER ROLE %s %s SET search_path = %s', coalesce(quote_ident(r.rolname), 'ALL'),
+                  'IN DATABASE ' || quote_ident(d.datname), substr(setting, 13))
+    FROM pg_db_role_setting s LEFT JOIN pg_roles r ON r.oid = s.setrole
+         LEFT JOIN pg_database d ON d.oid = s.setdatabase,
+         unnest(s.setconfig) AS setting
+    WHERE setting LIKE 'search_path=%'
+"""
+_LOG_FILES = "SELECT current_setting('log_directory') || '/' || name, size, modification FROM pg_ls_logdir() ORDER BY 1"
+_READ_GRANT = (
+    "Reading logs over SQL needs pg_monitor and EXECUTE on pg_read_binary_file(text, bigint, bigint); "
+    "conf/postgres-grants.sql has both."
+)
+
+
+class Server:
+    def __init__(self, dsn: str) -> None:
+        self._dsn = dsn
+        self._reading: psycopg.Connection[Any] | None = None
+
+    @property
+    def namespace(self) -> str | None:
+        with self._errors("dsn", "Write it as postgresql://user@host:5432/database.") as driver:
+            settings = driver.conninfo.conninfo_to_dict(self._dsn)
+        host = str(settings.get("host") or "/").partition(",")[0]
+        port = str(settings.get("port") or 5432).partition(",")[0]
+        return f"postgres://{'localhost' if host[0] == '/' else host}:{port}"
+
+    def definitions(self, databases: Sequence[str]) -> list[Definition]:
+        found = []
+        for database in [*databases] or [""]:
+            with (
+                self._errors("the catalog", "Check dsn, and that the role may connect."),
+                self._connect(database) as connection,
+            ):
+                name = connection.info.dbname
+                for schema, table, owner, sql, columns in connection.execute(_RELATIONS):
+                    found.append(
+                        Definition(name, schema, table, tuple(Column(*column) for column in columns), sql, owner)
+                    )
+                found += [Definition(name, schema, label, sql=sql) for schema, label, sql in connection.execute(_CODE)]
+        return found
+
+    def list(self) -> list[files.File]:
+        with self._errors("the server's log directory", _READ_GRANT):
+            self._reading = self._connect("")
+            return [files.File(path, size, micros(time)) for path, size, time in self._reading.execute(_LOG_FILES)]
+
+    def open_raw(self, file: files.File) -> IO[bytes]:
+        def fetch(start: int, length: int) -> bytes:
+            assert self._reading
+            with self._errors(file.url, _READ_GRANT):
+                query = "SELECT pg_read_binary_file(%s, %s::bigint, %s::bigint)"
+                return bytes(self._reading.execute(query, (file.url, start, length), binary=True).fetchall()[0][0])
+
+        return files.ranged(fetch, file.size)
+
+    def close(self) -> None:
+        if self._reading:
+            self._reading.close()
+
+    def _connect(self, database: str) -> "psycopg.Connection[Any]":
+        import psycopg
+
+        # With an empty path, definitions come back with every name qualified.
+        options = "-c search_path= -c default_transaction_read_only=on -c statement_timeout=300s"
+        return psycopg.connect(
+            self._dsn,
+            autocommit=True,
+            dbname=database or None,
+            application_name=APPLICATION,
+            connect_timeout=15,
+            options=options,
+        )
+
+    @contextmanager
+    def _errors(self, what: str, fix: str) -> Iterator[Any]:
+        try:
+            import psycopg
+        except ImportError:
+            fix = "Install the postgres extra: pip install '.[postgres]' in the project's folder."
+            raise SourceError("dsn is set, but psycopg is not installed", fix=fix) from None
+        try:
+            yield psycopg
+        except psycopg.Error as error:
+            # The complaint about a malformed dsn quotes it, password and all.
+            why = "it is malformed" if what == "dsn" else files.reason(error)
+            raise SourceError(f"cannot read {what}: {why}", fix=fix) from None

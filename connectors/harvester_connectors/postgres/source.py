@@ -1,0 +1,255 @@
+"""The Postgres source: which files to read, from where, and in what order."""
+
+import copy
+import re
+from collections.abc import Iterator, Sequence
+from typing import IO, Self
+
+import msgspec
+import pyarrow as pa
+from pydantic import model_validator
+
+from harvester import files
+from harvester.errors import SourceError
+from harvester.files import File
+from harvester.model.catalog import Definition
+from harvester.model.execution import OUTCOME
+from harvester.model.times import SECOND, iso
+from harvester.settings import Secret, Strings
+from harvester.sources import FileSettings, Slice, Source, Window, to_batch
+from harvester_connectors.postgres import advice, bookmarks, formats
+from harvester_connectors.postgres.bookmarks import Bookmark, Provisional
+from harvester_connectors.postgres.prefix import Prefixes
+from harvester_connectors.postgres.records import TIMESTAMP, Place, Record, Times
+from harvester_connectors.postgres.server import Server
+from harvester_connectors.postgres.tracker import Connections, Tracker
+
+_ROWS_A_BATCH = 20_000
+_LOG_NAME = re.compile(r"\.log\b|^postgres")
+_FORMAT_SUFFIX = re.compile(r"\.(?:log|csv|json)\b.*")
+_TWIN_LAG = 60 * SECOND
+_STRAYS_TOLERATED = 20
+
+
+class PostgresSettings(FileSettings):
+    log_line_prefix: str | None = None
+    dsn: Secret | None = None
+    databases: Strings = ()
+
+    @model_validator(mode="after")
+    def _has_logs(self) -> Self:
+        if not self.path and not self.dsn:
+            raise ValueError("give path, or dsn to read the logs over SQL")
+        return self
+
+
+class Cursor(msgspec.Struct, array_like=True):
+    marks: list[Bookmark] = []
+    connections: dict[str, Connections] = {}
+    """For each format, since a server may write all three."""
+    evidence: advice.Evidence = msgspec.field(default_factory=advice.Evidence)
+
+
+class PostgresSource(Source[PostgresSettings]):
+    settings_type = PostgresSettings
+    dialect = "postgres"
+
+    def __init__(self, settings: PostgresSettings, cursor: bytes | None) -> None:
+        super().__init__(settings, cursor)
+        self.state = msgspec.msgpack.decode(cursor, type=Cursor) if cursor else Cursor()
+        self.server = Server(settings.dsn.get_secret_value()) if settings.dsn else None
+        self.paths = files.Paths(settings.path, settings.storage_options)
+        self.files: files.Files = self.server if self.server and not settings.path else self.paths
+        self.times = Times(settings.timezone)
+        self.evidence = advice.Evidence()
+        self.listed: list[File] = []
+        self.has_records = False
+
+    @staticmethod
+    def fit(name: str, head: bytes) -> int:
+        if formats.format_of(head):
+            return 3
+        just_begun = b"\n" not in head and (name.startswith("postgres") or head[:4].isdigit())
+        return int(just_begun or bool(re.search(r"\.log\b", name)))
+
+    @property
+    def namespace(self) -> str | None:
+        return self.settings.namespace or (self.server.namespace if self.server else None)
+
+    def slices(self, window: Window) -> Sequence[Slice]:
+        self.listed = self.files.list()
+        unchanged = {file for mark in self.state.marks for file in mark.seen_as}
+        found: list[tuple[int, int, int, int, File, str]] = []
+        for file in self.listed:
+            if file in unchanged or not file.size:
+                continue
+            try:
+                head = files.head(self.files, file)
+            except SourceError:
+                head = b""  # Reading it reports the error, and the other files go on.
+            is_log = file.url in self.paths.named or _LOG_NAME.search(file.plain_name)
+            form = formats.format_of(head) or (formats.STDERR if is_log and (b"\n" in head or not head) else None)
+            if form is None and self.settings.log_line_prefix is not None and b":  " in head:
+                form = formats.STDERR
+            if form:
+                found.append(
+                    (formats.BEST_FIRST.index(form), self._first_time(head), file.modified, len(found), file, form)
+                )
+            elif is_log:
+                self._cut(file)
+        if not found and not self.state.marks and not self.notices:
+            self.notices.append(
+                "no Postgres log was found. Point path at the server's log_directory, with logging_collector = on."
+            )
+        return [Slice(file.name, file.size, (file, form)) for *_, file, form in sorted(found)]
+
+    def read(self, part: Slice) -> Iterator[pa.RecordBatch]:
+        file, form = part.detail
+        with files.opened(self.files, file) as stream:
+            head = stream.read(bookmarks.HEAD)
+        marks = [mark for mark in self.state.marks if mark.fits(head)]
+        mark = max(marks, key=lambda mark: mark.head_size) if marks else Bookmark(form)
+        mark.format = form
+        tracker = Tracker(self.state.connections.setdefault(form, Connections()), self.settings.database)
+        tracker.file = file.name
+        before = copy.deepcopy((mark, tracker.connections))
+        try:
+            with files.opened(self.files, file) as stream:
+                if bookmarks.skip(stream, mark.offset):
+                    yield from self._batches(file, stream, mark, tracker)
+        except SourceError:
+            # The next harvest reads this file again, and must find all as it was to give the same ids.
+            self.state.marks = [before[0] if other is mark else other for other in self.state.marks]
+            self.state.connections[form] = before[1]
+            raise
+        mark.remember(head)
+        for other in self.state.marks:
+            other.seen_as = [seen for seen in other.seen_as if seen.url != file.url]
+        mark.seen_as = [*mark.seen_as[-3:], file]
+        self.state.marks += [] if marks else [mark]
+
+    def cursor(self) -> bytes:
+        if self.server:
+            self.server.close()
+        now, before = self.evidence, self.state.evidence
+        self.notices += advice.notices(now, before, has_records=self.has_records)
+        self.state.evidence = advice.Evidence(
+            min(before.statements + now.statements, 1), before.complete or now.complete, before.quick or now.quick
+        )
+        self.state.marks = bookmarks.pruned(self.state.marks, {file.url for file in self.listed})
+        for connections in self.state.connections.values():
+            connections.prune()
+        return msgspec.msgpack.encode(self.state)
+
+    def position(self) -> str:
+        latest = max((mark for mark in self.state.marks if mark.seen_as), key=lambda mark: mark.last_time, default=None)
+        return f"{iso(latest.last_time)[:19]}Z, line {latest.line:,} of {latest.seen_as[-1].name}" if latest else ""
+
+    def definitions(self) -> Sequence[Definition]:
+        return self.server.definitions(self.settings.databases) if self.server else ()
+
+    def _first_time(self, head: bytes) -> int:
+        found = re.search(rf"{TIMESTAMP}|\b\d{{10}}\.\d{{3}}\b", files.decode(head[: bookmarks.HEAD]))
+        try:
+            return self.times.read(found[0]) if found else 0
+        except (ValueError, SourceError):
+            return 0
+
+    def _cut(self, file: File) -> None:
+        self.notices.append(f"{file.name} ends in the middle of a record, which is left until its line is complete.")
+
+    def _covered(self, file: File, form: str) -> list[tuple[int, int]]:
+        """The times for which the same server also wrote a better format. Its siblings share a file's stem."""
+
+        def stems(kind: str) -> set[str]:
+            urls = [seen.url for mark in self.state.marks if mark.format == kind for seen in mark.seen_as]
+            return {_FORMAT_SUFFIX.sub("", url) for url in [*urls, *[file.url] * (kind == form)]}
+
+        better = [kind for kind in formats.BEST_FIRST[: formats.BEST_FIRST.index(form)] if stems(kind) & stems(form)]
+        spans = [
+            (mark.first_time, mark.last_time) for mark in self.state.marks if mark.format in better and mark.first_time
+        ]
+        return [(first // SECOND * SECOND, last + _TWIN_LAG) for first, last in spans]
+
+    def _records(self, stream: IO[bytes], form: str, place: Place, prefixes: Prefixes) -> Iterator[Record]:
+        if form == formats.STDERR:
+            return formats.read_stderr(stream, place, self.settings.encoding, prefixes)
+        return (formats.read_json if form == formats.JSON else formats.read_csv)(stream, place, self.settings.encoding)
+
+    def _batches(self, file: File, stream: IO[bytes], mark: Bookmark, tracker: Tracker) -> Iterator[pa.RecordBatch]:
+        place, prefixes = Place(mark.offset, mark.line), Prefixes(self.settings.log_line_prefix)
+        covered, span = self._covered(file, mark.format), (0, 0)
+        earlier, mark.provisional = mark.provisional, None
+        if earlier and earlier.connection:
+            tracker.connections.by_pid[earlier.pid] = earlier.connection
+        elif earlier:
+            tracker.connections.by_pid.pop(earlier.pid, None)
+        withdrawn = set(earlier.ids) if earlier else set()
+        for record in self._records(stream, mark.format, place, prefixes):
+            tracker.line = place.start
+            time = self._time(record, file, mark, place)
+            if time is None:
+                why = "its time cannot be read" if record.error_severity else record.message
+                tracker.unreadable(why, mark.last_time, str(mark.strays))
+                mark.strays += not place.provisional
+                continue
+            if not mark.first_time:
+                mark.first_time = time
+                tracker.start_file(time)
+            mark.last_time, mark.strays, self.has_records = time, mark.strays * (time == mark.last_time), True
+            if covered and not span[0] <= time <= span[1]:
+                span = next((one for one in covered if one[0] <= time <= one[1]), span)
+            if covered and span[0] <= time <= span[1]:
+                continue
+            if place.provisional:
+                mark.provisional = self._feed_provisional(record, time, tracker)
+            else:
+                tracker.feed(record, time)
+            if len(tracker.rows) >= _ROWS_A_BATCH:
+                yield self._batch(tracker, withdrawn)
+        if not mark.first_time and mark.strays > (0 if file.url in self.paths.named else _STRAYS_TOLERATED):
+            raise SourceError(
+                f"{file.url}: no line reads as a Postgres log with a known prefix",
+                fix="Give the server's prefix with --set log_line_prefix='...'. lc_messages must be English.",
+            )
+        mark.offset, mark.line = place.offset, place.line
+        if place.cut:
+            self._cut(file)
+        yield self._batch(tracker, withdrawn)
+        tracker.retract(sorted(withdrawn))
+        yield to_batch(tracker.take())
+
+    def _time(self, record: Record, file: File, mark: Bookmark, place: Place) -> int | None:
+        if not record.error_severity:
+            return None
+        if not record.timestamp:
+            self.notices += (
+                []
+                if mark.first_time
+                else [f"log_line_prefix has no time, so the runs of {file.name} bear the file's. Add %m."]
+            )
+            return mark.first_time or file.modified // 1000 * 1000
+        try:
+            return self.times.read(record.timestamp)
+        except ValueError:
+            return None
+        except SourceError as error:
+            raise SourceError(f"{file.url}:{place.start}: {error.message}", fix=error.fix) from None
+
+    def _feed_provisional(self, record: Record, time: int, tracker: Tracker) -> Provisional | None:
+        """An error's STATEMENT line may be still to come, and a failure cannot be taken back."""
+        if record.error_severity in ("ERROR", "FATAL") and not tracker.is_whole_error(record):
+            return None
+        pid, count = str(record.pid), len(tracker.rows)
+        before = copy.deepcopy(tracker.connections.by_pid.get(pid))
+        tracker.feed(record, time)
+        return Provisional(
+            [(row.id, row.logged_at) for row in tracker.rows[count:] if row.kind != OUTCOME], pid, before
+        )
+
+    def _batch(self, tracker: Tracker, withdrawn: set[tuple[str, int]]) -> pa.RecordBatch:
+        rows = tracker.take()
+        self.evidence.note(rows)
+        if withdrawn:
+            withdrawn.difference_update((row.id, row.logged_at) for row in rows)
+        return to_batch(rows)

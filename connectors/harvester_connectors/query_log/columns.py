@@ -1,0 +1,65 @@
+"""The names that exports give to a query log's columns."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+NAMES: dict[str, tuple[str, ...]] = {
+    "query_text": (
+        *("statement_text", "sql_text", "query_sql_text", "querytxt", "sql_statement", "sql", "query_string"),
+        *("query", "statement", "text"),
+    ),
+    "query_id": ("statement_id", "job_id", "query_execution_id", "execution_id", "id"),
+    "start_time": (
+        *("query_start_time", "started_at", "start_timestamp", "query_start", "start", "executed_at", "run_at"),
+        *("creation_time", "created_at", "created", "submit_time", "event_time", "log_time", "timestamp", "time"),
+        *("ts", "date"),
+    ),
+    "end_time": ("query_end_time", "ended_at", "end_timestamp", "finished_at", "completed_at", "end"),
+    "session_id": ("session", "connection_id", "thread_id", "pid", "spid"),
+    "user_name": ("user", "executed_by", "user_email", "usename", "login_name", "db_user", "principal", "user_id"),
+    "database_name": (
+        "database",
+        "default_database",
+        "catalog_name",
+        "catalog",
+        "db_name",
+        "db",
+        "datname",
+        "project_id",
+    ),
+    "schema_name": ("schema", "default_schema", "search_path", "default_dataset"),
+    "execution_status": ("status", "query_status", "state", "query_state", "outcome", "success", "succeeded"),
+    "aborted": ("is_aborted", "failed"),
+    "error_message": ("error", "error_text", "error_result", "error_code"),
+    "application": ("application_name", "client_application", "app_name", "program_name", "client_app"),
+    "query_tag": ("query_tags", "tag", "tags", "labels", "label"),
+    "rows_written": ("rows_inserted", "written_rows", "rows_affected"),
+}
+"""Each column's other names, the likeliest first."""
+
+
+def fold(name: object) -> str:
+    """`Query Text`, `queryText` and `QUERY_TEXT` are one name."""
+    return re.sub(r"[\W_]+", "", str(name).lower())
+
+
+@lru_cache
+def _ranked(custom: tuple[tuple[str, str], ...]) -> dict[str, list[str]]:
+    chosen = dict(custom)
+    return {
+        column: [*map(fold, [chosen[column]] if column in chosen else [column, *others])]
+        for column, others in NAMES.items()
+    }
+
+
+def match(header: Iterable[object], custom: Mapping[str, str]) -> dict[str, int]:
+    """The position of each column that the header has."""
+    positions: dict[str, int] = {}
+    for position, name in enumerate(header):
+        positions.setdefault(fold(name), position)
+    found = {
+        column: next((positions[n] for n in names if n in positions), None)
+        for column, names in _ranked(tuple(custom.items())).items()
+    }
+    return {column: position for column, position in found.items() if position is not None}

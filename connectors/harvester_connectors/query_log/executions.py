@@ -1,0 +1,165 @@
+"""From a query log's rows to executions."""
+
+from collections.abc import Callable, Iterator
+from hashlib import blake2b
+from typing import Any
+from zlib import crc32
+
+import orjson
+
+from harvester.errors import SourceError
+from harvester.model.execution import FAILED, ROLLED_BACK, SUCCESS, UNREADABLE, Execution
+from harvester.sources.times import AmbiguousDateError, Clock, day_comes_first
+from harvester_connectors.query_log.columns import fold
+from harvester_connectors.query_log.readers import Row
+
+_UNFINISHED = "unfinished"
+_STATUSES = {
+    **dict.fromkeys(("success", "succeeded", "successful", "finished", "completed", "complete", "done", "ok"), SUCCESS),
+    **dict.fromkeys(("true", "t", "yes", "y", "queryfinish", "committed"), SUCCESS),
+    **dict.fromkeys(("fail", "failed", "failure", "error", "errored", "incident", "canceled", "cancelled"), FAILED),
+    **dict.fromkeys(("aborted", "killed", "timeout", "timedout", "false", "f", "no", "n"), FAILED),
+    **dict.fromkeys(("rolledback", "rollback"), ROLLED_BACK),
+    **dict.fromkeys(
+        ("running", "queued", "pending", "blocked", "started", "querystart", "resumingwarehouse"), _UNFINISHED
+    ),
+}
+_NULLS = frozenset(
+    ("", "NULL", "null", "Null", "\\N", "None", "NaN", "nan", "NaT", "N/A", "n/a", "NA", "#N/A", "-", "<null>")
+)
+
+
+def text(value: object) -> str | None:
+    if type(value) is str:
+        value = value.strip()
+        return None if value in _NULLS else value
+    if isinstance(value, float):
+        # A column of whole numbers that has a gap in it is often exported as floats.
+        return None if value != value else str(int(value)) if value.is_integer() else str(value)
+    if isinstance(value, list | dict):
+        is_map = value and isinstance(value, list) and isinstance(value[0], tuple)
+        return orjson.dumps(dict(value) if is_map else value, default=str).decode() if value else None
+    return None if value is None else str(value)
+
+
+class Converter:
+    """`again` reads the same file from its start, for what only the whole file can tell."""
+
+    def __init__(
+        self, name: str, clock: Clock, database: str | None, schema: str | None, again: Callable[[], Iterator[Row]]
+    ) -> None:
+        self.name = name
+        self.clock = clock
+        self.database = database
+        self.schema = schema
+        self.again = again
+        self.previous: int | None = None
+        self.has_times = True
+        self._statuses: dict[object, str | None] = {None: SUCCESS}
+        self._at: tuple[int, dict[str, int]] = (0, {})
+        self._checksums: dict[str, int] = {}
+        self._chain = name.encode()
+
+    def convert(self, row: Row) -> Execution | None:
+        """An execution at time 0 has no time: its file has none at all."""
+        if row.problem:
+            return self.unreadable(row, row.problem)
+        get = row.values.get
+        sql = get("query_text")
+        if type(sql) is not str or sql in _NULLS:
+            return self.unreadable(row, "it has no query text")
+        error = text(get("error_message"))
+        status = self._status(get("execution_status"))
+        if (aborted := get("aborted")) and fold(aborted) in ("1", "true", "t"):
+            status = FAILED
+        if status is None:
+            return self.unreadable(row, "its execution_status is neither a success nor a failure that we know")
+        if status == _UNFINISHED:
+            return None
+        try:
+            ended_at = self._time(get("end_time"), row)
+            started_at = self._time(get("start_time"), row) or ended_at or self.previous or self._first_time()
+        except ValueError:
+            return self.unreadable(row, "its time cannot be read")
+        self.previous = started_at
+        session, user = text(get("session_id")), text(get("user_name"))
+        rows = text(get("rows_written"))
+        return Execution(
+            self._id(text(get("query_id")), started_at, f"{session or user}", sql),
+            started_at,
+            sql=sql,
+            session=session,
+            user=user,
+            database=text(get("database_name")) or self.database,
+            schema=text(get("schema_name")) or self.schema,
+            application=text(get("application")),
+            status=FAILED if status == SUCCESS and error not in (None, "0") else status,
+            ended_at=ended_at,
+            file=self.name,
+            line=row.line,
+            error=None if error == "0" else error,
+            tag=text(get("query_tag")),
+            rows_written=int(rows) if rows and rows.isdecimal() and len(rows) < 19 else None,
+        )
+
+    def unreadable(self, row: Row, why: str) -> Execution:
+        time = self.previous or 0
+        id_ = self._counted(f"unreadable-{time // 1000}") if time else f"unreadable-{self.name}-{row.line}"
+        return Execution(id_, time, UNREADABLE, file=self.name, line=row.line, error=why)
+
+    def _status(self, value: Any) -> str | None:
+        value = value if type(value) is str else text(value)
+        if value not in self._statuses:
+            word = fold(value)
+            known = _STATUSES.get(word) or (FAILED if word.startswith(("fail", "exception")) else None)
+            self._statuses[value] = SUCCESS if text(value) is None else known
+        return self._statuses[value]
+
+    def _id(self, query_id: str | None, time: int, who: str, sql: str) -> str:
+        if not time and not query_id:
+            # Without a time or an id, a statement is known by all that came before it in its file.
+            self._chain = blake2b(self._chain + sql.strip().replace("\r", "").encode(), digest_size=5).digest()
+            return f"{self.name}-{self._chain.hex()}"
+        if time != self._at[0]:
+            self._at, self._checksums = (time, {}), {}
+        checksum = crc32(sql.replace("\r", "").strip().encode()) & 0xFFFFF
+        if not query_id:
+            return self._counted(f"{time // 1000}-{who}-{checksum:05x}")
+        # A row may be repeated, but one id may also stand for several statements.
+        return query_id if self._checksums.setdefault(query_id, checksum) == checksum else f"{query_id}-{checksum:05x}"
+
+    def _counted(self, stem: str) -> str:
+        counts = self._at[1]
+        counts[stem] = counts.get(stem, 0) + 1
+        return f"{stem}-{counts[stem]}"
+
+    def _time(self, value: object, row: Row) -> int | None:
+        if value is None or (type(value) is str and value.strip() in _NULLS) or value != value:
+            return None
+        try:
+            return self.clock.read(value)
+        except AmbiguousDateError:
+            self.clock.day_first = self._day_order(str(value), row)
+            return self.clock.read(value)
+        except SourceError as error:
+            raise SourceError(f"{self.name}:{row.line}: {error.message}", fix=error.fix) from None
+
+    def _day_order(self, example: str, row: Row) -> bool:
+        times = (other.values.get(column) for other in self.again() for column in ("start_time", "end_time"))
+        shown = {day_comes_first(time) for time in times if isinstance(time, str)} - {None}
+        if len(shown) != 1:
+            raise SourceError(
+                f"{self.name}:{row.line}: the date {example.split()[0]} may have the day or the month first",
+                fix="Say which with --set day_first=true or false, or export ISO dates.",
+            )
+        return bool(shown.pop())
+
+    def _first_time(self) -> int:
+        for row in self.again() if self.has_times else ():
+            try:
+                if time := self._time(row.values.get("start_time"), row) or self._time(row.values.get("end_time"), row):
+                    return time
+            except ValueError:
+                continue
+        self.has_times = False
+        return 0

@@ -1,0 +1,187 @@
+"""The query-log source: which files are new, and what to make of rows that have no time."""
+
+from collections.abc import Iterator, Sequence
+from hashlib import blake2b
+from pathlib import PurePath
+from typing import Annotated
+
+import msgspec
+import pyarrow as pa
+from pydantic import AfterValidator, Field
+
+from harvester import files
+from harvester.errors import ConfigError
+from harvester.files import File
+from harvester.model.execution import RETRACTION, UNREADABLE, Execution
+from harvester.model.times import iso
+from harvester.settings import Strings, nearest
+from harvester.sources import FileSettings, Slice, Source, Window, to_batch
+from harvester.sources.times import Clock
+from harvester.sql.dialects import GENERIC, rules_for
+from harvester.sql.text import script
+from harvester.sql.text.cursor import Cursor as Tokens
+from harvester.sql.text.lexer import lexicon_for
+from harvester_connectors.query_log import columns, readers
+from harvester_connectors.query_log.executions import Converter
+from harvester_connectors.query_log.readers import Row
+
+_ROWS_A_BATCH = 10_000
+_CHARACTERS_A_BATCH = 30_000_000
+
+
+def _dialect(name: str) -> str:
+    try:
+        return rules_for(name).name
+    except ConfigError as error:
+        raise ValueError(str(error)) from None
+
+
+def _columns(chosen: dict[str, str]) -> dict[str, str]:
+    for key in chosen.keys() - columns.NAMES.keys():
+        raise ValueError(f"{key} is not a column of a query log. {nearest(key, list(columns.NAMES))}")
+    return chosen
+
+
+class QueryLogSettings(FileSettings):
+    path: Strings = Field(min_length=1)
+    dialect: Annotated[str, AfterValidator(_dialect)] = GENERIC
+    default_schema: str | None = Field(default=None, alias="schema")
+    columns: Annotated[dict[str, str], AfterValidator(_columns)] = {}
+    day_first: bool | None = None
+
+
+class Unfinished(msgspec.Struct, array_like=True):
+    """An execution from a last row that had no line end, and a digest of the file as it was then."""
+
+    id: str
+    logged_at: int
+    size: int
+    digest: bytes
+
+
+class Cursor(msgspec.Struct, array_like=True):
+    seen: dict[str, File] = {}
+    unfinished: dict[str, Unfinished] = {}
+    latest: int = 0
+    timeless: set[str] = set()
+    """The ids of rows without a time. They are given one when first seen, so the journal could not tell a repeat."""
+    scripts: set[bytes] = set()
+
+
+class QueryLogSource(Source[QueryLogSettings]):
+    settings_type = QueryLogSettings
+
+    def __init__(self, settings: QueryLogSettings, cursor: bytes | None) -> None:
+        super().__init__(settings, cursor)
+        self.dialect = settings.dialect
+        self.state = msgspec.msgpack.decode(cursor, type=Cursor) if cursor else Cursor()
+        self.paths = files.Paths(settings.path, settings.storage_options)
+
+    @staticmethod
+    def fit(name: str, head: bytes) -> int:
+        if name.endswith(".sql") or readers.format_of(name, head, {}):
+            return 2
+        return int(PurePath(name).suffix in readers.SUFFIXES and not name.startswith("postgres"))
+
+    def slices(self, window: Window) -> Sequence[Slice]:
+        listed = self.paths.list()
+        wanted = [
+            f for f in listed if f.url in self.paths.named or PurePath(f.plain_name).suffix in ("", *readers.SUFFIXES)
+        ]
+        if not wanted:
+            self.notices.append(f"no query log was found. These are read: {', '.join(readers.SUFFIXES)}.")
+        changed = [file for file in wanted if self.state.seen.get(file.url) != file]
+        if changed and "dialect" not in self.settings.model_fields_set:
+            self.notices.append("no dialect was given, so the SQL is read as standard SQL. Name it with --dialect.")
+        return [Slice(file.name, file.size, file) for file in changed]
+
+    def read(self, part: Slice) -> Iterator[pa.RecordBatch]:
+        file: File = part.detail
+        suffix = PurePath(file.plain_name).suffix
+        form = readers.format_of(
+            file.plain_name, files.head(self.paths, file), self.settings.columns
+        ) or readers.SUFFIXES.get(suffix)
+        if form is None and file.url not in self.paths.named:
+            return
+        batch, size = self._retractions(file), 0
+        timeless: set[str] = set()
+        for execution in self._executions(file, form or readers.CSV, timeless):
+            batch.append(execution)
+            size += len(execution.sql or "")
+            if len(batch) >= _ROWS_A_BATCH or size > _CHARACTERS_A_BATCH:
+                yield self._batch(batch, timeless)
+                batch, size = [], 0
+        yield self._batch(batch, timeless)
+        self.state.seen[file.url] = file
+
+    def cursor(self) -> bytes:
+        return msgspec.msgpack.encode(self.state)
+
+    def position(self) -> str:
+        count = len(self.state.seen)
+        return f"{iso(self.state.latest)[:19]}Z, {count:,} file{'s' * (count != 1)} read" if self.state.latest else ""
+
+    def _batch(self, executions: list[Execution], timeless: set[str]) -> pa.RecordBatch:
+        self.state.timeless |= timeless
+        self.state.latest = max([self.state.latest, *(execution.logged_at for execution in executions)])
+        return to_batch(executions)
+
+    def _executions(self, file: File, form: str, timeless: set[str]) -> Iterator[Execution]:
+        settings = self.settings
+        clock = Clock(settings.timezone, day_first=settings.day_first)
+        converter = Converter(
+            file.name, clock, settings.database, settings.default_schema, lambda: self._rows(file, form)
+        )
+        # Files without times run in the order of their names, whichever was saved last.
+        stand_in = max(file.modified // 1000 * 1000, self.state.latest)
+        if form == readers.SQL:
+            converter.has_times = False
+            digest = self._digest(file)[1]
+            if digest in self.state.scripts:
+                return
+            self.state.scripts.add(digest)
+        for row in self._rows(file, form):
+            execution = converter.convert(row)
+            if execution is None:
+                continue
+            if execution.kind == UNREADABLE and row.unfinished:
+                self.notices.append(
+                    f"{file.name}:{row.line}: {execution.error}. It is read again once the file changes."
+                )
+                continue
+            if not execution.logged_at and execution.kind != UNREADABLE:
+                if execution.id in self.state.timeless or execution.id in timeless:
+                    continue
+                timeless.add(execution.id)
+                execution.logged_at = stand_in = stand_in + 1000
+            elif row.unfinished:
+                self.state.unfinished[file.url] = Unfinished(execution.id, execution.logged_at, *self._digest(file))
+            yield execution
+
+    def _rows(self, file: File, form: str) -> Iterator[Row]:
+        with files.opened(self.paths, file) as stream:
+            if form != readers.SQL:
+                yield from readers.READERS[form](file.url, stream, self.settings.columns, self.settings.encoding)
+                return
+            lexicon = lexicon_for(rules_for(self.dialect))
+            text = script.without_client_commands(files.decode(stream.read(), self.settings.encoding), lexicon)
+        line, counted = 1, 0
+        for start, end in script.spans(text, lexicon):
+            first = start + Tokens(text[start:end], lexicon).token.start
+            line, counted = line + text.count("\n", counted, first), first
+            yield Row(line, {"query_text": text[start:end], "session_id": file.name})
+
+    def _digest(self, file: File, limit: int | None = None) -> tuple[int, bytes]:
+        digest, size = blake2b(digest_size=8), 0
+        with files.opened(self.paths, file) as stream:
+            while chunk := stream.read(1 << 20 if limit is None else min(1 << 20, limit - size)):
+                digest.update(chunk)
+                size += len(chunk)
+        return size, digest.digest()
+
+    def _retractions(self, file: File) -> list[Execution]:
+        """If the file has only grown, its last row was perhaps cut short. Reading it again gives the right one."""
+        earlier = self.state.unfinished.pop(file.url, None)
+        if earlier and self._digest(file, earlier.size) == (earlier.size, earlier.digest):
+            return [Execution(earlier.id, earlier.logged_at, RETRACTION)]
+        return []

@@ -1,0 +1,36 @@
+"""The command line. Commands import the rest of the product only when they run, so that `--help` is quick."""
+
+import os
+import sys
+
+from harvester.cli import harvesting, listing
+from harvester.cli.options import app
+from harvester.errors import HarvesterError
+
+__all__ = ["main"]
+
+for _command in (
+    harvesting.demo,
+    harvesting.init,
+    harvesting.run,
+    listing.edges,
+    listing.runs,
+    listing.events,
+    listing.status,
+    listing.explain,
+):
+    app.command()(_command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            # A scheduler's locale may be ASCII, and JSON must be UTF-8 everywhere.
+            stream.reconfigure(errors="replace", **({} if stream.isatty() else {"encoding": "utf-8"}))
+    try:
+        app(prog_name="harvester")
+    except HarvesterError as error:
+        print(f"error: {error.message}", error.fix, sep="\n  " if error.fix else "", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,86 @@
+"""A progress bar on a terminal, plain log lines under a scheduler, and the closing summary."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from harvester.cli.output import printable
+from harvester.harvest.progress import Progress
+from harvester.store.manifest import Outcome, SourceEntry
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+class _Lines:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.stage, self.total, self.done, self.told = "", 0, 0, 0.0
+
+    def begin(self, stage: str, total: int) -> None:
+        self.stage, self.total, self.done = stage, total, 0
+        self._tell(stage)
+
+    def advance(self, amount: int) -> None:
+        self.done += amount
+        if time.monotonic() - self.told > _SECONDS_BETWEEN_LINES:
+            self._tell(f"{self.stage}, {min(self.done / max(self.total, 1), 1):.0%} done")
+
+    def _tell(self, text: str) -> None:
+        self.told = time.monotonic()
+        print(
+            f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {self.source}: {text}", file=sys.stderr, flush=True
+        )
+
+
+class _Bar:
+    def __init__(self, source: str) -> None:
+        from rich import console, progress
+
+        self.source = source
+        columns = (progress.SpinnerColumn(), *progress.Progress.get_default_columns())
+        self.bar = progress.Progress(*columns, console=console.Console(stderr=True), transient=True)
+        self.task = self.bar.add_task(source, total=None)
+
+    def begin(self, stage: str, total: int) -> None:
+        self.bar.reset(self.task, description=f"{self.source}: {stage}", total=total)
+
+    def advance(self, amount: int) -> None:
+        self.bar.advance(self.task, amount)
+
+
+@contextmanager
+def shown(source: str) -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield _Lines(source)
+        return
+    bar = _Bar(source)
+    with bar.bar:
+        yield bar
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def summarize(outcome: Outcome, entry: SourceEntry | None) -> None:
+    if outcome.new or outcome.replayed_again:
+        headline = (
+            f"{count(outcome.runs, 'new run')} from {count(outcome.new, 'new record')} in {outcome.seconds:.1f} s"
+        )
+    else:
+        headline = "failed" if outcome.errors else "nothing new"
+    lines = [f"{outcome.source}: {headline}"]
+    if outcome.analysed:
+        lines.append(f"  {count(outcome.analysed, 'statement shape')} analysed")
+    if outcome.replayed_again:
+        lines.append(
+            f"  {count(outcome.replayed_again, 'earlier run')} replayed again, for late records or changed settings"
+        )
+    if entry and entry.undecided:
+        lines.append(f"  {count(entry.undecided, 'run')} in open transactions, to be decided by a later harvest")
+    if outcome.runs_with_gaps or outcome.unreadable:
+        gaps = f"{count(outcome.runs_with_gaps, 'run')} with gaps, {count(outcome.unreadable, 'unreadable record')}"
+        lines.append(f"  {gaps}: see `harvester status`")
+    lines += [f"  warning: {notice}" for notice in outcome.notices] + [f"  error: {error}" for error in outcome.errors]
+    print(*map(printable, lines), sep="\n", file=sys.stderr)
