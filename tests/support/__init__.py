@@ -1,0 +1,13 @@
+"""What tests share: the command line, log writers, and the servers that they start."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+DATA = Path(__file__).parent.parent / "data"
+
+
+def unavailable(what, remedy):
+    """A missing server skips its tests on a laptop, and fails them in CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed: {remedy}")
