@@ -19,7 +19,7 @@ LOCAL = (TEMP, VARIABLE)
 """Namespaces that live and die with a connection."""
 
 EVERY = "*"
-"""As a source and a target column: each column, whatever its name, is copied to its namesake."""
+"""As a source column: some that are not known. As the target column too: each is copied to its namesake."""
 
 IDENTITY, TRANSFORMATION, AGGREGATION = DIRECT = ("IDENTITY", "TRANSFORMATION", "AGGREGATION")
 JOIN, FILTER, GROUP_BY, SORT, WINDOW, CONDITIONAL = "JOIN", "FILTER", "GROUP_BY", "SORT", "WINDOW", "CONDITIONAL"

@@ -241,7 +241,7 @@ class Message:
         variables = {}
         for position, name in enumerate(routine.parameters, 1):
             given = tuple(replace(link, target_column="") for link in links if link.target_column == name)
-            for alias in (name, str(position)) if self.rules.search_path else (name,):
+            for alias in (name, str(position)) if self.rules.numbered_parameters else (name,):
                 variables[alias] = Local(Table((VARIABLE, alias), kind="variable"), given)
         return variables
 
@@ -251,7 +251,7 @@ class Message:
             return merge(link for local in variables.values() for link in local.links)
         session = self.session
         outputs = {name.lower(): name for name in routine.returns if name}
-        blank = {key: Local(Table((VARIABLE, key), kind="variable")) for key in outputs if self.rules.search_path}
+        blank = {key: Local(Table((VARIABLE, key), kind="variable")) for key in outputs if self.rules.numbered_parameters}
         outside, session.variables = session.variables, blank | variables
         inside = frame._replace(caller=called, routines=(*frame.routines, routine.name))
         if routine.path is not None:

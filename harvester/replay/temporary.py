@@ -68,9 +68,14 @@ class Temporaries:
         """The same links, from lasting sources only."""
         lasting: list[Link] = []
         through: dict[Name, list[Link]] = {}
-        for link in links:
-            (through.setdefault(link.source, []) if link.source[0] in LOCAL else lasting).append(link)
         sources: set[Name] = set()
+        for link in links:
+            if link.source[0] in LOCAL:
+                through.setdefault(link.source, []).append(link)
+            elif link.source_column is not None:
+                lasting.append(link)
+            else:
+                sources.add(link.source)
         for name, outer in through.items():
             held = self.held(name)
             sources.update(link.source for link in held)
@@ -107,32 +112,30 @@ class Temporaries:
         for link in held:
             by_column.setdefault(link.target_column, []).append(link)
         rows = by_column.pop(None, [])
-        yield from (link for link in rows if link.subtype)
+        values = [link for group in by_column.values() for link in group]
+        untraced = [link for link in rows if link.source_column == EVERY]
+        yield from (link for link in rows if link.source_column)
         for link in outer:
             column = link.source_column
-            if column is None:
-                continue
-            inner = by_column.get(column)
             if column == EVERY:
-                yield from (
-                    replace(one, inferred=one.inferred or link.inferred)
-                    for group in by_column.values()
-                    for one in group
-                )
-            elif inner is None and column == "":
-                inner = [one for group in by_column.values() for one in group if one.target_column != EVERY]
-            elif inner is None and "" in by_column:
-                # A field of a variable that was assigned whole.
-                inner = [replace(one, subtype=chain(one.subtype, TRANSFORMATION)) for one in by_column[""]]
-            elif inner is None and column not in known:
-                inner = [Link(one.source, column, column, IDENTITY, column) for one in by_column.get(EVERY, ())]
-            if not inner and column != EVERY:
-                self.gaps.update(
-                    Gap(Cause.UNKNOWN_COLUMNS, dotted(one.source))
-                    for one in rows
-                    if not one.subtype and column not in known
-                )
-            yield from (compose(one, link) for one in inner or () if column != EVERY)
+                unknown = (one for one in values if one.target_column not in known)
+                yield from unknown if link.target_column else (Link(one.source, EVERY) for one in values)
+            elif column is not None:
+                inner = by_column.get(column) or _stand_ins(column, by_column, values, is_known=column in known)
+                yield from (compose(one, link) for one in inner)
+                if not inner:
+                    self.gaps.update(Gap(Cause.UNKNOWN_COLUMNS, dotted(one.source)) for one in untraced)
+
+
+def _stand_ins(column: str, by_column: dict[str | None, list[Link]], values: list[Link], *, is_known: bool) -> list[Link]:
+    """The links of a column that was never written under its own name."""
+    if column == "":
+        # A variable, read whole.
+        return [link for link in values if link.target_column != EVERY]
+    if "" in by_column:
+        # A field of a variable that was assigned whole.
+        return [replace(link, subtype=chain(link.subtype, TRANSFORMATION)) for link in by_column[""]]
+    return [] if is_known else [Link(link.source, column, column, IDENTITY, column) for link in by_column.get(EVERY, ())]
 
 
 def _put(held: dict[Any, Local], key: object, local: Local | None) -> None:

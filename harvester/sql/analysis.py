@@ -38,6 +38,7 @@ _HANDLERS: dict[str, Callable[[Statement, Cursor], None]] = {
     "PUT": transfer.put,
     "GET": transfer.get,
     "APPLY": transfer.apply_changes,
+    "RESTORE": objects.restore,
     "CACHE": objects.cache,
     "DO": routines.do,
     "PREPARE": routines.prepare,
@@ -99,9 +100,11 @@ def dispatch(statement: Statement, sql: str) -> None:
         sql = sql[explained.end() :]
     cursor = statement.cursor(sql)
     verb = statement.verb = "SELECT" if cursor.word == "(" else cursor.word
-    if script.is_block(cursor) and not cursor.over(sql).accept("FOR ("):
+    if steps := script.block_steps(cursor):
         statement.verb = "BLOCK"
-        statement.actions.append(Block(script.steps(sql, statement.lexicon)))
+        statement.actions.append(Block(steps))
+    elif verb == "REPLACE" and cursor.peek().word == "TABLE":
+        objects.create(statement, cursor)
     elif variables.is_assignment(statement, cursor):
         variables.assign(statement, cursor)
     elif handler := _HANDLERS.get(verb):

@@ -38,6 +38,8 @@ class Rules:
     """Later select items and WHERE may use an alias, though a column of that name wins."""
     whole_rows: bool = False
     struct_dots: bool = False
+    json_arrows: bool = False
+    """`->` reaches into JSON. Elsewhere it makes a lambda."""
     using_columns_first: bool = True
     implicit_recursion: bool = False
     unnamed_column: Literal["function", "text", "position"] = "position"
@@ -49,6 +51,7 @@ class Rules:
     rename_keeps_schema: bool = True
     undrop: bool = False
     overloads: bool = False
+    numbered_parameters: bool = False
 
     blocks: bool = False
     """BEGIN ... END may stand outside a quoted body."""
@@ -111,10 +114,12 @@ _POSTGRES = Rules(
     system_schemas=frozenset({"information_schema", "pg_catalog", "pg_toast"}),
     temp_schemas=frozenset({"pg_temp"}),
     whole_rows=True,
+    json_arrows=True,
     unnamed_column="function",
     error_aborts_transaction=True,
     message_is_transaction=True,
     views_bind_early=True,
+    numbered_parameters=True,
     overloads=True,
 )
 _DATABRICKS = Rules(
@@ -144,6 +149,7 @@ _MYSQL = Rules(
     "mysql",
     table_case="exact",
     depth=2,
+    json_arrows=True,
     system_schemas=frozenset({"information_schema", "mysql", "performance_schema", "sys"}),
     temp_in_schema=True,
     unnamed_column="text",
@@ -212,6 +218,7 @@ _RULES = (
         lateral_aliases=True,
         whole_rows=True,
         struct_dots=True,
+        json_arrows=True,
         using_columns_first=False,
         unnamed_column="text",
         error_aborts_transaction=True,

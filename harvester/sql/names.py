@@ -49,6 +49,9 @@ class Names:
             return column
         return str(self.ask((catalog.SPELLING, column.lower(), column, *self.rules.key("", table)[1:])))
 
+    def is_result(self, name: Name) -> bool:
+        return name[0] == VARIABLE and name[1] in self.results
+
     def variable(self, text: str) -> Table | None:
         key = variable_key(text)
         if key in self.results:

@@ -116,7 +116,7 @@ class Statement:
                 if column == EVERY and name is None and subtype == IDENTITY:
                     links.append(Link(source, EVERY, EVERY, IDENTITY))
                 elif column is None or column == EVERY or (name is None and subtype in DIRECT):
-                    links.append(Link(source))
+                    links.append(Link(source, EVERY))
                 else:
                     text = self.print(node) if node else column
                     links.append(Link(source, column, name, subtype, text, flags & MASKED > 0, flags & COUNTED > 0))

@@ -35,16 +35,24 @@ def resolve(statement: Statement, node: exp.Expr, scope: Scope) -> tuple[Field, 
 def dotted_name(statement: Statement, parts: list[Part], scope: Scope) -> tuple[Field, bool]:
     for length in range(len(parts) - 1, 0, -1):
         if source := find_source(statement, parts[:length], scope):
-            return member(statement, source, parts[length]), length + 1 < len(parts)
+            return _along(statement, member(statement, source, parts[length]), parts[length + 1 :])
     if len(parts) > 1 and (record := statement.names.variable(parts[0].text)):
         return variable_field(statement, record, parts[1]), len(parts) > 2
     if len(parts) > 1 and parts[-1].text.lower() in _PSEUDO_COLUMNS:
         return NOTHING, False
     if len(parts) == 1 or statement.rules.struct_dots:
-        return bare(statement, parts[0], scope), len(parts) > 1
+        return _along(statement, bare(statement, parts[0], scope), parts[1:])
     if statement.context.in_body and (parameter := statement.names.variable(parts[-1].text)):
         return variable_field(statement, parameter), False
     return _unresolved(statement, ".".join(part.text for part in parts)), False
+
+
+def _along(statement: Statement, field: Field, path: list[Part]) -> tuple[Field, bool]:
+    for part in path:
+        key = statement.rules.written_key(*part)
+        inner = next((one for one in struct_fields(statement, field) if one.key == key), None)
+        field = inner or field._replace(type=None, members=())
+    return field, bool(path)
 
 
 def find_source(statement: Statement, qualifier: list[Part], scope: Scope | None) -> Source | None:
@@ -99,7 +107,7 @@ def bare(statement: Statement, part: Part, scope: Scope) -> Field:
         if not unknown:
             unknown = [field for field in level.star if field.name is None]
             if alias := level.aliases.get(key):
-                return _alias_or_column(statement, alias, unknown, name)
+                return _alias_or_column(statement, alias, unknown, name, level)
             for source in level.sources:
                 if source.names[-1:] == (key,) and (source.row or (rules.whole_rows and not unknown)):
                     return source.row or statement.field(name, recast(source.relation.fields, TRANSFORMATION))
@@ -140,13 +148,16 @@ def _named(statement: Statement, unknown: Field, name: str) -> Field:
     return statement.field(name, flows)  # type: ignore[arg-type]
 
 
-def _alias_or_column(statement: Statement, alias: Field, unknown: list[Field], name: str) -> Field:
+def _alias_or_column(statement: Statement, alias: Field, unknown: list[Field], name: str, scope: Scope) -> Field:
     """A column beats an alias of its name, which matters when the columns are not known."""
     if not unknown:
         return alias
     if any(flow[1] and statement.rules.column_key(flow[1]) == alias.key for flow in alias.flows):
         return alias if len(unknown) > 1 and len(alias.flows) == 1 else among_unknown(statement, unknown, name)
-    return _if_sighted(statement, unknown, name) or alias
+    column = _if_sighted(statement, unknown, name)
+    if column is None and scope.projecting:
+        statement.gap(Cause.AMBIGUOUS_COLUMN, f"{name} is taken as the alias, but may be a column")
+    return column or alias
 
 
 def _ambiguous(statement: Statement, name: str, candidates: list[Field]) -> Field:
@@ -181,6 +192,8 @@ def by_position(statement: Statement, fields: list[Field], position: str) -> Fie
 
 def struct_fields(statement: Statement, struct: Field) -> list[Field]:
     """The columns of `struct.*`."""
+    if struct.members:
+        return [one._replace(flows=frozenset(recast([one], TRANSFORMATION))) for one in struct.members]
     flows = frozenset(recast([struct], TRANSFORMATION))
     inside = nested(struct.type, statement.rules)
     if inside.kind != "struct":

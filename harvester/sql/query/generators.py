@@ -57,7 +57,7 @@ def in_from(statement: Statement, node: exp.Expr, scope: Scope) -> Source:
         label = statement.column_name(offset) if isinstance(offset, exp.Identifier) else "ordinality"
         fields = [*fields, statement.field(label, made_from)]
     # An argument decides how many rows there are, whether or not the query selects what comes out.
-    relation = Relation(fields, recast(fields, JOIN))
+    relation = Relation(fields, {flow for flow in recast(fields, JOIN) if not statement.names.is_result(flow[0])})
     row = fields[0] if len(fields) == 1 and fields[0].name else statement.field(name or "", made_from)
     return Source((statement.rules.column_key(name or _name(statement, function).lower()),), relation, row)
 

@@ -25,12 +25,14 @@ class Field(NamedTuple):
     key: str | None
     flows: frozenset[Flow]
     type: str | None = None
+    members: "tuple[Field, ...]" = ()
+    """The fields of a struct that the query itself made."""
 
     def untraceable(self) -> "Field":
         return self._replace(flows=frozenset((flow[0], None, *flow[2:]) for flow in self.flows))
 
     def joined(self, other: "Field") -> "Field":
-        return self._replace(flows=self.flows | other.flows)
+        return self._replace(flows=self.flows | other.flows, members=())
 
 
 @dataclass
@@ -77,6 +79,7 @@ class Scope:
         self.merged: dict[str | None, Field] = {}
         """The columns that USING or NATURAL made one."""
         self.aliases: dict[str | None, Field] = {}
+        self.projecting = False
         self.windows: dict[str, exp.Expr] = {}
         self.result = Relation()
 

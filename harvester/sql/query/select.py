@@ -129,6 +129,7 @@ def project(statement: Statement, items: list[exp.Expr], scope: Scope) -> tuple[
     """The fields of a select list, and beside each the item that gave it."""
     fields: list[Field] = []
     origins: list[exp.Expr] = []
+    scope.projecting = True
     for item in items:
         found = stars.expand(statement, item, scope)
         if found is None:
@@ -139,11 +140,12 @@ def project(statement: Statement, items: list[exp.Expr], scope: Scope) -> tuple[
                 inner, name = item.this, statement.column_name(item.args["alias"])
             found = [values.value(statement, inner, scope, name)]
             if not found[0].name or not (name or type(inner) is exp.Column):
-                found = [statement.field(_default_name(statement, inner, len(fields)), *found[0][2:])]
+                found = [statement.field(_default_name(statement, inner, len(fields)), found[0].flows, found[0].type)]
             if name and statement.rules.lateral_aliases:
                 scope.aliases.setdefault(found[0].key, found[0])
         fields += found
         origins += [item] * len(found)
+    scope.projecting = False
     return fields, origins
 
 

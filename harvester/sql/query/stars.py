@@ -61,12 +61,7 @@ def _qualified(statement: Statement, node: exp.Column, scope: Scope) -> list[Fie
         return source.relation.fields
     if len(qualifier) == 1 and (record := statement.names.variable(qualifier[0].text)):
         return relation_of(record, statement.rules).fields
-    struct, has_path = columns.dotted_name(statement, qualifier, scope)
-    if has_path:
-        members = columns.struct_fields(statement, struct)
-        key = statement.rules.column_key(qualifier[-1].text)
-        struct = next((member for member in members if member.key == key), struct._replace(type=None))
-    return columns.struct_fields(statement, struct)
+    return columns.struct_fields(statement, columns.dotted_name(statement, qualifier, scope)[0])
 
 
 def _substitute(fields: list[Field], key: str | None, new: Field) -> list[Field]:

@@ -296,6 +296,21 @@ def value(statement: Statement, node: exp.Expr, scope: Scope, name: str = "") ->
         field, has_path = columns.resolve(statement, node, scope)
         if not has_path:
             statement.read([field])
-            return statement.field(name or field.name or "", field.flows, field.type)
-    type_ = statement.sql(node.to) if isinstance(node, exp.Cast) else None
-    return statement.field(name, flows(statement, node, scope), type_)
+            label = name or field.name or ""
+            return Field(label, statement.rules.column_key(label), *field[2:])
+        return statement.field(name, flows(statement, node, scope), field.type)
+    found = statement.field(name, flows(statement, node, scope), statement.sql(node.to) if type(node) is exp.Cast else None)
+    if type(node) is exp.Struct and all(_is_named(member) for member in node.expressions):
+        return found._replace(members=tuple(_member(statement, member, scope) for member in node.expressions))
+    return found
+
+
+def _is_named(member: exp.Expr) -> bool:
+    # Walking a call twice would run it twice.
+    plain = not member.is_star and member.find(exp.Anonymous) is None
+    return plain and (isinstance(member, exp.Column) or isinstance(member.this, exp.Identifier))
+
+
+def _member(statement: Statement, member: exp.Expr, scope: Scope) -> Field:
+    is_pair = isinstance(member, exp.PropertyEQ)
+    return value(statement, member.expression if is_pair else member, scope, statement.column_name(member.this))

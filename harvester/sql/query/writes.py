@@ -196,6 +196,7 @@ def multi_insert(statement: Statement, node: exp.MultitableInserts, outer: Scope
     first = node.text("kind").upper() == "FIRST"
     tests: list[exp.Expr] = []
     applying: list[exp.Expr] = []
+    emptied = set()
     for branch in node.expressions:
         if isinstance(branch, exp.Insert):
             found = select.select(statement, branch.expression, outer, Source(given.sources[0].names, rows))
@@ -212,7 +213,10 @@ def multi_insert(statement: Statement, node: exp.MultitableInserts, outer: Scope
             values.condition(statement, test, scope, FILTER)
         body = branch.this.args.get("expression")
         fields = select.query(statement, body, scope).fields if body else rows.fields
-        branch.this.set("overwrite", node.args.get("overwrite"))
+        # A table that is named twice is emptied only once.
+        name = Target.named(statement, branch.this.this).table.name
+        branch.this.set("overwrite", node.meta.get("overwrite") and name not in emptied)
+        emptied.add(name)
         insert(statement, branch.this, outer, scope.result.with_fields(fields))
     return Relation()
 
@@ -310,7 +314,8 @@ def delete(statement: Statement, node: exp.Delete, outer: Scope) -> Relation:
     else:
         targets = [_single_target(statement, node.this, others, scope)]
     _rows_chosen(statement, node, scope)
-    partly = node.args.get("where") or node.args.get("limit") or len(scope.sources) > 1 or scope.result.rows
+    where = node.args.get("where")
+    partly = (where and where.this != exp.true()) or node.args.get("limit") or len(scope.sources) > 1 or scope.result.rows
     results = [target.finish(node, scope, Mode.APPEND if partly else Mode.TRUNCATE, "DELETE") for target in targets]
     return results[0]
 

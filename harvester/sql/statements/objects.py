@@ -19,8 +19,7 @@ _MODIFIERS = {
 
 def object_kind(cursor: Cursor) -> tuple[str, set[str]]:
     """Takes the verb and all up to the object's name."""
-    cursor.take()
-    modifiers = set()
+    modifiers = {cursor.take().word} & {"REPLACE"}
     while not cursor.done:
         if cursor.accept("ALGORITHM =", "DEFINER =", "SQL SECURITY"):
             cursor.until("SQL", "DEFINER", "VIEW", "PROCEDURE", "FUNCTION", "TRIGGER", "EVENT")
@@ -131,6 +130,10 @@ def refresh(statement: Statement, cursor: Cursor) -> None:
     if cursor.accept("REFRESH MATERIALIZED VIEW", "REFRESH STREAMING TABLE"):
         cursor.accept("CONCURRENTLY")
         statement.actions.append(Refresh(statement.names.table(cursor.name()).name))
+
+
+def restore(statement: Statement, cursor: Cursor) -> None:
+    statement.gap(Cause.UNSUPPORTED, "RESTORE brings back rows, and the lineage that they had then is not restored")
 
 
 def cache(statement: Statement, cursor: Cursor) -> None:

@@ -25,7 +25,7 @@ _REPAIRS = [
     (re.compile(pattern, re.IGNORECASE), replacement)
     for pattern, replacement in (
         (r"\bOVERRIDING\s+(?:SYSTEM|USER)\s+VALUE\b", ""),
-        (r"\bWHERE\s+CURRENT\s+OF\s+\S+", "WHERE TRUE"),
+        (r"\bWHERE\s+CURRENT\s+OF\s+\S+", "WHERE 1 = 1"),
         (r"\bWITH\s+SCHEMA\s+EVOLUTION\b", ""),
         (r"^(?:REPLACE|UPSERT)(?:\s+(?:LOW_PRIORITY|DELAYED))?(?:\s+INTO)?\b", "INSERT INTO"),
         (r"^(INSERT|UPDATE|DELETE)(?:\s+(?:LOW_PRIORITY|HIGH_PRIORITY|DELAYED|QUICK|IGNORE))+\b", r"\1"),
@@ -39,6 +39,8 @@ _REPAIRS = [
         (r"\b(FROM|JOIN|INTO|UPDATE)\s+ONLY\s*\(([^()]*)\)", r"\1 \2"),
         (r"\bRETURNING\s+WITH\s*\([^)]*\)", "RETURNING"),
         (r"(\bUSING\s*\([^()]*\))\s+AS\s+\w+", r"\1"),
+        (r"\bREMOVE\s+DUPLICATES\s*$", "WHEN NOT MATCHED THEN INSERT ROW"),
+        (r"((?:,|\bJOIN)\s*)(\w+(?:\.\w+)+)((?:\s+(?:AS\s+)?\w+)?\s+WITH\s+OFFSET\b)", r"\1UNNEST(\2)\3"),
         (r"\bGROUP\s+BY\s+DISTINCT\b", "GROUP BY"),
         (r"\bCYCLE\s+[\w\s,]+?\bSET\s+\w+(?:\s+TO\s+\S+\s+DEFAULT\s+\S+)?\s+USING\s+\w+", ""),
     )
@@ -84,6 +86,8 @@ def run(statement: Statement, cursor: Cursor) -> None:
     if statement.rules.semicolons_optional and _transact_sql(statement, statement.cursor(sql), upper):
         return
     tree = parse(statement, sql)
+    if isinstance(tree, exp.MultitableInserts) and cursor.over(sql).accept("INSERT OVERWRITE"):
+        tree.meta["overwrite"] = True
     result = select.query(statement, tree, Scope())
     if type(tree) in writes.HANDLERS:
         statement.verb = "INSERT" if isinstance(tree, exp.MultitableInserts) else tree.key.upper()

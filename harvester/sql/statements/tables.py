@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from harvester.model.actions import Mode, Write
 from harvester.model.catalog import Column, Table
-from harvester.model.lineage import Cause, Link, Name
+from harvester.model.lineage import EVERY, IDENTITY, Cause, Link, Name
 from harvester.sql.query import select, sources
 from harvester.sql.query.scope import Relation, Scope, Source, relation_of
 from harvester.sql.statement import Statement
@@ -111,7 +111,9 @@ def create(statement: Statement, cursor: Cursor, kind: str, modifiers: set[str])
         external = (
             "EXTERNAL" in modifiers and table.location and statement.rules.name not in ("databricks", "spark", "hive")
         )
-        links = (Link(table.location),) if external and table.location else ()
+        links: tuple[Link, ...] = (Link(table.location),) if external and table.location else ()
+        if temporary and table.location:
+            links = (Link(table.location, EVERY, EVERY, IDENTITY),)
         generated = () if external else _generated(statement, table, definition)
         statement.emit(Write(name, mode, links, replace(table, generated=generated)))
 

@@ -75,7 +75,7 @@ class Lexicon:
         self._tokens = re.compile(
             rf"\s*(?:{skipped}|(?P<number>{self.number})"
             rf"|(?P<word>(?:(?!){address})|[@#$]*[\w\x80-\U0010ffff][\w$\x80-\U0010ffff]*)"
-            r"|(?P<symbol>:=|::|\|\||=>|<<|>>|\S))",
+            r"|(?P<symbol>->>|:=|::|\|\||=>|<<|>>|\S))",
             re.ASCII,
         )
 

@@ -69,6 +69,11 @@ def _path(value: str) -> str | None:
     return without_secrets(value) if looks_like_path(value) else None
 
 
+def _address(value: str) -> str | None:
+    """After FROM, a bare `/x` is more likely the pattern of a SUBSTRING."""
+    return _path(value) if ":/" in value or looks_like_path(value.lstrip("/@")) else None
+
+
 class _Keep(NamedTuple):
     """Keeps the literals in the pattern's group, as far as `accept` lets them. `cues` only save time."""
 
@@ -96,8 +101,8 @@ _KEEP = (
     _rule("ILIKE|COLUMNS", r"(?:\*\s*ILIKE|\bCOLUMNS\s*\()\s*(\x01)", _matching(_PATTERN)),
     # Paths into JSON
     _rule(
-        "->|#>|[|JSON|GET",
-        r"(?:[-#]>>?|(?<!ARRAY)(?<=[\w\]\x03)])\[|\b(?:GET|GET_PATH|GET_JSON_OBJECT|(?:TRY_)?VARIANT_GET"
+        "[|JSON|GET",
+        r"(?:(?<!ARRAY)(?<=[\w\]\x03)])\[|\b(?:GET|GET_PATH|GET_JSON_OBJECT|(?:TRY_)?VARIANT_GET"
         r"|JSONB?_(?:EXTRACT\w*|VALUE|QUERY))\s*\([\w.\x03\s]+,)\s*(\x01)",
         _matching(_JSON_PATH),
     ),
@@ -115,8 +120,9 @@ _KEEP = (
         r"|\b(?:READ_\w+|CLOUD_FILES|\w+_SCAN)\s*\(\s*\[?)\s*(\x01)",
         _path,
     ),
-    _rule("FROM \x01|JOIN \x01|FROM\n|PUT |GET ", r"(?<!DISTINCT )\b(?:FROM|JOIN|^PUT|^GET \S+)\s+(\x01)", _path),
+    _rule("FROM \x01|JOIN \x01|FROM\n|PUT |GET ", r"(?<!DISTINCT )\b(?:FROM|JOIN|^PUT|^GET \S+)\s+(\x01)", _address),
 )
+_JSON_ARROW = _rule("->|#>", r"[-#]>>?\s*(\x01)", _matching(_JSON_PATH))
 _CODE = re.compile(
     r"(?:\bEXEC(?:UTE)?(?:\s+IMMEDIATE)?\s*\(?|SP_EXECUTESQL|\bUNLOAD\s*\(|\bPREPARE\s+\S+\s+FROM)\s*(\x01)"
 )
@@ -223,7 +229,7 @@ class _Masker:
 
     def _keep_by_rule(self) -> None:
         skeleton = self.skeleton
-        for rule in _KEEP:
+        for rule in (*_KEEP, _JSON_ARROW) if self.lexicon.rules.json_arrows else _KEEP:
             if any(cue in skeleton for cue in rule.cues):
                 for match in rule.pattern.finditer(skeleton):
                     self._keep(match.span(1), rule.accept)

@@ -15,6 +15,7 @@ _PSQL = re.compile(
     r"(\bFROM\s+stdin\b[^;]*;)[ \t\r]*\n.*?^\\\.|^[ \t]*\\[a-z][^\n]*", re.IGNORECASE | re.MULTILINE | re.DOTALL
 )
 _DELIMITER = re.compile(r"^[ \t]*DELIMITER[ \t]+(\S+)", re.IGNORECASE | re.MULTILINE)
+_PIPED_RESULT = re.compile(r"(\b(?:FROM|JOIN)\s+)\$(\d+)", re.IGNORECASE)
 _READS = re.compile(r"\bSELECT\b", re.IGNORECASE)
 
 
@@ -63,7 +64,27 @@ def spans(script: str, lexicon: Lexicon) -> Iterator[tuple[int, int]]:
         yield start, len(body)
 
 
-def is_block(cursor: Cursor) -> bool:
+def block_steps(cursor: Cursor) -> tuple[Step, ...]:
+    """The steps of a statement that is made of several, and nothing for any other."""
+    rules, sql = cursor.lexicon.rules, cursor.text
+    if rules.stages and "->>" in sql and cursor.has("->>"):
+        return _piped(cursor.over(sql))
+    # A block's own steps include DECLARE and FOR, each without the semicolons of a whole one.
+    is_step = cursor.word in ("DECLARE", "FOR") and ";" not in sql
+    return steps(sql, cursor.lexicon) if _is_block(cursor) and not is_step else ()
+
+
+def _piped(cursor: Cursor) -> tuple[Step, ...]:
+    """In Snowflake's `a ->> b`, `FROM $1` reads the result of the statement before."""
+    found: list[Step] = []
+    while not cursor.done:
+        sql = _PIPED_RESULT.sub(lambda match: f"{match[1]}piped_{len(found) - int(match[2])}", cursor.until("->>"))
+        is_read = cursor.accept("->>") and _READS.match(sql)
+        found.append(Step(f"LET piped_{len(found)} RESULTSET := ({sql})" if is_read else sql))
+    return tuple(found)
+
+
+def _is_block(cursor: Cursor) -> bool:
     rules = cursor.lexicon.rules
     if not rules.blocks:
         return False
@@ -106,7 +127,7 @@ def _clauses(script: str, lexicon: Lexicon) -> Iterator[tuple[int, int]]:
 def _enters_block(cursor: Cursor) -> bool:
     """Also moves a routine's definition on to its unquoted body."""
     if cursor.word != "CREATE":
-        return is_block(cursor)
+        return _is_block(cursor)
     cursor.until(*_ROUTINES, "TABLE", "VIEW", "AS")
     if cursor.word not in _ROUTINES:
         return False
@@ -157,7 +178,7 @@ class _Walk:
         elif cursor.word == "DECLARE" and cursor.has("HANDLER FOR"):
             cursor.until("BEGIN", "INSERT", "UPDATE", "DELETE", "SET", "CALL")
             self.open += ["HANDLER"] * bool(cursor.accept("BEGIN"))
-        elif cursor.word == "BEGIN" and (is_block(cursor) or not rules.blocks):
+        elif cursor.word == "BEGIN" and (_is_block(cursor) or not rules.blocks):
             cursor.accept("BEGIN ATOMIC", "BEGIN NOT ATOMIC", "BEGIN")
             if self.open[-1:] == ["DECLARE"]:
                 self.open.pop()

@@ -1,0 +1,296 @@
+-- # subtypes
+INSERT INTO t SELECT x, lower(y), sum(id) FROM a WHERE y > 0 GROUP BY 1, y HAVING max(id) > 1 ORDER BY 3
+-- t.c1 <- a.x
+-- t.c2 <- a.y:T
+-- t.c3 <- a.id:A
+-- t <- a.y:filter a.x:group a.y:group a.id:filter a.id:sort
+-- # conditions and windows stay on their column
+INSERT INTO t SELECT CASE WHEN x > 1 THEN y END, coalesce(x, y), rank() OVER w FROM a WINDOW w AS (PARTITION BY id ORDER BY x)
+-- t.c1 <- a.x:if a.y:T
+-- t.c2 <- a.x:T a.x:if a.y:T
+-- t.c3 <- a.id:window a.x:window
+-- # hashing is marked, unless the value also comes through plain
+INSERT INTO t SELECT md5(x), encode(digest(y, 'sha256'), 'hex'), md5(x) || x FROM a
+-- t.c1 <- a.x:T!
+-- t.c2 <- a.y:T!
+-- t.c3 <- a.x:T
+-- # count(*) reads no column
+INSERT INTO t (c1) SELECT count(*) FROM a
+-- t <- a
+-- # USING takes the side that is always there
+INSERT INTO t (c1) SELECT id FROM a RIGHT JOIN b USING (id); INSERT INTO u (d1) SELECT id FROM a FULL JOIN b USING (id)
+-- t.c1 <- b.id
+-- t <- a.id:join b.id:join
+-- u.d1 <- a.id:T b.id:T
+-- u <- a.id:join b.id:join
+-- # a bracketed join, with and without an alias
+INSERT INTO u SELECT j.x, q FROM (a JOIN b USING (id)) AS j; INSERT INTO t (c1) SELECT b.p FROM u CROSS JOIN (a JOIN b USING (id))
+-- u.d1 <- a.x
+-- u.d2 <- b.q
+-- u <- a.id:join b.id:join
+-- t.c1 <- b.p
+-- t <- a.id:join b.id:join u
+-- # EXCEPT only filters
+INSERT INTO u (d1) SELECT x FROM a EXCEPT SELECT p FROM b
+-- u.d1 <- a.x
+-- u <- b.p:filter a.x:group
+-- # DISTINCT ON
+INSERT INTO u (d1) SELECT DISTINCT ON (id) x FROM a ORDER BY id, y
+-- u.d1 <- a.x
+-- u <- a.id:group a.id:sort a.y:sort
+-- # grouping sets
+INSERT INTO t SELECT x, grouping(y), sum(id) FROM a GROUP BY GROUPING SETS ((x), ROLLUP (x, y), ())
+-- t.c1 <- a.x
+-- t.c2 <- a.y:group
+-- t.c3 <- a.id:A
+-- t <- a.x:group a.y:group
+-- # whole rows
+INSERT INTO t SELECT to_jsonb(a), (b).p, row_to_json(z.*) FROM a, b, (SELECT q FROM b) z
+-- t.c1 <- a.id:T a.x:T a.y:T
+-- t.c2 <- b.p
+-- t.c3 <- b.q:T
+-- # ORDER BY prefers the alias, GROUP BY the column
+INSERT INTO u SELECT max(y) AS x, 1 FROM a GROUP BY x ORDER BY x
+-- u.d1 <- a.y:A
+-- u <- a.x:group a.y:sort
+-- # set-returning functions
+INSERT INTO t SELECT e, k.key, n FROM a, unnest(x) WITH ORDINALITY AS v (e, n), jsonb_each(y) k
+-- t.c1 <- a.x:T
+-- t.c2 <- a.y:T
+-- t.c3 <- a.x:T
+-- t <- a.x:join a.y:join
+-- # a function's alias is its value
+INSERT INTO u SELECT e ->> 'k', g FROM a CROSS JOIN LATERAL jsonb_array_elements(x) e, generate_series(1, y) g
+-- u.d1 <- a.x:T
+-- u.d2 <- a.y:T
+-- u <- a.x:join a.y:join
+-- # unnest in the select list
+CREATE TABLE n AS SELECT id, unnest(x) FROM a
+-- n.id <- a.id
+-- n.unnest <- a.x:T
+-- n <- a.x:join
+-- # unnamed columns
+CREATE TABLE n AS SELECT x::text, lower(y), count(id) FROM a GROUP BY x, y
+-- n.x <- a.x:T
+-- n.lower <- a.y:T
+-- n.count <- a.id:A
+-- n <- a.x:group a.y:group
+-- # IN, ANY and ARRAY subqueries
+INSERT INTO u SELECT ARRAY(SELECT p FROM b WHERE b.id = a.id), 1 FROM a WHERE x = ANY (SELECT c1 FROM t) AND y NOT IN (SELECT c2 FROM t)
+-- u.d1 <- b.p:T b.id:filter a.id:filter
+-- u <- a.x:filter t.c1:filter a.y:filter t.c2:filter
+-- # an unused common table is no input
+WITH unused AS (SELECT p FROM b) INSERT INTO u (d1) SELECT x FROM a
+-- u.d1 <- a.x
+-- # SEARCH and CYCLE
+INSERT INTO u WITH RECURSIVE r AS (SELECT id, x FROM a UNION ALL SELECT b.id, p FROM r JOIN b ON b.q = r.id) CYCLE id SET done USING trail SELECT id, x FROM r
+-- u.d1 <- a.id b.id
+-- u.d2 <- a.x b.p
+-- u <- a.id:join b.id:join b.q:join
+-- # the ? operator is no masked number
+INSERT INTO u (d1) SELECT id FROM a WHERE x ? 'key' AND y ?| ARRAY['a'] AND id > 5
+-- u.d1 <- a.id
+-- u <- a.x:filter a.y:filter a.id:filter
+-- # OVERRIDING, and a table as the query
+INSERT INTO t OVERRIDING SYSTEM VALUE TABLE a
+-- t.c1 <- a.id
+-- t.c2 <- a.x
+-- t.c3 <- a.y
+-- # an upsert that adds to the old value
+INSERT INTO u AS o SELECT id, x FROM a ON CONFLICT (d1) DO UPDATE SET d2 = o.d2 + excluded.d2 WHERE excluded.d1 > 0
+-- u.d1 <- a.id
+-- u.d2 <- a.x a.x:T u.d2:T
+-- u <- a.id:filter
+-- # RETURNING gives a default from the table, and a value from its source
+WITH made AS (INSERT INTO t (c2) SELECT x FROM a RETURNING c1, c2) INSERT INTO u SELECT * FROM made
+-- t.c2 <- a.x
+-- u.d1 <- t.c1
+-- u.d2 <- a.x
+-- # an element or a field of a column
+UPDATE t SET c1[1] = a.x, c2.f = a.y FROM a
+-- t.c1 <- a.x:T
+-- t.c2 <- a.y:T
+-- # DELETE USING filters
+DELETE FROM t USING a WHERE a.id = t.c1
+-- t <- a.id:filter
+-- # emptying a table ends its lineage
+INSERT INTO t (c1) SELECT x FROM a; DELETE FROM t; INSERT INTO u (d1) SELECT x FROM a; TRUNCATE ONLY u, b RESTART IDENTITY; INSERT INTO u (d2) SELECT y FROM a
+-- u.d2 <- a.y
+-- # EXPLAIN runs nothing, unless it analyzes
+EXPLAIN INSERT INTO t (c1) SELECT x FROM a; EXPLAIN (ANALYZE, BUFFERS) INSERT INTO u (d1) SELECT x FROM a
+-- u.d1 <- a.x
+-- # WITH NO DATA, LIKE, INHERITS and PARTITION OF give columns only
+CREATE TABLE n AS SELECT x FROM a WITH NO DATA; CREATE TABLE l (LIKE n INCLUDING ALL, z int) INHERITS (u); CREATE TABLE part PARTITION OF l DEFAULT;
+INSERT INTO part SELECT id, x, y, id FROM a
+-- part.d1 <- a.id
+-- part.d2 <- a.x
+-- part.x <- a.y
+-- part.z <- a.id
+-- # a generated column
+CREATE TABLE g (n int, twice int GENERATED ALWAYS AS (n * 2) STORED, id int GENERATED ALWAYS AS IDENTITY); INSERT INTO g (n) SELECT x FROM a
+-- g.n <- a.x
+-- g.twice <- g.n:T
+-- # views with options, a short column list, and recursion
+CREATE VIEW v (k) WITH (security_barrier) AS SELECT id, x FROM a WITH LOCAL CHECK OPTION;
+CREATE RECURSIVE VIEW r (n) AS SELECT id FROM b UNION ALL SELECT n + 1 FROM r
+-- v.k <- a.id
+-- v.x <- a.x
+-- r.n <- b.id b.id:T
+-- # CREATE IF NOT EXISTS does nothing to a table that exists
+CREATE TABLE IF NOT EXISTS t AS SELECT p FROM b; INSERT INTO t (c1) SELECT x FROM a
+-- t.c1 <- a.x
+-- # CASCADE drops views, not tables
+CREATE VIEW v AS SELECT x FROM a; CREATE VIEW w AS SELECT x FROM v; CREATE TABLE n AS SELECT x FROM w; DROP TABLE a CASCADE
+-- n.x <- w.x
+-- # readers follow a rename
+INSERT INTO u (d1) SELECT x FROM a; ALTER TABLE a RENAME TO a2; ALTER TABLE a2 RENAME x TO x2; ALTER TABLE a2 SET SCHEMA o
+-- u.d1 <- o.a2.x2
+-- # readers stay with a name that is taken over
+INSERT INTO u (d1) SELECT x FROM a; CREATE TABLE fresh AS SELECT p AS x FROM b; ALTER TABLE a RENAME TO old; ALTER TABLE fresh RENAME TO a; DROP TABLE old
+-- u.d1 <- a.x
+-- a.x <- b.p
+-- # a schema is renamed, another dropped
+CREATE TABLE o.n AS SELECT x FROM a; CREATE TABLE gone.n AS SELECT x FROM a; INSERT INTO u (d1) SELECT x FROM o.n; ALTER SCHEMA o RENAME TO p; DROP SCHEMA gone CASCADE
+-- p.n.x <- a.x
+-- u.d1 <- p.n.x
+-- # several changes in one ALTER
+ALTER TABLE a DROP COLUMN IF EXISTS x, ADD z numeric(10, 2) DEFAULT 0, ALTER y TYPE text, ADD CONSTRAINT k UNIQUE (id), ALTER id DROP NOT NULL; INSERT INTO t SELECT * FROM a
+-- t.c1 <- a.id
+-- t.c2 <- a.y
+-- t.c3 <- a.z
+-- # a temp view sees later rows of a temp table
+CREATE TEMP TABLE w (v int); CREATE TEMP VIEW tv AS SELECT v FROM w; INSERT INTO pg_temp.w SELECT x FROM a; INSERT INTO u (d1) SELECT v FROM tv
+-- u.d1 <- a.x
+-- # ON COMMIT DROP uncovers the table behind
+BEGIN; CREATE TEMP TABLE a ON COMMIT DROP AS SELECT p AS x FROM b; INSERT INTO t (c1) SELECT x FROM a; COMMIT; INSERT INTO u (d1) SELECT x FROM a
+-- t.c1 <- b.p
+-- u.d1 <- a.x
+-- # SET LOCAL, set_config and a rolled-back SET
+CREATE TABLE o.a (x int); BEGIN; SET LOCAL search_path = o, s; INSERT INTO t (c1) SELECT x FROM a; COMMIT; BEGIN; SET search_path = o; ROLLBACK;
+INSERT INTO t (c2) SELECT x FROM a; SELECT set_config('search_path', '"$user", o, s', false); INSERT INTO t (c3) SELECT x FROM a; DISCARD ALL; INSERT INTO u (d1) SELECT x FROM a
+-- t.c1 <- o.a.x
+-- t.c2 <- a.x
+-- t.c3 <- o.a.x
+-- u.d1 <- a.x
+-- # an open transaction has not written yet, and a prepared one waits
+BEGIN; INSERT INTO t (c1) SELECT x FROM a; PREPARE TRANSACTION 'g'; COMMIT PREPARED 'g'; BEGIN; INSERT INTO u (d1) SELECT x FROM a
+-- t.c1 <- a.x
+-- # COPY between tables and files
+COPY t (c1) FROM '/data/in.csv' CSV; COPY (SELECT x FROM a) TO '/data/out.csv'; COPY b (p) TO '/data/b.csv'; COPY u FROM STDIN
+-- t <- file//data/in.csv
+-- file//data/out.csv.x <- a.x
+-- file//data/b.csv.p <- b.p
+-- # values flow through variables and records
+DO $$ DECLARE top int; r record; n int := (SELECT count(q) FROM b);
+BEGIN
+  SELECT max(x) INTO STRICT top FROM a;
+  FOR r IN SELECT p, q FROM b LOOP
+    INSERT INTO t VALUES (top, r.p, n);
+  END LOOP;
+END $$
+-- t.c1 <- a.x:A?
+-- t.c2 <- b.p?
+-- t.c3 <- b.q:A?
+-- # cursors
+DO $$ DECLARE c CURSOR FOR SELECT x, y FROM a; v int; w int;
+BEGIN OPEN c; <<rows>> LOOP FETCH c INTO v, w; EXIT rows WHEN NOT FOUND; INSERT INTO u VALUES (w, v); END LOOP rows; CLOSE c; END $$
+-- u.d1 <- a.y?
+-- u.d2 <- a.x?
+-- # every branch counts, and a branch ends nothing
+INSERT INTO u (d1) SELECT id FROM a;
+DO $$ BEGIN
+  IF EXISTS (SELECT 1 FROM b) THEN TRUNCATE u; INSERT INTO u (d1) SELECT x FROM a;
+  ELSIF true THEN CASE WHEN true THEN INSERT INTO u (d1) SELECT y FROM a; ELSE NULL; END CASE;
+  END IF;
+EXCEPTION WHEN OTHERS THEN ROLLBACK; INSERT INTO u (d2) SELECT p FROM b;
+END $$
+-- u.d1 <- a.id a.x? a.y?
+-- u.d2 <- b.p?
+-- # dynamic SQL that is determined
+DO $$ DECLARE source text := 'a'; day date := now();
+BEGIN
+  EXECUTE format('INSERT INTO %I (c1) SELECT x FROM %I WHERE y = %L', 't', source, day);
+  EXECUTE 'INSERT INTO u (d1) SELECT p FROM ' || quote_ident('b') || ' WHERE q = ''' || day || ''' AND id = $1' USING 5;
+END $$
+-- t.c1 <- a.x?
+-- t <- a.y:filter?
+-- u.d1 <- b.p?
+-- u <- b.q:filter? b.id:filter?
+-- # dynamic SQL that is not
+DO $$ DECLARE name text := 'a'; BEGIN IF random() > 0.5 THEN name := 'b'; END IF; EXECUTE 'INSERT INTO t SELECT * FROM ' || name; END $$
+-- gap: dynamic_sql
+-- # a SQL function's result
+CREATE FUNCTION rate(k int, ignored int) RETURNS int LANGUAGE sql AS 'SELECT p * $1 FROM b WHERE id = k';
+INSERT INTO u (d1) SELECT s.rate(x, y) FROM a
+-- u.d1 <- b.p:T? a.x:T?
+-- u <- b.id:filter? a.x:filter?
+-- # a table function
+CREATE FUNCTION pairs() RETURNS TABLE (l int, r int) AS $$ BEGIN RETURN QUERY SELECT y, x FROM a; END $$ LANGUAGE plpgsql;
+INSERT INTO u SELECT r, l FROM pairs()
+-- u.d1 <- a.x?
+-- u.d2 <- a.y?
+-- # a function that writes runs when it is selected
+CREATE FUNCTION load() RETURNS void SET search_path = s BEGIN ATOMIC INSERT INTO t (c1) SELECT x FROM a; INSERT INTO u (d1) SELECT p FROM b; END;
+SET search_path = elsewhere; SELECT s.load()
+-- t.c1 <- a.x?
+-- u.d1 <- b.p?
+-- # procedures call each other, and themselves
+CREATE PROCEDURE put(v int) LANGUAGE plpgsql AS $$ BEGIN INSERT INTO u (d1) VALUES (v); CALL put(v); END $$;
+CREATE PROCEDURE outer_() LANGUAGE plpgsql AS $$ DECLARE m int; BEGIN m := (SELECT x FROM a); CALL put(v => m); COMMIT; END $$; CALL outer_()
+-- u.d1 <- a.x?
+-- # a trigger
+CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.c3 := md5(NEW.c1); INSERT INTO u VALUES (NEW.c1, TG_OP); RETURN NEW; END $$;
+CREATE TRIGGER on_t BEFORE INSERT OR UPDATE ON t FOR EACH ROW EXECUTE FUNCTION audit(); INSERT INTO t (c1) SELECT x FROM a
+-- t.c1 <- a.x
+-- t.c3 <- t.c1:T!?
+-- u.d1 <- t.c1?
+-- # routines that cannot be read
+CREATE PROCEDURE py() LANGUAGE plpython3u AS $$ plpy.execute("x") $$; CALL py(); CALL never_seen(1)
+-- gap: unknown_routine
+-- # CREATE TABLE AS EXECUTE
+PREPARE q AS SELECT x FROM a; CREATE TABLE n AS EXECUTE q
+-- gap: unsupported
+-- # unknown columns: what is certain
+INSERT INTO u SELECT m, o.n FROM one WHERE k IN (SELECT j FROM two) AND EXISTS (SELECT 1 FROM two o); INSERT INTO t (c1) SELECT z.m FROM (SELECT * FROM one) z
+-- u.d1 <- one.m
+-- u <- one.k:filter two.j:filter
+-- t.c1 <- one.m
+-- gap: unresolved_column
+-- # unknown columns: a star
+INSERT INTO t SELECT id, one.* FROM one, (SELECT 1) z
+-- t.c1 <- one.id
+-- t <- one
+-- gap: unknown_columns
+-- # unknown columns: a target without a list
+INSERT INTO one SELECT x FROM a WHERE y > 0
+-- one <- a a.y:filter
+-- gap: unknown_columns
+-- # unknown columns: two candidates
+INSERT INTO u (d1) SELECT m FROM one, two
+-- u <- one two
+-- gap: ambiguous_column
+-- # unknown columns: learnt from the history
+SELECT m FROM two; INSERT INTO u (d1) SELECT m FROM one, two
+-- u.d1 <- two.m
+-- u <- one
+-- # unknown columns: a temp copy passes names on
+CREATE TEMP TABLE w AS SELECT * FROM one; INSERT INTO u (d1) SELECT m FROM w
+-- u.d1 <- one.m
+-- gap: unknown_columns
+-- # an unknown table on a path of two schemas
+SET search_path = o, s; INSERT INTO u (d1) SELECT m FROM one
+-- u.d1 <- one.m
+-- gap: ambiguous_table
+-- # what does not parse keeps its tables
+INSERT INTO t SELECT extract(day FROM x) !! ,, FROM a JOIN b ON true
+-- t <- a b
+-- gap: unparsed
+-- # statements that move no data
+CREATE INDEX CONCURRENTLY i ON a (x); GRANT SELECT ON a TO r; VACUUM a; COMMENT ON TABLE a IS 'x'; CREATE TYPE e AS ENUM ('a'); LOCK a; LISTEN c;
+ALTER TABLE a OWNER TO r; ALTER TABLE a SET (fillfactor = 70); ALTER TABLE a ENABLE ROW LEVEL SECURITY; CREATE EXTENSION h; SET work_mem = '1GB'; SET TIME ZONE 'UTC';
+CREATE SEQUENCE n; ALTER SEQUENCE n RESTART; CREATE POLICY p ON a USING (true); DECLARE c CURSOR FOR SELECT x FROM a; FETCH 5 FROM c; CLOSE c; SET ROLE r; RESET ROLE;
+ALTER TABLE a REPLICA IDENTITY FULL; ALTER TABLE a RENAME CONSTRAINT k TO l; ALTER INDEX i RENAME TO j; DROP INDEX j; LOAD 'auto_explain'; SHOW ALL; DROP OWNED BY r;
+INSERT INTO t SELECT * FROM a
+-- t.c1 <- a.id
+-- t.c2 <- a.x
+-- t.c3 <- a.y

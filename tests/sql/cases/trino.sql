@@ -1,0 +1,15 @@
+-- # properties, rows and lambdas
+CREATE TABLE n WITH (format = 'ORC') AS SELECT x.city, filter(y, v -> v > id) AS kept FROM a WITH DATA; CREATE VIEW v SECURITY INVOKER AS SELECT "P" FROM b
+-- n.city <- a.x:T
+-- n.kept <- a.y:T a.id:if
+-- v.p <- b.p
+-- # UNNEST of two arrays
+INSERT INTO t SELECT e, f, n FROM a CROSS JOIN UNNEST(x, y) WITH ORDINALITY AS z (e, f, n)
+-- t.c1 <- a.x:T
+-- t.c2 <- a.y:T
+-- t.c3 <- a.x:T a.y:T
+-- t <- a.x:join a.y:join
+-- # USE, and a prepared statement
+PREPARE q FROM INSERT INTO s.u (d1) SELECT m FROM one WHERE k = ?; USE lake.raw; USE db.other; EXECUTE q USING 1
+-- u.d1 <- other.one.m
+-- u <- other.one.k:filter

@@ -1,0 +1,70 @@
+"""The analyser, checked against what a real Postgres resolves and computes."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from harvester import analyze
+from tests.sql.queries import TABLES, Generator
+
+SEEDS = range(300)
+REFERENCED = """
+    SELECT DISTINCT d.refobjid::regclass || '.' || a.attname
+    FROM pg_rewrite r
+    JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid AND d.refobjid <> r.ev_class
+    JOIN pg_attribute a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid
+    WHERE r.ev_class = 'probe'::regclass
+"""
+
+
+@pytest.fixture(scope="module")
+def database(postgres):
+    values = random.Random(0)
+    with postgres.connect() as connection:
+        connection.execute("SET jit = off")
+        for table, columns in TABLES.items():
+            connection.execute(f"CREATE TEMP TABLE {table} ({', '.join(f'{column} int' for column in columns)})")
+            rows = [[values.choice([None, 0, 1, 1, 2, 2, 3]) for _ in columns] for _ in range(6)]
+            connection.cursor().executemany(f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(columns))})", rows)
+        connection.execute("ANALYZE")
+        yield connection
+
+
+def lineage(sql):
+    result = analyze(f"CREATE TABLE result AS {sql}", dialect="postgres", tables=TABLES)
+    assert result.gaps == []
+    return result
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_columns_read_agree_with_pg_depend(database, seed):
+    sql, _ = Generator(seed).statement()
+    with database.transaction(force_rollback=True):
+        database.execute(f"CREATE VIEW probe AS {sql}")
+        referenced = {column for (column,) in database.execute(REFERENCED)}
+    assert set(lineage(sql).columns_read) == referenced
+
+
+def outputs(database, sql, names):
+    rows = database.execute(sql).fetchall()
+    return {name: Counter(row[position] for row in rows) for position, name in enumerate(names)}
+
+
+def test_a_column_without_an_edge_never_changes_an_output(database):
+    noticed = spared = 0
+    for seed in SEEDS:
+        sql, names = Generator(seed).statement()
+        edges = {(f"{edge.source_dataset}.{edge.source_column}", edge.target_column) for edge in lineage(sql).edges}
+        before = outputs(database, sql, names)
+        for table, column in ((table, column) for table, columns in TABLES.items() for column in columns):
+            with database.transaction(force_rollback=True):
+                database.execute(f"UPDATE {table} SET {column} = (coalesce({column}, 2) * 2 + 1) % 5")
+                after = outputs(database, sql, names)
+            for name in names:
+                has_edge = bool({(f"{table}.{column}", name), (f"{table}.{column}", None)} & edges)
+                assert has_edge or before[name] == after[name], f"seed {seed}: {table}.{column} changes {name} in {sql}"
+                noticed += before[name] != after[name]
+                spared += not has_edge
+    # The test means something only if changes do show, and if many pairs have no edge.
+    assert min(noticed, spared) > len(SEEDS)

@@ -1,0 +1,103 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harvester import analyze
+from harvester.sql.dialects import rules_for
+from harvester.sql.text import script
+from harvester.sql.text.lexer import lexicon_for
+from harvester.sql.text.masking import mask
+
+MASKED = [
+    ("postgres", "SELECT 'a', E'it\\'s', $t$b$t$, -1.5e3, .5, 0x1F, $1, größe2", "SELECT '?', '?', '?', -?, ?, ?, $1, größe2"),
+    ("postgres", "SELECT a /* x /* nested */ 'y' */ FROM \"t 1\" -- z", 'SELECT a   FROM "t 1"'),
+    ("postgres", "SELECT x::numeric(10, 2) FROM t GROUP BY 1, f(2), 3 + 4 ORDER BY a, 2 DESC LIMIT 5",
+     "SELECT x::numeric(10, 2) FROM t GROUP BY 1, f(?), ? + ? ORDER BY a, 2 DESC LIMIT ?"),
+    ("postgres", "INSERT INTO t VALUES (1, 'a'), (2, NULL), (3, (SELECT 4))", "INSERT INTO t VALUES (?, '?'), (?, (SELECT ?))"),
+    ("postgres", "SELECT 1 WHERE a IN (1, 2, 3) AND b ? 'k'", "SELECT ? WHERE a IN (?) AND b ?? '?'"),
+    ("postgres", "SELECT d ->> 'page', d -> 'a@b.c'", "SELECT d ->> 'page', d -> '?'"),
+    ("postgres", "DO $$ BEGIN RAISE 'no'; END $$", "DO $$BEGIN RAISE '?'; END $$"),
+    ("postgres", "COPY t FROM 's3://key:pw@lake/in/day=1/x?sig=1'", "COPY t FROM 's3://lake/in'"),
+    ("databricks", "SELECT \"a\", r'\\', 2024_sales.x, 10L", "SELECT '?', '?', 2024_sales.x, ?"),
+    ("tsql", "SELECT N'a', [b 'c'] FROM #1", "SELECT '?', [b 'c'] FROM #1"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("dialect", "sql", "expected"), MASKED)
+def test_masked_text(dialect, sql, expected):
+    assert mask(sql, rules_for(dialect)).sql == expected
+
+
+HIDING_PLACES = {
+    "postgres": [
+        "CREATE ROLE r PASSWORD 'SECRET'",
+        "CREATE USER MAPPING FOR r SERVER s OPTIONS (password 'SECRET')",
+        "CREATE SUBSCRIPTION s CONNECTION 'password=SECRET' PUBLICATION p",
+        "SELECT * FROM dblink('password=SECRET', 'SELECT 1') AS t (a int)",
+        "COPY t FROM PROGRAM 'curl -u SECRET'",
+        "COPY (SELECT 1 WHERE a SIMILAR TO 'SECRET' AND b IS DISTINCT FROM '/SECRET') TO STDOUT",
+        "SELECT trim(BOTH 'x' FROM 'SECRET'), substring(a FROM '/SECRET') FROM t WHERE location = '/SECRET' AND path = 'SECRET.csv'",
+        "SELECT copy, load FROM t WHERE a IS DISTINCT FROM 'SECRET'",
+        "UPDATE t SET schema = 'SECRET', search_path = 'SECRET', language = 'SECRET'",
+        "SELECT set_config('app.key', 'SECRET', false), ARRAY['SECRET']; SET app.key = 'SECRET'",
+        "DO $a$ BEGIN EXECUTE $b$ SELECT 'SECRET' $b$; EXECUTE 'SELECT ''SECRET'''; END $a$",
+        "DO $$ DECLARE v text := 'SECRET'; BEGIN EXECUTE 'SELECT ''' || v || ''''; EXECUTE format('SELECT %L', v); END $$",
+        "DO $$ BEGIN EXECUTE format('ALTER ROLE r PASSWORD ''%s''', 'SECRET'); EXECUTE 'SECRET words'; END $$",
+        "CREATE FUNCTION f() RETURNS text AS 'SELECT ''SECRET''' LANGUAGE sql",
+        "CREATE FUNCTION f() RETURNS text AS $$ return SECRET $$ LANGUAGE plpython3u",
+        "DO LANGUAGE plperl $$ my $key = SECRET $$",
+        "SELEC T 'SECRET' FORM 4111111111111111",
+        "INSERT INTO t VALUES ('cut off SECRET",
+        "SELECT $x$ cut off SECRET",
+        "SELECT 1 /* cut off SECRET",
+        "SELECT 'wrong \\' dialect SECRET'",
+        "EXECUTE p('SECRET')",
+    ],
+    "snowflake": [
+        "CREATE STAGE s URL = 'azure://a.blob.core.windows.net/c?sig=SECRET' CREDENTIALS = (AZURE_SAS_TOKEN = 'SECRET')",
+        "CREATE USER u PASSWORD = SECRET",
+        'ALTER USER u SET PASSWORD = "SECRET"',
+        "SET key = 'SECRET'; SELECT $key",
+        "CREATE PROCEDURE p() RETURNS STRING LANGUAGE JAVASCRIPT AS $$ return SECRET $$",
+        "SELECT 'a\\'SECRET', $$SECRET$$ // SECRET",
+    ],
+    "databricks": ['SELECT "SECRET" FROM delta.`s3://key:SECRET@lake/t`', "CREATE FUNCTION f() LANGUAGE PYTHON AS $$ SECRET $$"],
+    "bigquery": ['SELECT """a " SECRET""", b\'SECRET\' # SECRET'],
+    "mysql": ["CREATE USER u IDENTIFIED BY 'SECRET'", "SET @key = 'SECRET'"],
+    "oracle": ["SELECT q'[it's SECRET]' FROM dual", "CREATE USER u IDENTIFIED BY SECRET"],
+}
+
+
+@pytest.mark.parametrize(("dialect", "sql"), [(dialect, sql) for dialect, texts in HIDING_PLACES.items() for sql in texts])
+def test_no_secret_survives(dialect, sql):
+    masked = mask(sql, rules_for(dialect)).sql
+    assert "SECRET" not in masked
+    assert "4111" not in masked
+
+
+DIALECTS = st.sampled_from(["postgres", "snowflake", "databricks", "bigquery", "tsql", "mysql", "duckdb"])
+
+
+@given(DIALECTS, st.text(), st.text())
+def test_any_string_is_masked_whole(dialect, before, after):
+    rules = rules_for(dialect)
+    literal = lexicon_for(rules).literal(f"x{before}SECRET{after}")
+    assert mask(f"SELECT a FROM t WHERE b = {literal} AND c", rules).sql == "SELECT a FROM t WHERE b = '?' AND c"
+
+
+@given(DIALECTS, st.lists(st.text(";'\"-/*$\\\n x"), min_size=1, max_size=5))
+def test_a_semicolon_in_a_string_splits_nothing(dialect, values):
+    lexicon = lexicon_for(rules_for(dialect))
+    statements = [f"SELECT {lexicon.literal('x' + value)}" for value in values]
+    assert script.split(";\n".join(statements), lexicon) == statements
+
+
+WORDS = """SELECT INSERT INTO FROM t a ( ) , ; . = := BEGIN END IF THEN ELSE LOOP FOR IN CASE WHEN DECLARE EXECUTE IMMEDIATE
+    CREATE ALTER TABLE VIEW FUNCTION PROCEDURE AS RETURN RENAME TO SET DO $$ ' 'x' 1 || * COPY CALL WITH GO @v"""
+
+
+@settings(max_examples=600)
+@given(DIALECTS, st.lists(st.sampled_from(WORDS.split()), max_size=16))
+def test_nonsense_is_a_gap_and_never_an_error(dialect, words):
+    result = analyze(" ".join(words), dialect=dialect, database="db", schema="s")
+    assert all(edge.source_dataset and edge.target_dataset for edge in result.edges)
