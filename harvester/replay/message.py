@@ -251,7 +251,9 @@ class Message:
             return merge(link for local in variables.values() for link in local.links)
         session = self.session
         outputs = {name.lower(): name for name in routine.returns if name}
-        blank = {key: Local(Table((VARIABLE, key), kind="variable")) for key in outputs if self.rules.numbered_parameters}
+        blank = {
+            key: Local(Table((VARIABLE, key), kind="variable")) for key in outputs if self.rules.numbered_parameters
+        }
         outside, session.variables = session.variables, blank | variables
         inside = frame._replace(caller=called, routines=(*frame.routines, routine.name))
         if routine.path is not None:

@@ -127,7 +127,9 @@ class Temporaries:
                     self.gaps.update(Gap(Cause.UNKNOWN_COLUMNS, dotted(one.source)) for one in untraced)
 
 
-def _stand_ins(column: str, by_column: dict[str | None, list[Link]], values: list[Link], *, is_known: bool) -> list[Link]:
+def _stand_ins(
+    column: str, by_column: dict[str | None, list[Link]], values: list[Link], *, is_known: bool
+) -> list[Link]:
     """The links of a column that was never written under its own name."""
     if column == "":
         # A variable, read whole.
@@ -135,7 +137,9 @@ def _stand_ins(column: str, by_column: dict[str | None, list[Link]], values: lis
     if "" in by_column:
         # A field of a variable that was assigned whole.
         return [replace(link, subtype=chain(link.subtype, TRANSFORMATION)) for link in by_column[""]]
-    return [] if is_known else [Link(link.source, column, column, IDENTITY, column) for link in by_column.get(EVERY, ())]
+    return (
+        [] if is_known else [Link(link.source, column, column, IDENTITY, column) for link in by_column.get(EVERY, ())]
+    )
 
 
 def _put(held: dict[Any, Local], key: object, local: Local | None) -> None:

@@ -102,7 +102,9 @@ class Generator:
         if roll < 0.65:
             return f"CASE WHEN {self.predicate(depth, visible)} THEN {self.pick(visible)} ELSE {self.pick(visible)} END"
         if roll < 0.75:
-            return f"{self.random.choice(['coalesce', 'nullif', 'greatest'])}({self.pick(visible)}, {self.pick(visible)})"
+            return (
+                f"{self.random.choice(['coalesce', 'nullif', 'greatest'])}({self.pick(visible)}, {self.pick(visible)})"
+            )
         if roll < 0.87 or not depth:
             return f"(sum({self.pick(own)}) OVER (PARTITION BY {self.pick(own)} ORDER BY {self.pick(own)}))::int"
         body, (name,) = self.query(depth - 1, visible, 1)

@@ -61,14 +61,19 @@ HIDING_PLACES = {
         "CREATE PROCEDURE p() RETURNS STRING LANGUAGE JAVASCRIPT AS $$ return SECRET $$",
         "SELECT 'a\\'SECRET', $$SECRET$$ // SECRET",
     ],
-    "databricks": ['SELECT "SECRET" FROM delta.`s3://key:SECRET@lake/t`', "CREATE FUNCTION f() LANGUAGE PYTHON AS $$ SECRET $$"],
+    "databricks": [
+        'SELECT "SECRET" FROM delta.`s3://key:SECRET@lake/t`',
+        "CREATE FUNCTION f() LANGUAGE PYTHON AS $$ SECRET $$",
+    ],
     "bigquery": ['SELECT """a " SECRET""", b\'SECRET\' # SECRET'],
     "mysql": ["CREATE USER u IDENTIFIED BY 'SECRET'", "SET @key = 'SECRET'"],
     "oracle": ["SELECT q'[it's SECRET]' FROM dual", "CREATE USER u IDENTIFIED BY SECRET"],
 }
 
 
-@pytest.mark.parametrize(("dialect", "sql"), [(dialect, sql) for dialect, texts in HIDING_PLACES.items() for sql in texts])
+@pytest.mark.parametrize(
+    ("dialect", "sql"), [(dialect, sql) for dialect, texts in HIDING_PLACES.items() for sql in texts]
+)
 def test_no_secret_survives(dialect, sql):
     masked = mask(sql, rules_for(dialect)).sql
     assert "SECRET" not in masked

@@ -12,8 +12,10 @@ from unittest.mock import patch
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from deltalake import DeltaTable
 
 from harvester.cli import main
+from harvester.store.tables import TABLES
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 
@@ -70,6 +72,14 @@ class Harvester:
         """All that a user can ask of the store, without the names of the files that it came from."""
         runs = [run | {"place": None} for run in self.list("runs")]
         return {"edges": self.list("edges"), "runs": runs, "events": self.events()}
+
+    def tables(self):
+        """The rows of a local Delta store, as another program reads them."""
+        found = {}
+        for name in TABLES:
+            rows = DeltaTable(Path(self.store, name)).to_pyarrow_table().to_pylist()
+            found[name] = sorted(map(str, rows))
+        return found
 
     def contents(self):
         """Every byte of a local store, unpacked, for tests that a secret is not among them."""

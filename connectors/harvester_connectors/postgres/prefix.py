@@ -38,13 +38,21 @@ _COMMON = (
     "%m-%c-",
 )
 _TIME = re.compile(rf"{TIMESTAMP}|\b\d{{10}}\.\d{{3}}\b")
-_CLUES = {
-    "pid": re.compile(r"\[(\d+)(?:-\d+)?\](?<!-1\])|\bpid[=:] ?(\d+)|^\W*(\d+)\b"),
-    "session": re.compile(r"\b([0-9a-f]{8}\.[0-9a-f]+)\b"),
-    "user": re.compile(r"\b(?:user|usr|u)=([^\s,;|]*)|([^\s:|,(\]]+|\[unknown\])@[^\s@]"),
-    "database": re.compile(r"\b(?:db|dbname|database|d)=([^\s,;|]*)|@([^\s:|,/)@]+)(?:[\s:|,/)]|$)"),
-    "application": re.compile(r"\b(?:app|application)=([^,;|]*?)(?:[,;|]| \w+=| ?$)"),
-}
+_CLUES = [
+    (name, re.compile(pattern))
+    for name, pattern in (
+        ("pid", r"\bpid[=:] ?(\d+)"),
+        ("pid", r"\[(\d+)\]"),
+        ("pid", r"^\W*(\d+)\b"),
+        ("session", r"\b([0-9a-f]{8}\.[0-9a-f]+)\b"),
+        ("user", r"\b(?:user|usr|u)=([^\s,;|]*)"),
+        ("user", r"(\[unknown\]|[^\s:|,(\]]+)@[^\s@]"),
+        ("database", r"\b(?:db|dbname|database|d)=([^\s,;|]*)"),
+        ("database", r"@([^\s:|,/)@]+)(?:[\s:|,/)]|$)"),
+        ("application", r"\b(?:app|application)=([^,;|]*?)(?:[,;|]| \w+=| ?$)"),
+    )
+]
+"""For a prefix that is neither given nor common. The first clue to a field wins."""
 
 
 def compile_prefix(prefix: str, *, known: bool = True) -> re.Pattern[str]:
@@ -64,7 +72,7 @@ def compile_prefix(prefix: str, *, known: bool = True) -> re.Pattern[str]:
         elif escape in _FIELDS:
             name, pattern = _FIELDS[escape]
             if escape in "ud" and not known:
-                pattern = r"[^\s,]*" if escape == "u" else r"[^\s,@/]*"
+                pattern = r"[^\s,:]*" if escape == "u" else r"[^\s,@/]*"
             elif escape == "u" and not prefix.startswith("@", position):
                 pattern = ".*?"
             wanted = name not in seen and (name != "time" or escape == best_time)
@@ -97,5 +105,5 @@ class Prefixes:
         if not time:
             return None
         rest = _TIME.sub("", head)
-        found = {name: match[match.lastindex or 0] for name, clue in _CLUES.items() if (match := clue.search(rest))}
+        found = {name: match[1] for name, clue in reversed(_CLUES) if (match := clue.search(rest))}
         return {"time": time[0], **found}

@@ -184,7 +184,7 @@ class PostgresSource(Source[PostgresSettings]):
             tracker.connections.by_pid[earlier.pid] = earlier.connection
         elif earlier:
             tracker.connections.by_pid.pop(earlier.pid, None)
-        withdrawn = set(earlier.ids) if earlier else set()
+        withdrawn, strays = set(earlier.ids) if earlier else set(), 0
         for record in self._records(stream, mark.format, place, prefixes):
             tracker.line = place.start
             time = self._time(record, file, mark, place)
@@ -192,6 +192,7 @@ class PostgresSource(Source[PostgresSettings]):
                 why = "its time cannot be read" if record.error_severity else record.message
                 tracker.unreadable(why, mark.last_time, str(mark.strays))
                 mark.strays += not place.provisional
+                strays += 1
                 continue
             if not mark.first_time:
                 mark.first_time = time
@@ -207,7 +208,7 @@ class PostgresSource(Source[PostgresSettings]):
                 tracker.feed(record, time)
             if len(tracker.rows) >= _ROWS_A_BATCH:
                 yield self._batch(tracker, withdrawn)
-        if not mark.first_time and mark.strays > (0 if file.url in self.paths.named else _STRAYS_TOLERATED):
+        if not mark.first_time and strays > (0 if file.url in self.paths.named else _STRAYS_TOLERATED):
             raise SourceError(
                 f"{file.url}: no line reads as a Postgres log with a known prefix",
                 fix="Give the server's prefix with --set log_line_prefix='...'. lc_messages must be English.",

@@ -110,7 +110,7 @@ class Tracker:
         elif message.startswith("statement: "):
             self._statement(record, time, message[11:], "statement")
         elif found := _EXECUTE.match(message):
-            self._statement(record, time, message[found.end() :], "execute")
+            self._execute(record, time, message[found.end() :])
         elif found := _DURATION.match(message):
             self._duration(record, time, message[found.end() :], round(float(found[1]) * 1000))
         elif found := _LOGIN.match(message):
@@ -197,6 +197,14 @@ class Tracker:
         connection.last, connection.checksum = (row.id, time), digest
         connection.logged_by, connection.vxid = logged_by, vxid
         return row
+
+    def _execute(self, record: Record, time: int, sql: str) -> None:
+        connection = self.connections.by_pid.get(str(record.pid))
+        if connection and connection.logged_by == "audit" and connection.checksum == checksum(sql):
+            # pgaudit logs at bind, which comes first.
+            connection.logged_by = "execute"
+        else:
+            self._statement(record, time, sql, "execute")
 
     def _duration(self, record: Record, time: int, rest: str, elapsed: int) -> None:
         connection = self._connection(record, time)

@@ -299,7 +299,9 @@ def value(statement: Statement, node: exp.Expr, scope: Scope, name: str = "") ->
             label = name or field.name or ""
             return Field(label, statement.rules.column_key(label), *field[2:])
         return statement.field(name, flows(statement, node, scope), field.type)
-    found = statement.field(name, flows(statement, node, scope), statement.sql(node.to) if type(node) is exp.Cast else None)
+    found = statement.field(
+        name, flows(statement, node, scope), statement.sql(node.to) if type(node) is exp.Cast else None
+    )
     if type(node) is exp.Struct and all(_is_named(member) for member in node.expressions):
         return found._replace(members=tuple(_member(statement, member, scope) for member in node.expressions))
     return found

@@ -315,7 +315,9 @@ def delete(statement: Statement, node: exp.Delete, outer: Scope) -> Relation:
         targets = [_single_target(statement, node.this, others, scope)]
     _rows_chosen(statement, node, scope)
     where = node.args.get("where")
-    partly = (where and where.this != exp.true()) or node.args.get("limit") or len(scope.sources) > 1 or scope.result.rows
+    partly = (
+        (where and where.this != exp.true()) or node.args.get("limit") or len(scope.sources) > 1 or scope.result.rows
+    )
     results = [target.finish(node, scope, Mode.APPEND if partly else Mode.TRUNCATE, "DELETE") for target in targets]
     return results[0]
 

@@ -73,7 +73,11 @@ def _parameters(statement: Statement, items: list[Cursor], kind: str) -> tuple[t
         mode = item.accept("IN OUT", "INOUT", "IN", "OUT", "VARIADIC") or "IN"
         first = item.take()
         unnamed = item.done or item.word in ("(", "[", ".", "DEFAULT", "=") or first.word in _TYPE_STARTS
-        name = str(len(names) + 1) if unnamed and statement.rules.numbered_parameters else variable_key(first.text.strip('"`'))
+        name = (
+            str(len(names) + 1)
+            if unnamed and statement.rules.numbered_parameters
+            else variable_key(first.text.strip('"`'))
+        )
         if "OUT" in mode:
             outputs.append(statement.rules.column_name(name, quoted=False))
         if mode != "OUT" or kind != "FUNCTION":
