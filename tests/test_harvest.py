@@ -124,6 +124,14 @@ def test_a_variable_that_names_a_table_carries_over_and_no_other(harvest, harves
     assert "SECRET" not in harvester.contents()
 
 
+def test_only_an_argument_that_is_a_name_is_kept(harvest, harvester):
+    body = "BEGIN EXECUTE format('INSERT INTO t (c) SELECT x FROM %I WHERE x = %L', source, key); END"
+    harvest(f"CREATE PROCEDURE load(source text, key text) LANGUAGE plpgsql AS $$ {body} $$")
+    harvest("CALL load('a', 'SECRET')", "CALL load('b', 'SECRET')", "CALL other('SECRET')", first=10)
+    assert harvester.flows() == {"db.s.t.c": {"db.s.a.x", "db.s.b.x"}}
+    assert "SECRET" not in harvester.contents()
+
+
 def test_names_that_ignore_case_keep_their_first_spelling(harvest, harvester):
     harvest(
         "INSERT INTO Sales (Total) SELECT Amount FROM Orders",

@@ -31,14 +31,12 @@ def as_executions(
     first, last = [], []
     for definition in definitions:
         key, digest = f"{definition.database}.{definition.schema}.{definition.name}", content_id(definition)
-        if known.get(key) == digest:
-            continue
         own = [
             c for name, c in changes.get(definition.name.partition("(")[0], ()) if name[-2] in ("", definition.schema)
         ]
         if key not in known and (earlier := _undone(definition, own)):
             first.append(_execution(earlier, span[0]))
-        if own or key in known:
+        if own or known.get(key, digest) != digest:
             last.append(_execution(definition, span[1], "end "))
         known[key] = digest
     return first, last

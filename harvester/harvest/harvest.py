@@ -22,6 +22,7 @@ from harvester.model.times import DAY, micros
 from harvester.settings import Settings
 from harvester.sources import Source, SourceSettings, Window, registry
 from harvester.sql.dialects import default_namespace, rules_for
+from harvester.sql.text.dynamic import Procedures, Variables
 from harvester.store import mirror
 from harvester.store.commit import Commit, ConflictError
 from harvester.store.manifest import Outcome, SourceEntry
@@ -34,7 +35,8 @@ _KEPT_OUTCOMES = 30
 class Cursor(msgspec.Struct):
     source: bytes | None = None
     definitions: dict[str, str] = {}
-    variables: dict[str, dict[str, str]] = {}
+    variables: dict[str, Variables] = {}
+    procedures: Procedures = {}
 
 
 def harvest(
@@ -88,7 +90,7 @@ class _Harvest:
         stored = commit.store.blob(entry.cursor)
         cursor = msgspec.msgpack.decode(stored, type=Cursor) if stored else Cursor()
         source = self._open(cursor)
-        shaper = Shaper(rules_for(entry.dialect), cursor.variables)
+        shaper = Shaper(rules_for(entry.dialect), cursor.variables, cursor.procedures)
         with closing(Spool(self.window)) as spool:
             self._read(source, shaper, spool)
             point = self._journal(spool, self._definitions(source, shaper, spool, cursor))

@@ -9,7 +9,7 @@ from harvester.harvest import labels
 from harvester.model.batches import REPEATED, SCHEMA, to_array, to_values
 from harvester.model.execution import UNREADABLE
 from harvester.sql.dialects import Rules
-from harvester.sql.text.dynamic import Variables
+from harvester.sql.text.dynamic import Procedures, Variables
 from harvester.sql.text.lexer import COMMENT, lexicon_for
 from harvester.sql.text.masking import Masked, mask
 
@@ -21,10 +21,11 @@ _MOST_SESSIONS = 1000
 class Shaper:
     """Masking in Python is exact but slow. So RE2 blanks whole columns, and only a new result is masked exactly."""
 
-    def __init__(self, rules: Rules, variables: dict[str, Variables]) -> None:
+    def __init__(self, rules: Rules, variables: dict[str, Variables], procedures: Procedures) -> None:
         self.rules = rules
         self.lexicon = lexicon = lexicon_for(rules)
         self.variables = variables
+        self.procedures = procedures
         self._set_at: dict[str, int] = {}
         self._masked: dict[str, Masked] = {}
         self._remembered = 0
@@ -41,7 +42,7 @@ class Shaper:
         sql = columns["sql"]
         masked = self.mask_all(sql.dictionary)
         shapes = _recoded(sql, [text.sql for text in masked])
-        if self.rules.session_variables and any(text.uses_variables for text in masked):
+        if any(text.uses_variables for text in masked):
             shapes = self._with_variables(batch, masked)
         jobs = [columns["job"], self._jobs_in_comments(sql), _mapped(columns["tag"], labels.job_named_in)]
         named = [job for job in jobs if job.null_count < len(job)]
@@ -103,7 +104,8 @@ class Shaper:
                 # The input is out of order, and a later value says nothing about this moment.
                 self.variables.pop(session, None)
             self._set_at[session] = times[row]
-            shapes[row] = mask(sql[row].as_py(), self.rules, self.variables.setdefault(session, {})).sql
+            variables = self.variables.setdefault(session, {}) if self.rules.session_variables else None
+            shapes[row] = mask(sql[row].as_py(), self.rules, variables, self.procedures).sql
         return to_array(shapes, REPEATED)
 
     def _jobs_in_comments(self, sql: pa.DictionaryArray) -> pa.Array:

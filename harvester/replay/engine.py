@@ -107,8 +107,11 @@ class Replay:
 
     def _repeat(self, execution: Execution, session: Session) -> bool:
         """The short way, for a statement that has run before and changes nothing about its connection."""
-        plans = self.planner.plans.get((execution.sql or "", self.contexts.of(execution, session)))
-        if not plans or execution.status != SUCCESS or execution.parent_id:
+        statements = self._split(execution.sql or "")
+        if len(statements) != 1 or execution.status != SUCCESS or execution.parent_id:
+            return False
+        plans = self.planner.plans.get((statements[0], self.contexts.of(execution, session)))
+        if not plans:
             return False
         plan, catalog = plans[0], self.ledger.catalog
         bound = plan.bound

@@ -42,6 +42,8 @@ class Frame(NamedTuple):
     routines: tuple[Name, ...] = ()
     database: str | None = None
     path: tuple[str, ...] | None = None
+    dormant: bool = False
+    """The body is not run now, as in a view's definition. Only its result matters."""
 
 
 TOP = Frame()
@@ -108,7 +110,7 @@ class Message:
                 self.statement(prepared, frame)
                 return
             analysis = replace(analysis, gaps=(Gap(Cause.UNKNOWN_ROUTINE, f"prepared statement {first.name}"),))
-        if frame.caller and self.execution.traced:
+        if frame.caller and (self.execution.traced or frame.dormant):
             self._follow_variables(analysis, frame)
             return
         part = self.parts
@@ -119,7 +121,7 @@ class Message:
             replay.transactions.begin(session)
 
         called = Caller()
-        results = self._perform(analysis, called, frame)
+        results = self._perform(analysis, called, frame._replace(dormant=analysis.verb == "CREATE VIEW"))
         changes = [_cautious(change) for change in _changes(analysis)] if frame.conditional else _changes(analysis)
         changes = [change for change in changes if change]
         bound = self._bind(sql, plan, analysis, changes, called, frame)
@@ -143,13 +145,14 @@ class Message:
                 session.caller = parent
 
     def _follow_variables(self, analysis: Analysis, frame: Frame) -> None:
-        """The log shows which statements of this body ran, but not what its variables held."""
+        """Leaves out a body's writes: the log shows those that ran by themselves, but not what its variables held."""
         calls = tuple(action for action in analysis.actions if isinstance(action, actions.Call | actions.Block))
         self._perform(replace(analysis, actions=calls), Caller(), frame)
         for change in _changes(analysis):
             if isinstance(change, actions.Write) and change.target[0] == VARIABLE:
                 Temporaries(self.session, self.rules).apply(replace(change, mode=Mode.APPEND))
-        self.lent |= {name: local for name, local in self.session.variables.items() if name != RETURNED}
+        if not frame.dormant:
+            self.lent |= {name: local for name, local in self.session.variables.items() if name != RETURNED}
 
     def _is_temporary(self, analysis: Analysis) -> bool:
         return self.rules.depth == 2 and all(getattr(c, "target", (OWN,))[0] in LOCAL for c in _changes(analysis))

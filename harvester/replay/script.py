@@ -20,7 +20,7 @@ from harvester.sql.dialects import Rules, default_namespace, rules_for
 from harvester.sql.names import Names
 from harvester.sql.text import script
 from harvester.sql.text.cursor import Cursor, UnknownNameError
-from harvester.sql.text.dynamic import Variables
+from harvester.sql.text.dynamic import Procedures, Variables
 from harvester.sql.text.lexer import lexicon_for
 from harvester.sql.text.masking import mask
 
@@ -73,8 +73,9 @@ def analyze(
         for text in script.split(script.without_client_commands(entry, lexicon), lexicon)
     ]
     variables: Variables = {}
+    procedures: Procedures = {}
     rows = [
-        Execution(str(n), 0, sql=mask(text, rules, variables).sql, database=database, schema=schema)
+        Execution(str(n), 0, sql=mask(text, rules, variables, procedures).sql, database=database, schema=schema)
         for n, text in enumerate(texts)
     ]
     _define(replay, tables or {}, Execution("", 0, database=database, schema=schema))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import accumulate
 
 from sqlglot.errors import ParseError, SqlglotError
 
@@ -16,6 +17,8 @@ from harvester.sql.text.cursor import Cursor, UnknownNameError
 
 LONGEST_STATEMENT = 10_000_000
 """In characters, once lists of constants are folded."""
+DEEPEST_NESTING = 500
+"""Compiled sqlglot does not check its depth, and would overflow the stack."""
 
 _HANDLERS: dict[str, Callable[[Statement, Cursor], None]] = {
     **dict.fromkeys(queries.VERBS, queries.run),
@@ -59,6 +62,7 @@ _MOVES_NO_DATA = frozenset(
     REASSIGN REINDEX REMOVE REORG REPAIR RESIGNAL REVOKE RM SECURITY SHOW SIGNAL SUMMARIZE SYNC THROW UNCACHE UNLISTEN
     UNLOCK UNSET VACUUM WAITFOR""".split()  # noqa: SIM905
 )
+_ANONYMOUS_PROCEDURE = re.compile(r"WITH\s+\S+\s+AS\s+PROCEDURE\b", re.IGNORECASE)
 _EXPLAIN_ANALYZE = re.compile(
     r"EXPLAIN\s+(?:ANALY[SZ]E(?:\s+VERBOSE)?|\((?=[^)]*\bANALY[SZ]E\b(?!\s+(?:FALSE|OFF)))[^)]*\))", re.IGNORECASE
 )
@@ -69,6 +73,8 @@ def analyse(sql: str, rules: Rules, context: Context, facts: Facts) -> Analysis:
     statement = Statement(rules, context, facts)
     if len(sql) > LONGEST_STATEMENT:
         return failure(sql, Gap(Cause.LIMIT_EXCEEDED, f"longer than {LONGEST_STATEMENT:,} characters"))
+    if sql.count("(") > DEEPEST_NESTING and _nesting(sql) > DEEPEST_NESTING:
+        return failure(sql, Gap(Cause.LIMIT_EXCEEDED, f"brackets nested more than {DEEPEST_NESTING} deep"))
     try:
         dispatch(statement, sql)
         return statement.analysis()
@@ -91,6 +97,10 @@ def analyse(sql: str, rules: Rules, context: Context, facts: Facts) -> Analysis:
     return tables_only.analysis()
 
 
+def _nesting(sql: str) -> int:
+    return max(accumulate(1 if bracket == "(" else -1 for bracket in re.findall(r"[()]", sql)))
+
+
 def failure(sql: str, gap: Gap) -> Analysis:
     return Analysis(sql[:20].split(" ")[0].upper(), gaps=(gap,))
 
@@ -103,6 +113,8 @@ def dispatch(statement: Statement, sql: str) -> None:
     if steps := script.block_steps(cursor):
         statement.verb = "BLOCK"
         statement.actions.append(Block(steps))
+    elif _ANONYMOUS_PROCEDURE.match(sql):
+        routines.call_anonymous(statement, cursor)
     elif verb == "REPLACE" and cursor.peek().word == "TABLE":
         objects.create(statement, cursor)
     elif variables.is_assignment(statement, cursor):

@@ -7,7 +7,7 @@ from harvester.model.catalog import Answer, Context, Facts, Overloads, Question,
 from harvester.model.lineage import OWN, TEMP, VARIABLE, Cause, Gap, Name
 from harvester.sql.dialects import Rules
 from harvester.sql.text.cursor import Part, UnknownNameError
-from harvester.sql.text.dynamic import variable_key
+from harvester.sql.text.dynamic import ARGUMENT, variable_key
 from harvester.sql.text.locations import storage_name
 
 UNKNOWN = "unknown"
@@ -123,7 +123,7 @@ class Names:
         return [(*prefix, schema, written[0]) for schema in path] or [(OWN, written[0])]
 
     def _stored(self, parts: Sequence[Part]) -> list[str]:
-        if not parts or parts[-1].text in ("", "?"):
+        if not parts or parts[-1].text in ("", "?") or any(ARGUMENT.search(part.text) for part in parts):
             raise UnknownNameError
         return [self.rules.table_name(*part) for part in parts]
 

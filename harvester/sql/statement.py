@@ -14,7 +14,7 @@ from harvester.model.catalog import Column, Context, Facts, Table
 from harvester.model.lineage import DIRECT, EVERY, IDENTITY, Cause, Gap, Link, Name, dotted, merge
 from harvester.sql.dialects import Rules
 from harvester.sql.names import Names
-from harvester.sql.query.scope import COUNTED, MASKED, Field, Flow, Relation
+from harvester.sql.query.scope import COUNTED, MASKED, Field, Flow, Relation, unknown_among
 from harvester.sql.text.cursor import Cursor, Part, UnknownNameError
 from harvester.sql.text.lexer import lexicon_for
 from harvester.sql.text.masking import SENTINEL
@@ -177,6 +177,6 @@ class Statement:
 
 def without_rival_stars(fields: list[Field]) -> list[Field]:
     """With two sets of unknown columns side by side, a name could belong to either."""
-    if sum(field.name is None for field in fields) < 2:
+    if len(unknown_among(fields)) < 2:
         return fields
     return [field.untraceable() if field.name is None else field for field in fields]

@@ -92,7 +92,7 @@ def test_zones(harvester, log, zone, hour):
 
 HEADS = {
     "2026-03-01 10:00:00 UTC:fe80::1(5):a@b.c@shop:[7]:": None,
-    "2026-03-01 10:00:00.000 UTC:10.0.0.1(5):a@b.c@shop:[7]:3:00000:2026-03-01 09:00:00 UTC:3/4:0:69a40000.7:my app:": None,
+    "2026-03-01 10:00:00 UTC:h(5):a@b.c@shop:[7]:3:00000:2026-03-01 09:00:00 UTC:3/4:0:69a40000.7:my app:": None,
     "2026-03-01 10:00:00 UTC [7]: [3-1] user=a@b.c,db=shop,app=my app,client=[local] ": None,
     "2026-03-01 10:00:00.000 UTC pid=7 user=a@b.c db=shop ": None,
     "1772359200.000|shop      |a@b.c|69a40000.7|100% ": "%n|%-10d|%u|%c|100%% ",

@@ -2,7 +2,7 @@
 
 import json
 import re
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import psycopg
@@ -41,7 +41,7 @@ def run_workload(server):
             role, "shop" if role != "postgres" else role
         )
         given = {key: json.loads(value) for key, value in re.findall(r'(params|copy)=(\[.*\]|".*")', header)}
-        with pytest.raises(psycopg.Error) if "fails" in header else suppress():
+        with pytest.raises(psycopg.Error) if "fails" in header else nullcontext():
             if "copy" in header:
                 with connection.cursor().copy(sql) as stream:
                     stream.write(given["copy"]) if "copy" in given else list(stream)
@@ -145,8 +145,10 @@ def test_the_catalog_and_the_logs_over_sql(tmp_path, monkeypatch):
         execute(
             server,
             "CREATE ROLE etl LOGIN SUPERUSER; CREATE SCHEMA raw; ALTER ROLE etl SET search_path = public, raw",
-            "CREATE TABLE raw.a (x int, y int); CREATE TABLE t (c int, d int); CREATE VIEW v AS SELECT y FROM raw.a WHERE y > 424242",
-            "CREATE PROCEDURE load() LANGUAGE sql AS $$ INSERT INTO t SELECT * FROM raw.a $$; ALTER TABLE t OWNER TO etl",
+            "CREATE TABLE raw.a (x int, y int); CREATE TABLE t (c int, d int)",
+            "CREATE VIEW v AS SELECT y FROM raw.a WHERE y > 424242",
+            "CREATE PROCEDURE load() LANGUAGE sql AS $$ INSERT INTO t SELECT * FROM raw.a $$",
+            "ALTER TABLE t OWNER TO etl",
             "CREATE ROLE harvester LOGIN",
             "ALTER ROLE etl SET log_statement = 'all'",
         )

@@ -113,6 +113,7 @@ class Generator:
     def predicate(self, depth, visible):
         roll = self.random.random()
         if not depth or roll < 0.6:
-            return f"{self.pick(visible)} {self.random.choice(['<', '>=', '<>'])} {self.random.choice([self.pick(visible), '2'])}"
+            left, operator = self.pick(visible), self.random.choice(["<", ">=", "<>"])
+            return f"{left} {operator} {self.random.choice([self.pick(visible), '2'])}"
         body, _ = self.query(depth - 1, visible, 1)
         return f"EXISTS ({body})" if roll < 0.8 else f"{self.pick(visible)} IN ({body})"

@@ -9,18 +9,30 @@ from harvester.sql.text.lexer import lexicon_for
 from harvester.sql.text.masking import mask
 
 MASKED = [
-    ("postgres", "SELECT 'a', E'it\\'s', $t$b$t$, -1.5e3, .5, 0x1F, $1, größe2", "SELECT '?', '?', '?', -?, ?, ?, $1, größe2"),
+    (
+        "postgres",
+        "SELECT 'a', E'it\\'s', $t$b$t$, -1.5e3, .5, 0x1F, $1, größe2",
+        "SELECT '?', '?', '?', -?, ?, ?, $1, größe2",
+    ),
     ("postgres", "SELECT a /* x /* nested */ 'y' */ FROM \"t 1\" -- z", 'SELECT a   FROM "t 1"'),
-    ("postgres", "SELECT x::numeric(10, 2) FROM t GROUP BY 1, f(2), 3 + 4 ORDER BY a, 2 DESC LIMIT 5",
-     "SELECT x::numeric(10, 2) FROM t GROUP BY 1, f(?), ? + ? ORDER BY a, 2 DESC LIMIT ?"),
-    ("postgres", "INSERT INTO t VALUES (1, 'a'), (2, NULL), (3, (SELECT 4))", "INSERT INTO t VALUES (?, '?'), (?, (SELECT ?))"),
+    (
+        "postgres",
+        "SELECT x::numeric(10, 2) FROM t GROUP BY 1, f(2), 3 + 4 ORDER BY a, 2 DESC LIMIT 5",
+        "SELECT x::numeric(10, 2) FROM t GROUP BY 1, f(?), ? + ? ORDER BY a, 2 DESC LIMIT ?",
+    ),
+    (
+        "postgres",
+        "INSERT INTO t VALUES (1, 'a'), (2, NULL), (3, (SELECT 4))",
+        "INSERT INTO t VALUES (?, '?'), (?, (SELECT ?))",
+    ),
     ("postgres", "SELECT 1 WHERE a IN (1, 2, 3) AND b ? 'k'", "SELECT ? WHERE a IN (?) AND b ?? '?'"),
     ("postgres", "SELECT d ->> 'page', d -> 'a@b.c'", "SELECT d ->> 'page', d -> '?'"),
     ("postgres", "DO $$ BEGIN RAISE 'no'; END $$", "DO $$BEGIN RAISE '?'; END $$"),
     ("postgres", "COPY t FROM 's3://key:pw@lake/in/day=1/x?sig=1'", "COPY t FROM 's3://lake/in'"),
     ("databricks", "SELECT \"a\", r'\\', 2024_sales.x, 10L", "SELECT '?', '?', 2024_sales.x, ?"),
+    ("mysql", "SELECT\xa0a,\xa05", "SELECT a, ?"),
     ("tsql", "SELECT N'a', [b 'c'] FROM #1", "SELECT '?', [b 'c'] FROM #1"),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("dialect", "sql", "expected"), MASKED)
@@ -36,12 +48,14 @@ HIDING_PLACES = {
         "SELECT * FROM dblink('password=SECRET', 'SELECT 1') AS t (a int)",
         "COPY t FROM PROGRAM 'curl -u SECRET'",
         "COPY (SELECT 1 WHERE a SIMILAR TO 'SECRET' AND b IS DISTINCT FROM '/SECRET') TO STDOUT",
-        "SELECT trim(BOTH 'x' FROM 'SECRET'), substring(a FROM '/SECRET') FROM t WHERE location = '/SECRET' AND path = 'SECRET.csv'",
+        "SELECT trim(BOTH 'x' FROM 'SECRET'), substring(a FROM '/SECRET') FROM t",
+        "SELECT 1 FROM t WHERE location = '/SECRET' AND path = 'SECRET.csv'",
         "SELECT copy, load FROM t WHERE a IS DISTINCT FROM 'SECRET'",
         "UPDATE t SET schema = 'SECRET', search_path = 'SECRET', language = 'SECRET'",
         "SELECT set_config('app.key', 'SECRET', false), ARRAY['SECRET']; SET app.key = 'SECRET'",
         "DO $a$ BEGIN EXECUTE $b$ SELECT 'SECRET' $b$; EXECUTE 'SELECT ''SECRET'''; END $a$",
-        "DO $$ DECLARE v text := 'SECRET'; BEGIN EXECUTE 'SELECT ''' || v || ''''; EXECUTE format('SELECT %L', v); END $$",
+        "DO $$ DECLARE v text := 'SECRET'; BEGIN EXECUTE 'SELECT ''' || v || ''''; END $$",
+        "DO $$ DECLARE v text := 'SECRET'; BEGIN EXECUTE format('SELECT %L', v); END $$",
         "DO $$ BEGIN EXECUTE format('ALTER ROLE r PASSWORD ''%s''', 'SECRET'); EXECUTE 'SECRET words'; END $$",
         "CREATE FUNCTION f() RETURNS text AS 'SELECT ''SECRET''' LANGUAGE sql",
         "CREATE FUNCTION f() RETURNS text AS $$ return SECRET $$ LANGUAGE plpython3u",
@@ -54,7 +68,7 @@ HIDING_PLACES = {
         "EXECUTE p('SECRET')",
     ],
     "snowflake": [
-        "CREATE STAGE s URL = 'azure://a.blob.core.windows.net/c?sig=SECRET' CREDENTIALS = (AZURE_SAS_TOKEN = 'SECRET')",
+        "CREATE STAGE s URL = 'azure://a.example/c?sig=SECRET' CREDENTIALS = (AZURE_SAS_TOKEN = 'SECRET')",
         "CREATE USER u PASSWORD = SECRET",
         'ALTER USER u SET PASSWORD = "SECRET"',
         "SET key = 'SECRET'; SELECT $key",
@@ -65,6 +79,7 @@ HIDING_PLACES = {
         'SELECT "SECRET" FROM delta.`s3://key:SECRET@lake/t`',
         "CREATE FUNCTION f() LANGUAGE PYTHON AS $$ SECRET $$",
     ],
+    "duckdb": ["PIVOT t ON k USING sum(v); SELECT 1 FROM t WHERE k IN ('SECRET')"],
     "bigquery": ['SELECT """a " SECRET""", b\'SECRET\' # SECRET'],
     "mysql": ["CREATE USER u IDENTIFIED BY 'SECRET'", "SET @key = 'SECRET'"],
     "oracle": ["SELECT q'[it's SECRET]' FROM dual", "CREATE USER u IDENTIFIED BY SECRET"],
@@ -97,8 +112,9 @@ def test_a_semicolon_in_a_string_splits_nothing(dialect, values):
     assert script.split(";\n".join(statements), lexicon) == statements
 
 
-WORDS = """SELECT INSERT INTO FROM t a ( ) , ; . = := BEGIN END IF THEN ELSE LOOP FOR IN CASE WHEN DECLARE EXECUTE IMMEDIATE
-    CREATE ALTER TABLE VIEW FUNCTION PROCEDURE AS RETURN RENAME TO SET DO $$ ' 'x' 1 || * COPY CALL WITH GO @v"""
+WORDS = """SELECT INSERT INTO FROM t a ( ) , ; . = := BEGIN END IF THEN ELSE LOOP FOR IN CASE WHEN DECLARE
+    EXECUTE IMMEDIATE CREATE ALTER TABLE VIEW FUNCTION PROCEDURE AS RETURN RENAME TO SET DO $$ ' 'x' 1 || *
+    COPY CALL WITH GO @v"""
 
 
 @settings(max_examples=600)

@@ -53,8 +53,8 @@ def unbroken(tmp_path_factory):
 
 def outside_count(store, table, form):
     if form == "delta":
-        return DeltaTable(store / table).to_pyarrow_table().num_rows
-    return duckdb.sql("SELECT count(*) FROM read_parquet(?)", params=[f"{store}/{table}/**/*.parquet"]).fetchone()[0]
+        return DeltaTable(store / table).to_pyarrow_table(engine="datafusion").num_rows
+    return duckdb.sql("SELECT count(*) FROM read_parquet(?)", params=[f"{store}/{table}/**/*.parquet"]).fetchall()[0][0]
 
 
 def test_running_again_adds_nothing(harvester, tmp_path):
@@ -183,7 +183,7 @@ def test_a_store_on_s3(unbroken, bucket, tmp_path, form):
     assert harvester.answers() == unbroken.answers()
     if form == "delta":
         table = DeltaTable(f"{url}/runs", storage_options=client_options(url, {}))
-        assert table.to_pyarrow_table().num_rows == len(unbroken.list("runs"))
+        assert table.to_pyarrow_table(engine="datafusion").num_rows == len(unbroken.list("runs"))
     opened = folder.Bucket(url, {})
     assert [opened.write("once", data, exclusive=True) for data in (b"1", b"2")] == [True, False]
 

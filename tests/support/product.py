@@ -77,7 +77,7 @@ class Harvester:
         """The rows of a local Delta store, as another program reads them."""
         found = {}
         for name in TABLES:
-            rows = DeltaTable(Path(self.store, name)).to_pyarrow_table().to_pylist()
+            rows = DeltaTable(Path(self.store, name)).to_pyarrow_table(engine="datafusion").to_pylist()
             found[name] = sorted(map(str, rows))
         return found
 

@@ -30,6 +30,8 @@ _NULLS = frozenset(
 
 
 def text(value: object) -> str | None:
+    if value is None:
+        return None
     if type(value) is str:
         value = value.strip()
         return None if value in _NULLS else value
@@ -39,7 +41,7 @@ def text(value: object) -> str | None:
     if isinstance(value, list | dict):
         is_map = value and isinstance(value, list) and isinstance(value[0], tuple)
         return orjson.dumps(dict(value) if is_map else value, default=str).decode() if value else None
-    return None if value is None else str(value)
+    return str(value)
 
 
 class Converter:

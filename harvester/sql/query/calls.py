@@ -1,7 +1,9 @@
 """Calls of the user's own functions. The replay runs their bodies; here they only get arguments and a result."""
 
+import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
 from sqlglot import exp
 
 from harvester.model.actions import Call
@@ -10,7 +12,7 @@ from harvester.model.lineage import EVERY, IDENTITY, VARIABLE
 from harvester.sql.query import values
 from harvester.sql.query.scope import Field, Relation, Scope
 from harvester.sql.statement import Statement
-from harvester.sql.text.dynamic import variable_key
+from harvester.sql.text.dynamic import ARGUMENT, variable_key
 
 
 def result(statement: Statement, node: exp.Expr, scope: Scope) -> exp.Expr | None:
@@ -46,12 +48,33 @@ def call(statement: Statement, routine: Routine, arguments: Sequence[exp.Expr], 
             name, argument = variable_key(argument.this.name), argument.expression
         else:
             name = (routine.parameters[position:] or [""])[0]
-        fields.append(Field(name, name, frozenset(values.flows(statement, argument, scope))))
+        if (text := _spelled_name(argument)) is not None:
+            routine = _filled(routine, name, text)
+        else:
+            fields.append(Field(name, name, frozenset(values.flows(statement, argument, scope))))
     variable = f"result {len(statement.actions)}"
     statement.actions.append(Call(routine, statement.links(fields, Relation()), variable))
     statement.names.results.add(variable)
     scope.result.tables.add((VARIABLE, variable))
     return variable
+
+
+def _spelled_name(argument: exp.Expr) -> str | None:
+    is_call = isinstance(argument, exp.Anonymous) and argument.name.upper() == "IDENTIFIER"
+    text = argument.find(exp.Literal) if is_call or isinstance(argument, exp.DynamicIdentifier) else None
+    return text.name if text and text.name != "?" else None
+
+
+def _filled(routine: Routine, parameter: str, name: str) -> Routine:
+    def fill(slot: re.Match[str]) -> str:
+        if slot[1].lower() != parameter:
+            return slot[0]
+        # The body's own upper() has left its mark on the slot.
+        return name.upper() if slot[1].isupper() else name
+
+    return replace(
+        routine, steps=tuple(replace(step, sql=ARGUMENT.sub(fill, step.sql)) for step in routine.steps or ())
+    )
 
 
 def table_result(statement: Statement, routine: Routine, node: exp.Expr, scope: Scope) -> list[Field]:

@@ -4,7 +4,7 @@ from sqlglot import exp
 
 from harvester.model.catalog import Table
 from harvester.model.lineage import EVERY, IDENTITY, TRANSFORMATION, Cause, dotted
-from harvester.sql.query.scope import Field, Scope, Source, nested, recast, relation_of
+from harvester.sql.query.scope import Field, Scope, Source, nested, recast, relation_of, unknown_among
 from harvester.sql.statement import Statement
 from harvester.sql.text.cursor import Part
 
@@ -74,7 +74,7 @@ def member(statement: Statement, source: Source, part: Part) -> Field:
     if name.lower() in _PSEUDO_COLUMNS:
         return NOTHING
     if None in relation.by_key:
-        return among_unknown(statement, [field for field in relation.fields if field.name is None], name)
+        return among_unknown(statement, unknown_among(relation.fields), name)
     if source.row:
         return statement.field(name, recast([source.row], TRANSFORMATION))
     if len(relation.tables) == 1 and len(source.names) and not relation.rows and _is_scan(statement, source):
@@ -105,12 +105,12 @@ def bare(statement: Statement, part: Part, scope: Scope) -> Field:
             # An inner table whose columns are not known would win, if it had the name.
             return _if_sighted(statement, unknown, name) or _ambiguous(statement, name, [*unknown, found])
         if not unknown:
-            unknown = [field for field in level.star if field.name is None]
+            unknown = unknown_among(level.star)
             if alias := level.aliases.get(key):
                 return _alias_or_column(statement, alias, unknown, name, level)
             for source in level.sources:
-                if source.names[-1:] == (key,) and (source.row or (rules.whole_rows and not unknown)):
-                    return source.row or statement.field(name, recast(source.relation.fields, TRANSFORMATION))
+                if source.names[-1:] == (key,) and (source.row or rules.whole_rows):
+                    return source.row or _if_sighted(statement, unknown, name) or _whole_row(statement, source, name)
         level = level.outer
     if variable := statement.names.variable(name):
         return variable_field(statement, variable)
@@ -120,6 +120,11 @@ def bare(statement: Statement, part: Part, scope: Scope) -> Field:
     if lowered.startswith("metadata$") or (lowered == "user" and rules.search_path and not part.quoted):
         return NOTHING
     return among_unknown(statement, unknown, name) if unknown else _unresolved(statement, name)
+
+
+def _whole_row(statement: Statement, source: Source, name: str) -> Field:
+    statement.note_unknown(source.relation.fields)
+    return statement.field(name, recast(source.relation.fields, TRANSFORMATION))
 
 
 def among_unknown(statement: Statement, candidates: list[Field], name: str) -> Field:

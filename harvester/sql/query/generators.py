@@ -48,7 +48,7 @@ def in_from(statement: Statement, node: exp.Expr, scope: Scope) -> Source:
         source = sources.scan(statement, statement.names.storage(path))
         return Source((), sources.renamed(statement, source.relation, alias))
     else:
-        fields = _fields(statement, function, scope, name, len(listed))
+        fields = fields_of(statement, function, scope, name, len(listed))
     statement.read(fields)
     made_from = frozenset(recast(fields, TRANSFORMATION))
     if listed:
@@ -74,7 +74,7 @@ def in_select_list(statement: Statement, item: exp.Expr, scope: Scope) -> list[F
         return None
     listed = item.expressions if isinstance(item, exp.Aliases) else [item.args["alias"]] if item is not function else []
     name = "unnest" if statement.rules.search_path else None
-    fields = _fields(statement, function, scope, name, len(listed))
+    fields = fields_of(statement, function, scope, name, len(listed))
     scope.result.rows |= recast(fields, JOIN)
     return _relabel(statement, fields, map(statement.column_name, listed)) if listed else fields
 
@@ -107,7 +107,7 @@ def _path(function: exp.Expr) -> str | None:
     return None
 
 
-def _fields(statement: Statement, function: exp.Expr, scope: Scope, alias: str | None, wanted: int) -> list[Field]:
+def fields_of(statement: Statement, function: exp.Expr, scope: Scope, alias: str | None, wanted: int) -> list[Field]:
     name = _name(statement, function)
     if isinstance(function, exp.Anonymous) and (routine := calls.find(statement, function)) and routine.steps:
         return calls.table_result(statement, routine, function, scope)

@@ -95,6 +95,10 @@ class Scope:
         return scope.common_tables[key] if scope else None
 
 
+def unknown_among(fields: Iterable[Field]) -> list[Field]:
+    return [*dict.fromkeys(one for one in fields if one.name is None)]
+
+
 def recast(fields: Iterable[Field], subtype: str, node: int = 0) -> set[Flow]:
     """The flows of the fields, after one more hop."""
     return {
@@ -113,7 +117,9 @@ def relation_of(table: Table, rules: Rules) -> Relation:
         for column in table.columns
     ]
     if not table.complete:
-        fields.append(Field(None, None, frozenset([(name, EVERY, IDENTITY, 0, 0)])))
+        # The known columns may stand anywhere among the unknown ones.
+        unknown = Field(None, None, frozenset([(name, EVERY, IDENTITY, 0, 0)]))
+        fields = [unknown, *fields, unknown] if fields else [unknown]
     return Relation(fields, set(), {name})
 
 

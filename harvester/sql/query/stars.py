@@ -5,7 +5,7 @@ import re
 from sqlglot import exp
 
 from harvester.model.lineage import Cause
-from harvester.sql.query import columns, values
+from harvester.sql.query import columns, generators, values
 from harvester.sql.query.scope import Field, Scope, relation_of
 from harvester.sql.statement import Statement
 
@@ -22,6 +22,8 @@ def expand(statement: Statement, node: exp.Expr, scope: Scope) -> list[Field] | 
             whole = statement.parts(inner.args.get("table"), None if inner.is_star else inner.this)
             if source := columns.find_source(statement, whole, scope):
                 return source.relation.fields
+        if isinstance(inner, exp.Anonymous):
+            return generators.fields_of(statement, inner, scope, None, 0)
         fields = columns.struct_fields(statement, values.value(statement, inner, scope))
         return modify(statement, fields, node.expression, scope)
     if isinstance(node, exp.Columns):

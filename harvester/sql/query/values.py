@@ -60,7 +60,8 @@ def flows(statement: Statement, root: exp.Expr, scope: Scope, subtype: str = IDE
             operands, step, marks = _PLANS.get(kind) or _PLANS.setdefault(kind, _plan(kind))
             if kind is exp.Anonymous:
                 if (result := calls.result(statement, node, scope)) is not None:
-                    stack.append((result, _CHAINED[use][TRANSFORMATION], flags))
+                    is_call = isinstance(result, exp.Placeholder)
+                    stack.append((result, _CHAINED[use][TRANSFORMATION] if is_call else use, flags))
                     continue
                 step, marks = _by_name(node.name.upper())
             flags |= marks

@@ -10,7 +10,7 @@ from harvester.model.actions import Mode, Write
 from harvester.model.catalog import Column, Table
 from harvester.model.lineage import FILTER, JOIN, SORT, TRANSFORMATION, Cause, dotted
 from harvester.sql.query import columns, select, sources, stars, values
-from harvester.sql.query.scope import Field, Relation, Scope, Source, recast, relation_of
+from harvester.sql.query.scope import Field, Relation, Scope, Source, recast, relation_of, unknown_among
 from harvester.sql.statement import Statement
 from harvester.sql.text.cursor import Part
 from harvester.sql.text.locations import without_secrets
@@ -58,7 +58,7 @@ class Target:
                 self.assigned.append(field._replace(name=None))
 
     def fill_by_name(self, fields: list[Field], *, only_known: bool = False) -> None:
-        unknown = [field for field in fields if field.name is None]
+        unknown = unknown_among(fields)
         given = {field.key for field in fields}
         for field in fields:
             if field.name and not (only_known and self.table.complete and field.key not in self.source.relation.by_key):

@@ -21,6 +21,7 @@ VERBS = (
 )
 
 _NAME = r"""(?:[\w@#$.]|"[^"]*"|`[^`]*`|\[[^\]]*\])+"""
+_PIPE_STEP = re.compile(r"\|>\s*(SET|DROP|RENAME)\b((?:(?!\|>)[^()]|\((?:[^()]|\([^()]*\))*\))*+)", re.IGNORECASE)
 _REPAIRS = [
     (re.compile(pattern, re.IGNORECASE), replacement)
     for pattern, replacement in (
@@ -41,6 +42,8 @@ _REPAIRS = [
         (r"(\bUSING\s*\([^()]*\))\s+AS\s+\w+", r"\1"),
         (r"\bREMOVE\s+DUPLICATES\s*$", "WHEN NOT MATCHED THEN INSERT ROW"),
         (r"((?:,|\bJOIN)\s*)(\w+(?:\.\w+)+)((?:\s+(?:AS\s+)?\w+)?\s+WITH\s+OFFSET\b)", r"\1UNNEST(\2)\3"),
+        (r"\)\s*TABLE\s+(?=[\w`\"])", ") SELECT * FROM "),
+        (r"\bUSING\s*[<>]=?", ""),
         (r"\bGROUP\s+BY\s+DISTINCT\b", "GROUP BY"),
         (r"\bCYCLE\s+[\w\s,]+?\bSET\s+\w+(?:\s+TO\s+\S+\s+DEFAULT\s+\S+)?\s+USING\s+\w+", ""),
     )
@@ -52,7 +55,7 @@ def parse(statement: Statement, sql: str) -> exp.Expr:
     try:
         return _parsed(statement, text)
     except ParseError:
-        repaired = text
+        repaired = _PIPE_STEP.sub(lambda step: _as_select(statement, step), text)
         for pattern, replacement in _REPAIRS:
             repaired = pattern.sub(replacement, repaired)
         if repaired == text:
@@ -61,6 +64,16 @@ def parse(statement: Statement, sql: str) -> exp.Expr:
     if re.search(r"(?i)\bSCHEMA\s+EVOLUTION\b", text):
         tree.meta["evolves"] = True
     return tree
+
+
+def _as_select(statement: Statement, step: re.Match[str]) -> str:
+    """The pipe operators that change some columns and keep the rest."""
+    verb, items = step[1].upper(), step[2]
+    if verb == "SET":
+        items = ", ".join(
+            f"{item.rest.partition('=')[2]} AS {item.token.text}" for item in statement.cursor(items).items()
+        )
+    return f"|> SELECT * {'REPLACE' if verb == 'SET' else 'EXCEPT' if verb == 'DROP' else verb} ({items}) "
 
 
 def _parsed(statement: Statement, text: str) -> exp.Expr:
@@ -81,7 +94,8 @@ def relation(statement: Statement, sql: str, scope: Scope | None = None) -> Rela
 def run(statement: Statement, cursor: Cursor) -> None:
     sql = cursor.rest
     upper = sql.upper()
-    if "INTO" in upper and _into(statement, cursor):
+    may_select_into = statement.verb in ("SELECT", "WITH") or "RETURNING" in upper
+    if may_select_into and "INTO" in upper and _into(statement, cursor):
         return
     if statement.rules.semicolons_optional and _transact_sql(statement, statement.cursor(sql), upper):
         return

@@ -2,6 +2,8 @@
 
 import re
 
+from sqlglot import exp
+
 from harvester.model.actions import Block, Control, DefineRoutine, Execute, Prepare, Rename, RenameColumn, SetTrigger
 from harvester.model.catalog import Routine, Step, Trigger
 from harvester.model.lineage import Cause, dotted
@@ -11,7 +13,7 @@ from harvester.sql.statement import Statement
 from harvester.sql.statements import alter, queries, session, tables, variables
 from harvester.sql.text import script
 from harvester.sql.text.cursor import Cursor, Part
-from harvester.sql.text.dynamic import variable_key
+from harvester.sql.text.dynamic import ARGUMENT, variable_key
 from harvester.sql.text.lexer import QUOTED, STRING, WORD
 
 _EVENTS = ("INSERT", "UPDATE", "DELETE", "TRUNCATE")
@@ -49,6 +51,25 @@ def create(statement: Statement, cursor: Cursor, kind: str) -> None:
     if steps and (result := re.search(r"(?i)\bRETURNS\s+(@\w+)", definition)):
         steps += (Step(f"RETURN SELECT * FROM {result[1]}"),)
     statement.actions.append(DefineRoutine(Routine(name, steps, parameters, required, returns, path)))
+
+
+def call_anonymous(statement: Statement, cursor: Cursor) -> None:
+    """Snowflake's `WITH p AS PROCEDURE (...) ... CALL p(...)`."""
+    cursor.take()
+    name = cursor.take().text
+    cursor.accept("AS PROCEDURE")
+    create(statement, cursor.over(f"{name} {cursor.until('CALL')}"), "PROCEDURE")
+    defined = statement.actions.pop()
+    cursor.until("(")
+    statement.verb = "CALL"
+    if isinstance(defined, DefineRoutine) and defined.routine.steps is not None:
+        calls.call(statement, defined.routine, _arguments(statement, cursor.group()), Scope())
+    else:
+        statement.gap(Cause.UNKNOWN_ROUTINE, name)
+
+
+def _arguments(statement: Statement, text: str) -> list[exp.Expr]:
+    return queries.parse(statement, f"SELECT f({text})").expressions[0].expressions if text else []
 
 
 def create_task(statement: Statement, cursor: Cursor) -> None:
@@ -168,7 +189,7 @@ def deallocate(statement: Statement, cursor: Cursor) -> None:
 def dynamic_text(statement: Statement, cursor: Cursor) -> str | None:
     """Masking has already turned any text that is determined into one string."""
     text = cursor.string()
-    if text in (None, "?") or cursor.word not in ("", "INTO", "USING", ",", ")"):
+    if text is None or text == "?" or ARGUMENT.search(text) or cursor.word not in ("", "INTO", "USING", ",", ")"):
         statement.gap(Cause.DYNAMIC_SQL, "the text is put together at run time")
         return None
     return text
@@ -241,7 +262,7 @@ def _run_text(statement: Statement, cursor: Cursor) -> None:
 
 
 def _call(statement: Statement, parts: list[Part], arguments: str) -> None:
-    given = queries.parse(statement, f"SELECT f({arguments})").expressions[0].expressions if arguments else []
+    given = _arguments(statement, arguments)
     routine = statement.names.routine(parts, len(given))
     if routine is not None and routine.steps is not None:
         calls.call(statement, routine, given, Scope())

@@ -137,6 +137,8 @@ def _options(statement: Statement, cursor: Cursor, table: Table, has_list: bool)
             table = replace(table, columns=tuple(merged.values()), complete=all(p.complete for p in (*parents, table)))
         elif cursor.accept("PARTITIONED BY"):
             table = _partitioned(statement, cursor, table, has_list)
+        elif cursor.accept("USING TEMPLATE"):
+            cursor.group()
         elif cursor.accept("ON COMMIT DROP"):
             table = replace(table, drop_on_commit=True)
         elif cursor.accept("LOCATION =", "LOCATION"):

@@ -1,23 +1,31 @@
 """Works out dynamic SQL and IDENTIFIER() names whose text is determined, before masking hides the pieces.
 
 `v := 'sales'; EXECUTE 'TRUNCATE ' || v` becomes `v := 'sales'; EXECUTE 'TRUNCATE sales'`.
+A name that a procedure takes as an argument stays open as `__argument_v__`, for its callers to fill.
 """
 
 import re
+from collections.abc import Iterator
+from copy import copy
 from typing import TypeAlias
 
 from harvester.sql.text.cursor import Cursor
 from harvester.sql.text.lexer import NUMBER, STRING, WORD, Lexicon
 
 Variables: TypeAlias = dict[str, str]
+Procedures: TypeAlias = dict[str, list[str]]
+"""The parameters of each procedure that takes names, with those that are not names left blank."""
+
+ARGUMENT = re.compile(r"__argument_(\w+?)__", re.IGNORECASE)
 
 _UNKNOWN = "\x04"
 _APPLIES = re.compile(
     r"\bEXEC(?:UTE)?\b|SP_EXECUTESQL|\bIDENTIFIER\s*\(|\bTABLE\s*\(\s*[$:]|\bPREPARE\s+\S+\s+FROM"
+    r"|\bCALL\b[^;]*[\x01$]|^\s*CREATE\b[^(]*\bPROC(?:EDURE)?\b"
     r"|^\s*(?:SET\s+(?:VAR\w*\s+)?[(@\w]+[\w\s,)]*:?=|DECLARE\b|UNSET\b)"
 )
 _PREPARED = re.compile(r"\s*EXECUTE\s+(?!IMMEDIATE)\w+\s*(?:\([^;]*)?;?\s*")
-_UNKNOWN_VALUE = re.compile(r"(?i)((?:[=<>+-]|\b(?:LIMIT|OFFSET|BETWEEN))\s*)\x04(?![\w.\x04])")
+_UNKNOWN_VALUE = re.compile(r"(?i)((?:[=<>+-]|\b(?:LIMIT|OFFSET|BETWEEN))\s*)\x04(?:\w+\x05)?(?![\w.\x04])")
 _FORMAT_SLOT = re.compile(r"%(?:(\d+)\$)?([sILd%])")
 _STATEMENT_STARTS = {"", ";", "BEGIN", "THEN", "ELSE", "LOOP", "DO", "DECLARE"}
 _DECLARERS = ("LET", "SET VARIABLE", "SET VAR", "SET", "DECLARE OR REPLACE VARIABLE", "DECLARE OR REPLACE")
@@ -29,12 +37,37 @@ _NO_VARIABLES = {"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE", "ALT
 def applies(skeleton: str) -> bool:
     if _PREPARED.fullmatch(skeleton):
         return False
-    cued = "EXEC" in skeleton or "IDENTIFIER" in skeleton or "PREPARE" in skeleton or "TABLE" in skeleton
+    cued = any(map(skeleton.__contains__, ("EXEC", "IDENTIFIER", "PREPARE", "TABLE", "CALL")))
     return bool((_APPLIES.search if cued else _APPLIES.match)(skeleton))
 
 
-def inline(sql: str, lexicon: Lexicon, variables: Variables) -> str:
-    return _Inliner(sql, lexicon, variables).run()
+def inline(sql: str, lexicon: Lexicon, variables: Variables, procedures: Procedures) -> str:
+    return _Inliner(sql, lexicon, variables).run(procedures)
+
+
+def signature(sql: str, lexicon: Lexicon) -> tuple[str, list[str]] | None:
+    """The name and the parameters of the procedure that a statement defines."""
+    cursor = Cursor(sql, lexicon)
+    if not cursor.accept("CREATE"):
+        return None
+    cursor.accept("OR REPLACE", "OR ALTER")
+    if not cursor.accept("PROCEDURE IF NOT EXISTS", "PROCEDURE", "PROC"):
+        return None
+    name = _last_part(cursor.until("(", "AS") if not lexicon.rules.semicolons_optional else cursor.take().text)
+    while cursor.accept("."):
+        name = _last_part(cursor.take().text)
+    items = cursor.grouped_items() if cursor.word == "(" else cursor.over(cursor.until("AS")).items()
+    for item in items:
+        item.accept("IN OUT", "INOUT", "IN", "OUT")
+    return name, [_last_part(variable_key(item.token.text)) for item in items]
+
+
+def open_arguments(parameters: list[str]) -> Variables:
+    return {name: f"{_UNKNOWN}{name}\x05" for name in parameters if name.isidentifier()}
+
+
+def _last_part(name: str) -> str:
+    return name.rpartition(".")[2].strip(' "`[]').lower()
 
 
 def variable_key(text: str) -> str:
@@ -50,12 +83,16 @@ class _Inliner:
         self.in_branch = False
         self.set_in_branch: set[str] = set()
 
-    def run(self) -> str:
+    def run(self, procedures: Procedures) -> str:
         pieces: list[str] = []
         cursor, position, previous = self.cursor, 0, ""
         while not cursor.done:
             if previous in _STATEMENT_STARTS or (self.loose and cursor.word in ("SET", "DECLARE")):
                 self._assignment()
+            if procedures and cursor.word in ("CALL", "EXEC", "EXECUTE"):
+                for first, end, name in self._name_arguments(procedures):
+                    pieces += (cursor.text[position:first], f"IDENTIFIER({self.lexicon.literal(name)})")
+                    position = end
             if self._opens_dynamic_text():
                 start = cursor.token
                 if (text := self._usable(self._expression())) is not None and self._at_end():
@@ -68,6 +105,28 @@ class _Inliner:
             previous = cursor.take().word or "name"
             self._follow_control(previous)
         return "".join([*pieces, cursor.text[position:]])
+
+    def _name_arguments(self, procedures: Procedures) -> Iterator[tuple[int, int, str]]:
+        """The place and the value of each argument that the called procedure uses as a name."""
+        cursor = copy(self.cursor)
+        cursor.take()
+        name = cursor.take().text
+        while cursor.accept("."):
+            name = cursor.take().text
+        cursor.accept("(")
+        parameters = procedures.get(_last_part(name), [])
+        for parameter in parameters:
+            if cursor.peek().text in ("=>", "="):
+                parameter = variable_key(cursor.take().text)
+                cursor.take()
+            start, reader = cursor.token.start, copy(self)
+            reader.cursor = cursor
+            value = reader._expression()
+            if parameter and parameter in parameters and _UNKNOWN not in value and reader._at_end():
+                yield start, start + len(cursor.text[start : cursor.token.start].rstrip()), value
+            cursor.until(",", ")", ";")
+            if not cursor.accept(","):
+                return
 
     def _opens_dynamic_text(self) -> bool:
         cursor = self.cursor
@@ -198,4 +257,5 @@ class _Inliner:
             if token.kind == STRING and _UNKNOWN in token.text:
                 text = text[: token.start] + "''" + text[token.end :]
         text = _UNKNOWN_VALUE.sub(r"\g<1>0", text)
+        text = re.sub(r"\x04(\w+)\x05", r"__argument_\1__", text)
         return None if _UNKNOWN in text else text

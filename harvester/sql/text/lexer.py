@@ -68,8 +68,9 @@ class Lexicon:
         )
         address = f"|{self.address}" if self.address else ""
         self._literals = re.compile(
-            # The look-ahead spares most characters the trial of every alternative.
-            rf"(?=[^\s,()=*])(?:{skipped}|(?P<word>{self.structure})|(?P<number>{self.number})|(?P<symbol>\?))",
+            # Plain words and punctuation are passed over in bulk, so that few places have every alternative tried.
+            r"""(?:[\s,()=*+<>;]+|[A-Za-z_]\w*+(?!['"&:-]| ?\(\d)|\.(?!\d))*+"""
+            rf"(?:{skipped}|(?P<number>{self.number})|(?P<word>{self.structure}|\w+|[^?])|(?P<symbol>\?))",
             re.ASCII,
         )
         self._tokens = re.compile(
@@ -94,11 +95,11 @@ class Lexicon:
     def literals(self, text: str) -> Iterator[Token]:
         """Only the comments, literals, quoted names and question marks."""
         position = 0
-        while match := self._literals.search(text, position):
-            token = self._token(text, match)
-            position = token.end
-            if token.kind != WORD:
-                yield token
+        while match := self._literals.match(text, position):
+            position = match.end()
+            if match.lastgroup != WORD:
+                yield (token := self._token(text, match))
+                position = token.end
 
     def token_at(self, text: str, position: int) -> Token:
         while match := self._tokens.match(text, position):

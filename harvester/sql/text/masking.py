@@ -33,13 +33,15 @@ _SQL_START = re.compile(
     re.IGNORECASE,
 )
 
-_ORDERING = re.compile(r"BY(?<=\sBY)\b|DISTINCT\s+ON\b")
+_ORDERING = re.compile(r"BY(?<=\sBY)\b|ON(?<=DISTINCT\sON)\b")
 _ORDERING_PART = re.compile(r"[(),;\x02]|\b(?:LIMIT|HAVING|OFFSET|FETCH|SELECT|FROM|ROWS|RANGE|QUALIFY|WINDOW|ORDER)\b")
 _LIST_OPENER = re.compile(r"(?:\b(?:BY|ON|ROLLUP|CUBE|SETS)|[,(])\s*$")
 _ITEM_END = re.compile(r"\s*(?:[,);A-Z|]|$)")
-_PIVOT_VALUES = re.compile(r"\bPIVOT\b.*?\b(?:FOR|ON)\b.*?\bIN\s*\(((?:[^()]|\([^()]*\))*)\)", re.DOTALL)
+_PIVOT_VALUES = re.compile(
+    r"(?:\bFOR|\bPIVOT\s+[\w.\x03]+\s+ON)\s+(?:[\w.\x03]+|\([^()]*\))\s+IN\s*\(((?:[^()]|\([^()]*\))*+)\)"
+)
 _BODY = re.compile(r"(?:\bAS|\bDO(?:\s+LANGUAGE\s+\S+)?)\s*(\x01)")
-_ROUTINE = re.compile(r"\s*(?:DO\b|(?:CREATE|ALTER)\b[^(]*?\b(?:FUNCTION|PROCEDURE)\b)")
+_ROUTINE = re.compile(r"\s*(?:DO\b|(?:CREATE|ALTER|WITH)\b[^(]*?\b(?:FUNCTION|PROCEDURE)\b)")
 _LANGUAGE = re.compile(r"\bLANGUAGE\s+(\w+|[\x01\x03])")
 _BARE_SECRET = re.compile(
     r"^(\s*(?:CREATE|ALTER|GRANT)\b[^;(]*?\b(?:USER|ROLE|LOGIN|LINK)\b[^;]*?\b(?:PASSWORD\s*=?|IDENTIFIED\s+BY)\s*)"
@@ -50,7 +52,8 @@ _BARE_SECRET = re.compile(
 _CONSTANT = r"(?:[-+]?\?|(?:(?:DATE|TIMESTAMP) )?'\?'|NULL|TRUE|FALSE|DEFAULT|\$\d+|\w+\([\s,?']*\))(?:::\w+)?"
 _ROW = rf"\(\s*{_CONSTANT}(?:\s*,\s*{_CONSTANT})*+\s*\)"
 _CONSTANT_ROWS = re.compile(rf"((?:VALUES|IN\s*\(|,)\s*{_ROW})(?:\s*,\s*{_ROW})++", re.IGNORECASE)
-_CONSTANT_LIST = re.compile(rf"((?:\bIN\s*\(|ARRAY\s*\[)\s*{_CONSTANT})(?:\s*,\s*{_CONSTANT})++(?=\s*[)\]])", re.I)
+_CONSTANT_LIST = re.compile(rf"([(\[]\s*(?i:{_CONSTANT}))(?:\s*,\s*(?i:{_CONSTANT}))++(?=\s*[)\]])")
+_BETWEEN_ROWS = re.compile(r"\)\s*,\s*\(")
 _BLANK_LINES = re.compile(r"\n(?:[ \t]*\n)+")
 
 
@@ -120,7 +123,11 @@ _KEEP = (
         r"|\b(?:READ_\w+|CLOUD_FILES|\w+_SCAN)\s*\(\s*\[?)\s*(\x01)",
         _path,
     ),
-    _rule("FROM \x01|JOIN \x01|FROM\n|PUT |GET ", r"(?<!DISTINCT )\b(?:FROM|JOIN|^PUT|^GET \S+)\s+(\x01)", _address),
+    _rule(
+        "FROM \x01|JOIN \x01|FROM\n\x01|PUT \x01|GET @",
+        r"(?<!DISTINCT )\b(?:FROM|JOIN|^PUT|^GET \S+)\s+(\x01)",
+        _address,
+    ),
 )
 _JSON_ARROW = _rule("->|#>", r"[-#]>>?\s*(\x01)", _matching(_JSON_PATH))
 _CODE = re.compile(
@@ -129,9 +136,22 @@ _CODE = re.compile(
 _SET_CONFIG = re.compile(r"\bSET_CONFIG\s*\(\s*(\x01)\s*,\s*(\x01)")
 
 
-def mask(sql: str, rules: Rules, variables: dynamic.Variables | None = None) -> Masked:
-    """`variables` are the connection's: dynamic SQL may use them, and this text may set them."""
-    return _Masker(sql, lexicon_for(rules), {} if variables is None else variables).result()
+def mask(
+    sql: str, rules: Rules, variables: dynamic.Variables | None = None, procedures: dynamic.Procedures | None = None
+) -> Masked:
+    """Dynamic SQL may use the connection's `variables` and the known `procedures`. This text may add to either."""
+    lexicon = lexicon_for(rules)
+    procedures = {} if procedures is None else procedures
+    defined = dynamic.signature(sql, lexicon)
+    if defined is None:
+        return _Masker(sql, lexicon, {} if variables is None else variables, procedures).result()
+    name, parameters = defined
+    masked = _Masker(sql, lexicon, dynamic.open_arguments(parameters), procedures).result()
+    names = {found.lower() for found in dynamic.ARGUMENT.findall(masked.sql)}
+    procedures.pop(name, None)
+    if names:
+        procedures[name] = [parameter * (parameter in names) for parameter in parameters]
+    return masked
 
 
 def parseable(masked: str, lexicon: Lexicon) -> str:
@@ -152,11 +172,14 @@ def _unmask_numbers(text: str) -> str:
 
 
 class _Masker:
-    def __init__(self, sql: str, lexicon: Lexicon, variables: dynamic.Variables, nesting: int = 0) -> None:
+    def __init__(
+        self, sql: str, lexicon: Lexicon, variables: dynamic.Variables, procedures: dynamic.Procedures, nesting: int = 0
+    ) -> None:
         self.lexicon = lexicon
         self.variables = variables
+        self.procedures = procedures
         self.nesting = nesting
-        sql = sql.replace("\r\n", "\n")
+        sql = sql.replace("\r\n", "\n").replace("\xa0", " ")
         if "\x00" in sql or _MARK.search(sql):
             sql = sql.translate(_CONTROLS)
         self.sensitive = False
@@ -164,7 +187,7 @@ class _Masker:
         self.dynamic = dynamic.applies(self.skeleton)
         if self.dynamic:
             self.sensitive = True
-            self._scan(dynamic.inline(sql, lexicon, variables))
+            self._scan(dynamic.inline(sql, lexicon, variables, procedures))
         self.kept: dict[int, str] = {}
 
     def _scan(self, sql: str) -> None:
@@ -200,9 +223,10 @@ class _Masker:
             self._keep_ordinals()
             self._keep_code()
         sql = _MARK.sub(self._fill, self.text)
-        if "?," in sql or "?'," in sql or "), (" in sql or "),(" in sql or "),\n" in sql or ", $" in sql or ",$" in sql:
-            # A list of constants has no lineage, and its length would make a new shape of every batch.
-            sql = _CONSTANT_LIST.sub(r"\1", _CONSTANT_ROWS.sub(r"\1", sql))
+        # A list of constants has no lineage, and its length would make a new shape of every batch.
+        if _BETWEEN_ROWS.search(sql):
+            sql = _CONSTANT_ROWS.sub(r"\1", sql)
+        sql = _CONSTANT_LIST.sub(_folded, sql)
         if "PASSWORD" in self.skeleton or "IDENTIFIED" in self.skeleton:
             sql = _BARE_SECRET.sub(rf"\1{MASKED}", sql)
         return Masked(_BLANK_LINES.sub("\n", sql).strip(), self.sensitive, self.dynamic)
@@ -230,10 +254,10 @@ class _Masker:
     def _keep_by_rule(self) -> None:
         skeleton = self.skeleton
         for rule in (*_KEEP, _JSON_ARROW) if self.lexicon.rules.json_arrows else _KEEP:
-            if any(cue in skeleton for cue in rule.cues):
+            if any(map(skeleton.__contains__, rule.cues)):
                 for match in rule.pattern.finditer(skeleton):
                     self._keep(match.span(1), rule.accept)
-        if "PIVOT" in skeleton:
+        if skeleton.count("PIVOT") > skeleton.count("UNPIVOT"):
             for match in _PIVOT_VALUES.finditer(skeleton):
                 if "SELECT" not in match[1]:
                     self._keep(match.span(1), lambda value: value)
@@ -273,12 +297,18 @@ class _Masker:
     def _mask_inside(self, position: int) -> str:
         if self.nesting >= _MOST_NESTING:
             return "?"
-        return _Masker(self._value(position), self.lexicon, dict(self.variables), self.nesting + 1).result().sql
+        inside = _Masker(self._value(position), self.lexicon, dict(self.variables), self.procedures, self.nesting + 1)
+        return inside.result().sql
 
     def _quote_code(self, code: str, position: int) -> str:
         original = self.tokens[position].text
         tag = original[: original.index("$", 1) + 1] if original[0] == "$" else ""
         return f"{tag}{code} {tag}" if tag else self.lexicon.literal(code)
+
+
+def _folded(items: re.Match[str]) -> str:
+    before = items.string[max(items.start() - 40, 0) : items.start()].upper().split()[-1:]
+    return items[1] if before == ["IN"] or "".join(before).endswith("ARRAY") else items[0]
 
 
 def _never_closes(token: Token) -> bool:

@@ -125,3 +125,12 @@ ALTER TABLE a SET TBLPROPERTIES ('k' = 'v'); ALTER TABLE a ADD IF NOT EXISTS PAR
 INSERT INTO u SELECT * EXCEPT (id) FROM a
 -- u.d1 <- a.x
 -- u.d2 <- a.y
+-- # pipe operators that change columns
+CREATE TABLE n AS FROM a |> SET x = x + abs(y) |> DROP y |> JOIN b ON x = b.id |> SELECT x, p
+-- n.x <- a.x:T a.y:T
+-- n.p <- b.p
+-- n <- a.x:join a.y:join b.id:join
+-- # TABLE after WITH, and a column by name
+INSERT INTO u WITH c AS (SELECT IDENTIFIER('x'), y FROM a) TABLE c
+-- u.d1 <- a.x
+-- u.d2 <- a.y

@@ -294,3 +294,31 @@ INSERT INTO t SELECT * FROM a
 -- t.c1 <- a.id
 -- t.c2 <- a.x
 -- t.c3 <- a.y
+-- # a view's function has not run yet
+CREATE FUNCTION logged(v int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN INSERT INTO u (d1) VALUES (v); RETURN v; END $$; CREATE VIEW w AS SELECT logged(x) AS n FROM a
+-- w.n <- a.x:T?
+-- # unknown columns: one that was added has no known place
+ALTER TABLE one ADD COLUMN m int; INSERT INTO one SELECT x, y FROM a; INSERT INTO u SELECT * FROM one; CREATE TABLE n AS SELECT m, k FROM one
+-- one <- a
+-- u <- one
+-- n.m <- one.m
+-- n.k <- one.k
+-- gap: unknown_columns
+-- # unknown columns: a whole row
+INSERT INTO u (d1) SELECT to_jsonb(o) FROM one o
+-- u <- one
+-- gap: unknown_columns
+-- # a procedure that is given names
+CREATE PROCEDURE copy_to(target text, token text, n int) LANGUAGE plpgsql AS $$
+BEGIN EXECUTE format('INSERT INTO %I SELECT x FROM a WHERE y = %L LIMIT ', target, token) || n; END $$;
+CALL copy_to('t', 'k', 1); CALL copy_to(token => 'k', n => 2, target => 'u'); CALL copy_to(current_user, 'k', 3)
+-- t.c1 <- a.x?
+-- t <- a.y:filter?
+-- u.d1 <- a.x?
+-- u <- a.y:filter?
+-- gap: dynamic_sql
+-- # a function's row, spread
+CREATE TABLE n AS SELECT (jsonb_each(x)).* FROM a ORDER BY y USING <
+-- n.key <- a.x:T
+-- n.value <- a.x:T
+-- n <- a.y:sort

@@ -155,3 +155,10 @@ ALTER TABLE a CLUSTER BY (x); ALTER TABLE a MODIFY COLUMN x SET MASKING POLICY m
 ALTER TABLE a ALTER COLUMN x COMMENT 'c', COLUMN y DROP NOT NULL; CALL SYSTEM$WAIT(1); ALTER TASK k RESUME; UNSET v; INSERT INTO u SELECT * EXCLUDE id FROM a
 -- u.d1 <- a.x
 -- u.d2 <- a.y
+-- # a procedure that is given names
+CREATE PROCEDURE load(source STRING) RETURNS INT AS BEGIN INSERT INTO u (d1) SELECT id FROM IDENTIFIER(:source); END; CALL load('a'); CALL s.load('db.s.' || 'b')
+-- u.d1 <- a.id? b.id?
+-- # an anonymous procedure, and columns inferred from files
+WITH p AS PROCEDURE () RETURNS INT AS $$ BEGIN INSERT INTO u (d1) SELECT x FROM a; END $$ CALL p();
+CREATE TABLE n USING TEMPLATE (SELECT array_agg(object_construct(*)) FROM TABLE(infer_schema(location => '@s')))
+-- u.d1 <- a.x?

@@ -55,3 +55,8 @@ GO
 INSERT INTO t (c1) SELECT x FROM a
 -- t.c1 <- a.x
 -- u.d1 <- t.c1?
+-- # a procedure that is given a name
+CREATE PROC s.load @source sysname AS EXEC ('INSERT INTO u (d1) SELECT id FROM ' + @source)
+GO
+EXEC s.load @source = 'b'
+-- u.d1 <- b.id?
