@@ -8,7 +8,7 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from fnmatch import fnmatchcase
@@ -200,7 +200,7 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 
 class _Ranged(io.RawIOBase):
-    def __init__(self, fetch: Any, size: int) -> None:
+    def __init__(self, fetch: Callable[[int, int], bytes], size: int) -> None:
         self.fetch, self.size, self.position = fetch, size, 0
 
     def readable(self) -> bool:
@@ -224,21 +224,21 @@ class _Ranged(io.RawIOBase):
         return len(data)
 
 
-def ranged(fetch: Any, size: int) -> IO[bytes]:
+def ranged(fetch: Callable[[int, int], bytes], size: int) -> IO[bytes]:
     """A file over `fetch(start, length)`."""
     return io.BufferedReader(_Ranged(fetch, size), 4 * _BUFFER)
 
 
-class _Transcoded(io.RawIOBase):
-    def __init__(self, stream: IO[bytes], encoding: str) -> None:
-        self.stream, self.decoder, self.pending = stream, codecs.getincrementaldecoder(encoding)("replace"), b""
+class _Converted(io.RawIOBase):
+    def __init__(self, stream: IO[bytes], convert: Callable[[bytes], bytes]) -> None:
+        self.stream, self.convert, self.pending = stream, convert, b""
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         while not self.pending and (chunk := self.stream.read(_BUFFER)):
-            self.pending = self.decoder.decode(chunk).encode()
+            self.pending = self.convert(chunk)
         taken, self.pending = self.pending[: len(buffer)], self.pending[len(buffer) :]
         buffer[: len(taken)] = taken
         return len(taken)
@@ -246,7 +246,7 @@ class _Transcoded(io.RawIOBase):
 
 @contextmanager
 def opened(files: Files, file: File) -> Iterator[IO[bytes]]:
-    """The file's contents: unpacked, and as UTF-8 if they were UTF-16. The first bytes tell, not the name."""
+    """The file's contents: unpacked, UTF-16 as UTF-8, and CR as LF. The first bytes tell, not the name."""
     try:
         with files.open_raw(file) as raw:
             stream: Any = raw
@@ -258,7 +258,10 @@ def opened(files: Files, file: File) -> Iterator[IO[bytes]]:
             elif magic == b"\x28\xb5\x2f\xfd":
                 stream = io.BufferedReader(pa.CompressedInputStream(raw, "zstd"), 1 << 16)
             if encoding := _wide_encoding(stream.peek(4)[:4]):
-                stream = io.BufferedReader(_Transcoded(stream, encoding), _BUFFER)
+                decoder = codecs.getincrementaldecoder(encoding)("replace")
+                stream = io.BufferedReader(_Converted(stream, lambda data: decoder.decode(data).encode()), _BUFFER)
+            if _ends_lines_with_cr(stream.peek(1)):
+                stream = io.BufferedReader(_Converted(stream, lambda data: data.replace(b"\r", b"\n")), _BUFFER)
             yield stream
     except PermissionError:
         raise SourceError(f"{file.url}: permission denied", fix="Run as a user who may read it.") from None
@@ -266,6 +269,10 @@ def opened(files: Files, file: File) -> Iterator[IO[bytes]]:
         raise SourceError(
             f"{file.url}: {reason(error)}", fix="It is read again next time; if it is damaged, replace it."
         ) from None
+
+
+def _ends_lines_with_cr(start: bytes) -> bool:
+    return b"\n" not in start and b"\r" in start[:-1] and not start.startswith(b"PAR1")
 
 
 def _wide_encoding(start: bytes) -> str | None:
@@ -282,7 +289,8 @@ def head(files: Files, file: File, size: int = 1 << 16) -> bytes:
 
 def text_of(data: bytes) -> str:
     wide = _wide_encoding(data[:4])
-    return (data.decode(wide, errors="replace") if wide else decode(data)).removeprefix("\ufeff")
+    text = (data.decode(wide, errors="replace") if wide else decode(data)).removeprefix("\ufeff")
+    return text if "\n" in text else text.replace("\r", "\n")
 
 
 def decode(data: bytes, fallback: str = "cp1252") -> str:

@@ -173,6 +173,7 @@ def test_pieces_give_one_history(whole, harvester, tmp_path, log, order):
 SAVED_AS = {
     "bom": lambda data: b"\xef\xbb\xbf" + data,
     "crlf": lambda data: data.replace(b"\n", b"\r\n"),
+    "cr": lambda data: data.replace(b"\n", b"\r"),
     "utf-16": lambda data: data.decode().encode("utf-16"),
     "blank lines": lambda data: b"\n\n" + data + b"\n\n",
     "gzip": gzip.compress,

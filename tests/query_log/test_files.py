@@ -87,6 +87,7 @@ EXPORTS = {
     "epoch.jsonl": as_jsonl(timed(lambda time: int(time.timestamp() * 1000))),
     "other names.ndjson": as_jsonl(renamed(lambda key: OTHER_NAMES.get(key, key))),
     "crlf.jsonl": ("\n" + as_jsonl(ROWS)).replace("\n", "\r\n").encode("utf-8-sig"),
+    "cr.jsonl": as_jsonl(ROWS).replace("\n", "\r"),
     "array.json": json.dumps(ROWS, indent=2),
     "wrapped.json": json.dumps({"count": 4, "data": ROWS}),
     "part-0": as_parquet(ROWS),
