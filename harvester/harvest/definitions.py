@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from harvester.model import actions
 from harvester.model.catalog import Column, Context, Definition
 from harvester.model.execution import DEFINITION, Execution
-from harvester.model.lineage import Name, content_id
+from harvester.model.lineage import OWN, Name, content_id
+from harvester.model.report import Changed, Flow, Report, Written
 from harvester.sql.analysis import analyse
 from harvester.sql.dialects import Rules
 from harvester.sql.text import script
@@ -78,11 +79,23 @@ def _undone(definition: Definition, changes: list[actions.Change | None]) -> Def
 
 
 def _execution(definition: Definition, time: int, mark: str = "") -> Execution:
-    columns = ", ".join(f"{_quoted(column.name)} {column.type or ''}" for column in definition.columns)
-    sql = definition.sql or f"CREATE TABLE {_quoted(definition.schema)}.{_quoted(definition.name)} ({columns})"
-    id_ = f"catalog {mark}{content_id(definition)}"
-    return Execution(id_, time, DEFINITION, sql, "catalog", definition.owner, definition.database, file="catalog")
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+    name = (OWN, definition.database, definition.schema, definition.name)
+    report = Report(tags=definition.tags)
+    if definition.columns:
+        columns = tuple((column.name, column.type or "") for column in definition.columns)
+        writes = (Written(name, tuple(map(Flow, definition.sources))),) if definition.sources else ()
+        report = replace(
+            report, writes=writes, changes=(Changed("define", name, definition.location, definition.kind, columns),)
+        )
+    return Execution(
+        f"catalog {mark}{content_id(definition)}",
+        time,
+        DEFINITION,
+        definition.sql,
+        "catalog",
+        definition.owner,
+        definition.database,
+        definition.schema or None,
+        file="catalog",
+        reported=report.encode(),
+    )

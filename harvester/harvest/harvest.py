@@ -17,7 +17,7 @@ from harvester.harvest.journal import Journal, Spool
 from harvester.harvest.progress import Progress
 from harvester.harvest.shaping import Shaper
 from harvester.model.batches import to_batch, to_values
-from harvester.model.execution import STATEMENT, SUCCESS
+from harvester.model.execution import FAILED, STATEMENT
 from harvester.model.times import DAY, micros
 from harvester.settings import Settings
 from harvester.sources import Source, SourceSettings, Window, registry
@@ -91,7 +91,7 @@ class _Harvest:
         cursor = msgspec.msgpack.decode(stored, type=Cursor) if stored else Cursor()
         source = self._open(cursor)
         shaper = Shaper(rules_for(entry.dialect), cursor.variables, cursor.procedures)
-        with closing(Spool(self.window)) as spool:
+        with closing(source), closing(Spool(self.window)) as spool:
             self._read(source, shaper, spool)
             point = self._journal(spool, self._definitions(source, shaper, spool, cursor))
 
@@ -159,7 +159,7 @@ class _Harvest:
         ddl: list[str] = []
         for day in spool.days if current else ():
             rows = spool.day(day).sort_by("logged_at")
-            rows = rows.filter(pc.and_(pc.equal(rows["kind"], STATEMENT), pc.equal(rows["status"], SUCCESS)))
+            rows = rows.filter(pc.and_(pc.equal(rows["kind"], STATEMENT), pc.not_equal(rows["status"], FAILED)))
             span += to_values(rows["logged_at"][:1]) + to_values(rows["logged_at"][-1:])
             for chunk in rows["sql"].chunks:
                 ddl += to_values(

@@ -18,7 +18,11 @@ from harvester.store.manifest import DataFile
 from harvester.store.tables import EXECUTIONS, TABLES
 
 _KEY = ["id", "logged_at"]
-_CONTENT = ["kind", "sql", "status", "ended_at", "error", "reported"]
+_CONTENT = ["kind", "sql", "status", "ended_at", "error", "reported", "job", "parent_id"]
+_FILLED_IN = (
+    *("ended_at", "error", "session", "user", "database", "schema", "application"),
+    *("job", "parent_id", "parent_job", "traced", "rows_written"),
+)
 _ROWS_A_FILE = 500_000
 _SPILL_BYTES = 100_000_000
 
@@ -194,8 +198,7 @@ def _combined(known: Execution | None, news: Execution) -> Execution:
     return replace(
         known,
         status=max(known.status, news.status, key=STATUSES.index),
-        ended_at=known.ended_at or news.ended_at,
-        error=known.error or news.error,
+        **{name: getattr(known, name) or getattr(news, name) for name in _FILLED_IN},
         sql=max(known.sql, news.sql, key=lambda text: len(text or "")),
         reported=max(known.reported, news.reported, key=lambda text: len(text or "")),
     )

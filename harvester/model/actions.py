@@ -151,3 +151,5 @@ class Analysis(Value, frozen=True):
     reads: tuple[Read, ...] = ()
     gaps: tuple[Gap, ...] = ()
     asked: tuple[tuple[Question, Answer], ...] = ()
+    disagreements: tuple[str, ...] = ()
+    """Where the engine's own report differs from the text."""

@@ -3,6 +3,7 @@
 from typing import Protocol, TypeAlias
 
 from harvester.model.lineage import Link, Name, Value
+from harvester.model.report import Tag
 
 
 class Column(Value, frozen=True):
@@ -128,3 +129,8 @@ class Definition(Value, frozen=True):
     columns: tuple[Column, ...] = ()
     sql: str | None = None
     owner: str | None = None
+    kind: str = "table"
+    tags: tuple[Tag, ...] = ()
+    sources: tuple[Name, ...] = ()
+    """What it is derived from, where that is known and its DDL is not."""
+    location: Name = ()

@@ -9,14 +9,16 @@ PREPARED = "prepared"
 DISCONNECT = "disconnect"
 """The end of a connection or, with no session, of all of them."""
 DEFINITION = "definition"
-"""An object as the warehouse's catalog describes it: DDL in `sql`, its owner in `user`."""
+"""An object as the warehouse's catalog describes it: DDL in `sql` or columns in `reported`, its owner in `user`."""
 UNREADABLE = "unreadable"
 OUTCOME = "outcome"
 """A later word on the execution of the same `id` and `logged_at`: its failure or its end."""
 RETRACTION = "retraction"
 """Withdraws an execution that an earlier harvest took from the unfinished end of a file."""
 
-SUCCESS, ROLLED_BACK, FAILED = STATUSES = ("success", "rolled_back", "failed")
+UNKNOWN, SUCCESS, ROLLED_BACK, FAILED = STATUSES = ("unknown", "success", "rolled_back", "failed")
+LASTING = (SUCCESS, UNKNOWN)
+"""An engine may report lineage without an outcome. It counts, as the best word that there is."""
 
 
 class Execution(msgspec.Struct, array_like=True, gc=False):
@@ -41,6 +43,8 @@ class Execution(msgspec.Struct, array_like=True, gc=False):
     """A query tag. Shaping keeps only the job that it names."""
     job: str | None = None
     parent_id: str | None = None
+    """The execution that ran this one or, given `parent_job`, a run of that job."""
+    parent_job: str | None = None
     traced: bool = False
     """The statements that this one ran have records of their own, so no body needs inferring."""
     rows_written: int | None = None

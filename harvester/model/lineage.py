@@ -79,6 +79,7 @@ class Cause(StrEnum):
     AMBIGUOUS_TABLE = "ambiguous_table"
     UNKNOWN_ROUTINE = "unknown_routine"
     DYNAMIC_SQL = "dynamic_sql"
+    MISSING_TEXT = "missing_text"
     UNKNOWN_OUTCOME = "unknown_outcome"
     LIMIT_EXCEEDED = "limit_exceeded"
 

@@ -6,6 +6,7 @@ from harvester.model.actions import Read
 from harvester.model.catalog import Column
 from harvester.model.execution import Execution
 from harvester.model.lineage import Gap, Link, Name, Value, content_id
+from harvester.model.report import Tag
 
 SCHEDULED, AD_HOC = "scheduled", "ad_hoc"
 
@@ -48,6 +49,7 @@ class Lineage(Value, frozen=True):
     reads: tuple[Read, ...] = ()
     gaps: tuple[Gap, ...] = ()
     inferred: bool = False
+    disagreements: tuple[str, ...] = ()
 
 
 class Addressed(Value, frozen=True):
@@ -92,3 +94,4 @@ class Version(Value, frozen=True):
     part: int | None
     owner: str | None = None
     dropped: bool = False
+    tags: tuple[Tag, ...] = ()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import orjson
 
 from harvester import __version__
-from harvester.model.execution import FAILED, ROLLED_BACK, SUCCESS
+from harvester.model.execution import FAILED, LASTING, ROLLED_BACK, SUCCESS, UNKNOWN
 from harvester.model.times import iso
 from harvester.openlineage.facets import PRODUCER, column_lineage, dataset_facets, facet
 from harvester.store import queries
@@ -17,7 +17,7 @@ from harvester.store.store import Store
 from harvester.store.tables import EDGES
 
 _SCHEMA_URL = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/RunEvent"
-_ENDINGS = {SUCCESS: "COMPLETE", FAILED: "FAIL", ROLLED_BACK: "ABORT"}
+_ENDINGS = {SUCCESS: "COMPLETE", UNKNOWN: "COMPLETE", FAILED: "FAIL", ROLLED_BACK: "ABORT"}
 _MOST_SHARED = 5000
 
 
@@ -43,9 +43,7 @@ class _Builder:
         self.edges = queries.edge_sets(
             store, set(store.read(EDGES, columns=["edge_set_id"])["edge_set_id"].to_pylist())
         )
-        self.owners = {
-            (version["namespace"], version["dataset"]): version["owner"] for version in queries.versions(store)
-        }
+        self.latest = {(version["namespace"], version["dataset"]): version for version in queries.versions(store)}
         self.shared: dict[str, _Shared] = {}
 
     def events(self, run: Row, lineage: Row) -> Iterator[bytes]:
@@ -57,7 +55,7 @@ class _Builder:
         shared = self.shared[run["lineage_id"]]
         facets = shared.run_facets | _run_facets(run, lineage, source)
         # Catalogs draw edges from failed runs too, so work that did not last claims no output.
-        outputs = shared.outputs if run["status"] == SUCCESS else []
+        outputs = shared.outputs if run["status"] in LASTING else []
         event = {
             "eventType": "START",
             "eventTime": iso(run["started_at"]),
@@ -84,7 +82,7 @@ class _Builder:
 
         def dataset(entry: Row) -> Row:
             name = (entry["namespace"], entry["dataset"])
-            facets = dataset_facets(self.schemas[entry["schema_id"]], used[name], self.owners.get(name))
+            facets = dataset_facets(self.schemas[entry["schema_id"]], used[name], self.latest.get(name, {}))
             return {"namespace": name[0], "name": name[1], "facets": facets}
 
         read = {(entry["namespace"], entry["dataset"]): entry["columns"] for entry in lineage["columns_read"]}
@@ -101,7 +99,7 @@ class _Builder:
                 facets |= facet("lifecycleStateChange", lifecycleStateChange=entry["lifecycle"], **previous)
             one["facets"] = _serialized(facets)
 
-        job = facet("sql", query=lineage["sql"], dialect=source.dialect)
+        job = facet("sql", query=lineage["sql"], dialect=source.dialect) if lineage["sql"] else {}
         job |= facet("jobType", processingType="BATCH", integration=source.dialect.upper(), jobType="QUERY")
         run = facet("processing_engine", name=source.dialect, version="unknown", openlineageAdapterVersion=__version__)
         if lineage["gaps"]:
@@ -120,6 +118,7 @@ def _run_facets(run: Row, lineage: Row, source: SourceEntry) -> Row:
     tags = {key: run[key] for key in ("user", "application", "trigger", "source")} | {
         "inferred": lineage["inferred"] and "true"
     }
+    tags["outcome"] = run["status"] == UNKNOWN and UNKNOWN
     facets = facet(
         "tags", tags=[{"key": key, "value": value, "source": "HARVESTER"} for key, value in tags.items() if value]
     )

@@ -75,6 +75,7 @@ class Binder:
             tuple(Read(name, tuple(sorted(reads[name]))) for name in sorted(reads.keys() & kept) if reads[name]),
             tuple(sorted({*analysis.gaps, *temporaries.gaps})),
             inferred,
+            analysis.disagreements,
         )
         is_run = bool(lineage.outputs) if outputs else bool(lineage.inputs or (lineage.gaps and not touched))
         is_noise = not is_run and all(map(self.policy.keeps, touched))
@@ -89,6 +90,9 @@ class Binder:
         subject = dotted(lineage.outputs[0].dataset.name) if lineage.outputs else lineage.verb.lower().replace(" ", "_")
         text = "".join(lineage.sql.lower().split())
         sources = [dataset.name[1:-1] for dataset in lineage.inputs] if not lineage.outputs else []
+        if not text:
+            # Redacted statements must not all pass for one.
+            sources = [dataset.name for dataset in lineage.inputs]
         if any(digit in text for digit in "0123456789"):
             text = _SERIAL.sub("", text)
         job = f"{_SERIAL.sub('', subject).rstrip('_')}.{content_id((text, sorted(set(sources))))[:8]}"
@@ -120,7 +124,10 @@ class Binder:
         unwanted = {source for source in {link.source for link in links} if not self.keeps(source)}
         if inferred or unwanted or any(link.source_column == EVERY for link in links):
             links = merge(
-                replace(Link(link.source) if link.source_column == EVERY else link, inferred=inferred or link.inferred)
+                replace(
+                    Link(link.source, origin=link.origin) if link.source_column == EVERY else link,
+                    inferred=inferred or link.inferred,
+                )
                 for link in links
                 if link.source not in unwanted
             )

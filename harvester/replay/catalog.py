@@ -97,6 +97,8 @@ def apply(change: actions.Change, facts: Editable, rules: Rules) -> None:
             facts.put(rules.key(TABLE, table.name), table)
             facts.put(rules.key(SIGHTING, table.name), None)
             facts.put(rules.key(SCHEMA, table.name[:-1]), Schema())
+            if table.location and rules.location_is_table:
+                facts.put(rules.key(TABLE, table.location), Table(table.name))
         case actions.Drop(target=name):
             _drop(facts, rules, name)
         case actions.Undrop(target=name):

@@ -7,9 +7,9 @@ from functools import lru_cache, partial
 
 from harvester.model import actions
 from harvester.model.catalog import TRIGGERS
-from harvester.model.execution import DEFINITION, DISCONNECT, PREPARED, STATEMENT, SUCCESS, Execution
+from harvester.model.execution import DEFINITION, DISCONNECT, LASTING, PREPARED, STATEMENT, SUCCESS, Execution
 from harvester.model.lineage import Cause, Gap
-from harvester.model.run import Run
+from harvester.model.run import Parent, Run
 from harvester.model.times import DAY, HOUR
 from harvester.replay.binding import Binder
 from harvester.replay.defaults import Contexts
@@ -28,6 +28,7 @@ IDLE_TRANSACTION = DAY
 IDLE_CONNECTION = 7 * DAY
 """A clean disconnect may leave no record, so silence this long counts as one."""
 
+_MOST_CALLERS = 10_000
 _FARTHEST_AHEAD = 2000
 _ENDS_FAILURE = re.compile(r"(?:ROLLBACK|ABORT|COMMIT|END)\b", re.IGNORECASE)
 _COMMITS = re.compile(r"(?:COMMIT|END)\b", re.IGNORECASE)
@@ -45,6 +46,7 @@ class Replay:
         self.sessions = state.sessions
         self.next_sweep = state.next_sweep
         self.played = state.played
+        self.callers = state.callers
         self._split = lru_cache(maxsize=50_000)(partial(script.split, lexicon=lexicon_for(rules)))
         self._blank = Session()
         self._rows: Sequence[Execution] = ()
@@ -63,6 +65,7 @@ class Replay:
             self.transactions.two_phase,
             self.next_sweep,
             self.played,
+            self.callers,
         )
 
     @property
@@ -81,9 +84,9 @@ class Replay:
                 self._sweep(execution.logged_at)
             key = execution.session or f"user {execution.user}"
             session = sessions.get(key) or self._blank
-            if (session.caller or session.lent) and not execution.parent_id:
+            if session.lent and not execution.parent_id:
                 session.variables = {name: held for name, held in session.variables.items() if name not in session.lent}
-                session.caller, session.lent = None, ()
+                session.lent = ()
             if execution.kind == STATEMENT and self._repeat(execution, session):
                 session.last_seen = execution.logged_at
                 continue
@@ -105,10 +108,15 @@ class Replay:
         self._look_ahead()
         return self.planner.analyse(shape, view)
 
+    def note_caller(self, parent: Parent) -> None:
+        self.callers[parent.execution_id] = parent
+        if len(self.callers) > _MOST_CALLERS:
+            del self.callers[next(iter(self.callers))]
+
     def _repeat(self, execution: Execution, session: Session) -> bool:
         """The short way, for a statement that has run before and changes nothing about its connection."""
         statements = self._split(execution.sql or "")
-        if len(statements) != 1 or execution.status != SUCCESS or execution.parent_id:
+        if len(statements) != 1 or execution.status != SUCCESS or execution.parent_id or execution.reported:
             return False
         plans = self.planner.plans.get((statements[0], self.contexts.of(execution, session)))
         if not plans:
@@ -148,15 +156,19 @@ class Replay:
             return
         message = Message(self, execution, session)
         statements = self._split(execution.sql or "")
+        if message.report and len(statements) != 1:
+            # A report speaks of one statement, and it stands alone if there is no such text.
+            statements = [""]
         if execution.kind == DEFINITION:
+            tags = message.report.tags if message.report else ()
             for sql in statements:
-                self.ledger.define(message.bind(sql, message.plan(sql)).effects, execution)
+                self.ledger.define(message.bind(sql, message.plan(sql)).effects, execution, tags)
         elif execution.kind == PREPARED:
             for sql in statements:
                 if sql[:7].upper() == "PREPARE":
                     message.listed = False
                     message.statement(sql)
-        elif execution.status == SUCCESS:
+        elif execution.status in LASTING:
             self._succeed(message, statements)
         else:
             self._fail(message, statements)
@@ -180,7 +192,7 @@ class Replay:
 
     def _fail(self, message: Message, statements: list[str]) -> None:
         """The log does not say which of a message's statements failed. That matters if an earlier one could commit."""
-        session, execution = message.session, message.execution
+        session = message.session
         last_commit = max((n for n, sql in enumerate(statements[:-1]) if _COMMITS.match(sql)), default=0)
         doubtful = last_commit if self.rules.message_is_transaction else len(statements) - 1
         for part, sql in enumerate(statements):
@@ -192,7 +204,7 @@ class Replay:
                     (Gap(Cause.UNKNOWN_OUTCOME, "it may have been committed before the failure"),) if in_doubt else ()
                 )
                 lineage = self.binder.without_edges(bound.lineage, gaps)
-                self.ledger.runs.append(message.new_run(bound._replace(lineage=lineage), part, execution.status))
+                self.ledger.runs.append(message.new_run(bound._replace(lineage=lineage), part))
         if statements and _COMMITS.match(statements[0]):
             self.transactions.roll_back(session)
         elif session.transaction and self.rules.error_aborts_transaction:

@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from harvester.model.lineage import Link, Name, Value, merge
+from harvester.model.report import Tag
 from harvester.model.run import EdgeSet
 
 _MOST_UNDROPPABLE = 1000
@@ -24,6 +25,7 @@ class Node(msgspec.Struct, array_like=True):
     bound_to: tuple[Name, ...] = ()
     """The relations whose DROP ... CASCADE takes this view along. Unlike edges, these never stay with a name."""
     owner: str | None = None
+    tags: tuple[Tag, ...] = ()
 
 
 class Graph:

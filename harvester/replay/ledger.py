@@ -7,6 +7,7 @@ from harvester.model.actions import Mode
 from harvester.model.catalog import SIGHTING, TABLE, Table
 from harvester.model.execution import ROLLED_BACK, Execution
 from harvester.model.lineage import IDENTITY, Link, Name, content_id, merge
+from harvester.model.report import Tag
 from harvester.model.run import Addressed, EdgeSet, Run, Version
 from harvester.replay import catalog
 from harvester.replay.binding import Binder
@@ -46,17 +47,18 @@ class Ledger:
                 run.status, run.lineage = ROLLED_BACK, self.binder.without_edges(run.lineage)
                 self.runs.append(run)
 
-    def define(self, effects: tuple[Effect, ...], execution: Execution) -> None:
+    def define(self, effects: tuple[Effect, ...], execution: Execution, tags: tuple[Tag, ...]) -> None:
         """The catalog tells only of today, so it never overrules what the history itself showed."""
         for effect in effects:
             change = effect.change
             if isinstance(change, actions.Write) and change.table:
                 known = self.catalog.get(self.rules.key(TABLE, change.target))
-                self.graph.node(change.target).owner = execution.user
+                node = self.graph.node(change.target)
+                node.owner, node.tags = execution.user, tags
                 self.graph.changed.add(change.target)
                 if isinstance(known, Table) and known.complete and not known.from_catalog:
                     continue
-                mode = Mode.ALTER if change.table.kind == "table" else Mode.CREATE
+                mode = Mode.CREATE if change.table.kind.endswith("view") else Mode.ALTER
                 effect = Effect(
                     replace(change, mode=mode, table=replace(change.table, from_catalog=True)), effect.edges
                 )
@@ -144,8 +146,8 @@ class Ledger:
             node, edges = self.graph.nodes.get(name), self.graph.edge_sets(name)
             exists = bool(edges) or any(self.catalog.get(self.rules.key(kind, name)) for kind in (TABLE, SIGHTING))
             dataset = self.binder.dataset(name, self.catalog)
-            owner = node.owner if node else None
-            signature = content_id((dataset, [edge_set.id for edge_set in edges], owner)) if exists else None
+            owner, tags = (node.owner, node.tags) if node else (None, ())
+            signature = content_id((dataset, [edge_set.id for edge_set in edges], owner, tags)) if exists else None
             before, since = self.published.get(name, (None, 0))
             if signature == before:
                 continue
@@ -156,4 +158,4 @@ class Ledger:
             else:
                 del self.published[name]
             cause, part = (run.execution, run.part) if run else (execution, None)
-            self.versions.append(Version(dataset, self.sequence, since, edges, cause, part, owner, not exists))
+            self.versions.append(Version(dataset, self.sequence, since, edges, cause, part, owner, not exists, tags))

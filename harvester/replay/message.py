@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from harvester.model import actions
 from harvester.model.actions import Analysis, Mode, Read
 from harvester.model.catalog import ROUTINE, TABLE, TRIGGERS, Context, Overloads, Routine, Step, Table, Triggers
-from harvester.model.execution import SUCCESS, Execution
+from harvester.model.execution import Execution
 from harvester.model.lineage import EVERY, IDENTITY, LOCAL, OWN, VARIABLE, Cause, Gap, Link, Name, merge
+from harvester.model.report import decode
 from harvester.model.run import Parent, Run
-from harvester.replay import catalog
+from harvester.replay import catalog, reported
 from harvester.replay.binding import Bound
 from harvester.replay.planner import Plan, words
 from harvester.replay.session import Effect, Local, Session, View
@@ -57,6 +58,7 @@ class Message:
         self.session = session
         self.view = View(replay.ledger.catalog, session)
         self.listed = replay.policy.keeps_user(execution.user)
+        self.report = decode(execution.reported) if execution.reported else None
         self.parts = 0
         self.lent: dict[str, Local] = {}
 
@@ -74,28 +76,36 @@ class Message:
         return context
 
     def plan(self, sql: str, frame: Frame = TOP) -> Plan:
-        return self.replay.plan((sql, self.context(sql, frame)), self.view)
+        if not sql:
+            return Plan(Analysis(""))
+        context = self.context(sql, frame)
+        plan = self.replay.plan((sql, context), self.view)
+        if self.report and frame is TOP and (shown := reported.defaults_shown(plan.analysis, self.report)):
+            context = replace(context, database=shown[0], path=(shown[1],) if shown[1] else context.path)
+            return self.replay.plan((sql, context), self.view)
+        return plan
+
+    def with_report(self, plan: Plan, frame: Frame = TOP) -> Plan:
+        if self.report is None or frame is not TOP:
+            return plan
+        return Plan(reported.join(plan.analysis, self.report, self.view, Temporaries(self.session, self.rules)))
 
     def bind(self, sql: str, plan: Plan) -> Bound:
         """The lineage of a statement that is not carried out."""
+        plan = self.with_report(plan)
         if plan.bound:
             return plan.bound
         analysis = plan.analysis
         temporaries = Temporaries(self.session, self.rules)
         return self.replay.binder.bind(sql, analysis, _changes(analysis), self.view, temporaries, inferred=False)
 
-    def new_run(self, bound: Bound, part: int, status: str = SUCCESS) -> Run:
+    def new_run(self, bound: Bound, part: int) -> Run:
         execution = self.execution
         trigger = self.replay.policy.trigger(execution.user, execution.application, execution.job, bound.writes)
-        return Run(
-            execution,
-            self.replay.played,
-            part,
-            status,
-            bound.lineage,
-            trigger,
-            self.session.caller if execution.parent_id else None,
-        )
+        parent = self.replay.callers.get(execution.parent_id or "")
+        if execution.parent_id and execution.parent_job:
+            parent = Parent(execution.parent_id, 0, 0, execution.parent_job)
+        return Run(execution, self.replay.played, part, execution.status, bound.lineage, trigger, parent)
 
     def statement(self, sql: str, frame: Frame = TOP) -> None:
         replay, session = self.replay, self.session
@@ -122,6 +132,8 @@ class Message:
 
         called = Caller()
         results = self._perform(analysis, called, frame._replace(dormant=analysis.verb == "CREATE VIEW"))
+        if (joined := self.with_report(plan, frame)) is not plan:
+            plan, analysis = joined, joined.analysis
         changes = [_cautious(change) for change in _changes(analysis)] if frame.conditional else _changes(analysis)
         changes = [change for change in changes if change]
         bound = self._bind(sql, plan, analysis, changes, called, frame)
@@ -141,8 +153,8 @@ class Message:
             for child in called.children:
                 child.parent = parent
             run.trigger = self.new_run(bound._replace(writes=True), part).trigger
-            if self.execution.traced and not self.execution.parent_id:
-                session.caller = parent
+            if self.execution.traced:
+                replay.note_caller(parent)
 
     def _follow_variables(self, analysis: Analysis, frame: Frame) -> None:
         """Leaves out a body's writes: the log shows those that ran by themselves, but not what its variables held."""

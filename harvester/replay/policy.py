@@ -10,6 +10,7 @@ from harvester.model.run import AD_HOC
 from harvester.settings import Filter, Filters, TriggerRule
 
 DEFAULT_TRIGGERS = (
+    TriggerRule(trigger="ad_hoc", job=("notebook.*", "dashboard.*", "query.*", "genie.*")),
     TriggerRule(trigger="scheduled", job=("?*",)),
     TriggerRule(
         trigger="ad_hoc",

@@ -5,7 +5,7 @@ import msgspec
 from harvester.model.actions import Change
 from harvester.model.catalog import TABLE, Fact, Key, Table
 from harvester.model.lineage import TEMP, VARIABLE, Link, Name, Value
-from harvester.model.run import EdgeSet, Parent, Run
+from harvester.model.run import EdgeSet, Run
 from harvester.replay.catalog import Catalog
 
 
@@ -64,14 +64,12 @@ class Session(msgspec.Struct, array_like=True):
     variables: dict[str, Local] = {}
     prepared: dict[str, str] = {}
     autocommit: bool = True
-    caller: Parent | None = None
-    """The call whose statements the log goes on to show one by one."""
     lent: tuple[str, ...] = ()
-    """That call's variables."""
+    """The variables of a call whose statements the log goes on to show one by one."""
 
     @property
     def is_blank(self) -> bool:
-        holds = self.transaction or self.defaults or self.temps or self.variables or self.prepared or self.caller
+        holds = self.transaction or self.defaults or self.temps or self.variables or self.prepared
         return self.autocommit and not holds
 
     @property

@@ -4,6 +4,7 @@ import msgspec
 
 from harvester.model.catalog import Fact, Key
 from harvester.model.lineage import Name
+from harvester.model.run import Parent
 from harvester.replay.graph import Node
 from harvester.replay.session import Session, Transaction
 
@@ -22,3 +23,5 @@ class State(msgspec.Struct, array_like=True):
     two_phase: list[Transaction] = []
     next_sweep: int = 0
     played: int = 0
+    callers: dict[str, Parent] = {}
+    """Recent calls, by execution id, for the statements that name one as their parent."""

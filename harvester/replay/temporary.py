@@ -162,4 +162,5 @@ def compose(inner: Link, outer: Link) -> Link:
         flows and (inner.masking or outer.masking),
         flows and (inner.counted or outer.counted),
         inner.inferred or outer.inferred,
+        outer.origin,
     )

@@ -58,6 +58,8 @@ class Rules:
     semicolons_optional: bool = False
     session_variables: bool = False
     stages: bool = False
+    location_is_table: bool = False
+    """A table and the path where it lives are one dataset. Elsewhere an external table only reads its path."""
 
     @cached_property
     def dialect(self) -> Dialect:
@@ -130,6 +132,7 @@ _DATABRICKS = Rules(
     lateral_aliases=True,
     struct_dots=True,
     unnamed_column="text",
+    location_is_table=True,
     undrop=True,
     blocks=True,
     session_variables=True,

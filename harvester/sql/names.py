@@ -87,7 +87,11 @@ class Names:
         return Table(candidates[0], (), False, UNKNOWN)
 
     def storage(self, path: str) -> Table:
-        return Table(storage_name(path), (), False, "file")
+        location = storage_name(path)
+        # Filed under its location is the table as it was made. It may since have changed, or gone.
+        made = self.defined(location) if self.rules.location_is_table else None
+        table = made and self.defined(made.name)
+        return table if table and table.location == location else Table(location, (), False, "file")
 
     def new(self, parts: Sequence[Part], *, temporary: bool = False) -> Name:
         """The name that CREATE gives."""

@@ -23,6 +23,7 @@ REMEDIES = {
     Cause.AMBIGUOUS_TABLE: "Connect the catalog, so that the search path can be followed.",
     Cause.UNKNOWN_ROUTINE: "Connect the catalog, or log what routines run (pgaudit).",
     Cause.DYNAMIC_SQL: "Only a log of what really ran (pgaudit) can show this statement.",
+    Cause.MISSING_TEXT: "The warehouse redacted or cut the statement. `harvester doctor` shows if a grant would help.",
     Cause.UNKNOWN_OUTCOME: "Send each transaction as a message of its own.",
     Cause.LIMIT_EXCEEDED: "docs/lineage.md lists the limits; statement_timeout is a setting.",
 }
@@ -58,9 +59,20 @@ def sources(store: Store) -> Iterator[Row]:
                 {"cause": cause, "count": count, "remedy": REMEDIES[Cause(cause)], "examples": examples[cause]}
                 for cause, count in sorted(counts.items(), key=lambda item: (-item[1], item[0]))
             ],
+            "disagreements": _disagreements(store, name),
             "notices": last.notices,
             "errors": last.errors,
         }
+
+
+def _disagreements(store: Store, source: str) -> Row:
+    """Runs in which the engine's own report and the text differ."""
+    lineage = store.read(LINEAGE, store.files(LINEAGE, source), ["lineage_id", "disagreements"])
+    lineage = lineage.filter(pc.greater(pc.list_value_length(lineage["disagreements"]), 0))
+    ids = lineage["lineage_id"].combine_chunks()
+    files = store.files(RUNS, source) if len(ids) else ()
+    runs = sum(pc.sum(pc.is_in(store.read_file(file, ["lineage_id"])["lineage_id"], ids)).as_py() for file in files)
+    return {"runs": runs, "examples": pc.unique(pc.list_flatten(lineage["disagreements"]))[:_EXAMPLES].to_pylist()}
 
 
 def _gaps(store: Store, source: str) -> Iterator[tuple[dict[str, str], int, Row]]:

@@ -47,6 +47,7 @@ TABLES: dict[str, pa.Schema] = {
             ("columns_read", _list_of(*_texts("namespace", "dataset"), ("columns", _TEXTS))),
             ("gaps", _list_of(*_texts("cause", "detail"))),
             ("inferred", _FLAG),
+            ("disagreements", _TEXTS),
         ]
     ),
     EDGES: pa.schema(
@@ -74,6 +75,7 @@ TABLES: dict[str, pa.Schema] = {
             ("edge_set_ids", _TEXTS),
             ("owner", _TEXT),
             ("dropped", _FLAG),
+            ("tags", _list_of(*_texts("key", "value", "column"))),
         ]
     ),
 }

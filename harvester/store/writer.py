@@ -115,7 +115,17 @@ class Writer:
         reads = [(*self._place(read.dataset), read.columns) for read in lineage.reads]
         gaps = [(gap.cause.value, gap.detail) for gap in lineage.gaps]
         self._rows[LINEAGE, None].append(
-            (addressed.id, lineage.verb, lineage.sql, inputs, outputs, reads, gaps, lineage.inferred)
+            (
+                addressed.id,
+                lineage.verb,
+                lineage.sql,
+                inputs,
+                outputs,
+                reads,
+                gaps,
+                lineage.inferred,
+                lineage.disagreements,
+            )
         )
 
     def _schema(self, dataset: Dataset) -> str:
@@ -167,5 +177,6 @@ class Writer:
                 [self._edges(edges) for edges in version.edges],
                 version.owner,
                 version.dropped,
+                [(tag.key, tag.value, tag.column or None) for tag in version.tags],
             )
         )

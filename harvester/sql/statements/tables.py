@@ -108,9 +108,7 @@ def create(statement: Statement, cursor: Cursor, kind: str, modifiers: set[str])
         statement.create(replace(table, partitioned_by=origin.partitioned_by), mode, rows.fields, rows)
     else:
         table = replace(table, complete=table.complete and (has_list or bool(table.columns)))
-        external = (
-            "EXTERNAL" in modifiers and table.location and statement.rules.name not in ("databricks", "spark", "hive")
-        )
+        external = "EXTERNAL" in modifiers and table.location and not statement.rules.location_is_table
         links: tuple[Link, ...] = (Link(table.location),) if external and table.location else ()
         if temporary and table.location:
             links = (Link(table.location, EVERY, EVERY, IDENTITY),)

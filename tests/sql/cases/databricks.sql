@@ -134,3 +134,7 @@ CREATE TABLE n AS FROM a |> SET x = x + abs(y) |> DROP y |> JOIN b ON x = b.id |
 INSERT INTO u WITH c AS (SELECT IDENTIFIER('x'), y FROM a) TABLE c
 -- u.d1 <- a.x
 -- u.d2 <- a.y
+-- # a table and its path are one dataset, while the table lasts
+CREATE TABLE e (k INT) LOCATION 's3://lake/e/'; INSERT INTO u (d1) SELECT * FROM delta.`s3a://lake/e`; DROP TABLE e; INSERT INTO u (d2) SELECT k FROM delta.`s3://lake/e`
+-- u.d1 <- e.k
+-- u.d2 <- s3://lake/e.k

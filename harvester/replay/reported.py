@@ -1,0 +1,247 @@
+"""Joins an engine's report with our analysis of the text.
+
+The report settles which objects were touched. The analysis adds types, expressions and indirect edges, and stands in
+where the report is truncated or absent.
+"""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from harvester.model import actions
+from harvester.model.actions import Action, Analysis, Mode, Read, Write
+from harvester.model.catalog import TABLE, Column, Facts, Table
+from harvester.model.lineage import (
+    DIRECT,
+    EVERY,
+    LOCAL,
+    OWN,
+    TEMP,
+    TRANSFORMATION,
+    Cause,
+    Gap,
+    Link,
+    Name,
+    dotted,
+    merge,
+)
+from harvester.model.report import Changed, Report, Written
+from harvester.replay.temporary import Temporaries
+
+REPORTED, BOTH = "reported", "both"
+
+_FULL_NAME = 4
+_MODES = {"create": Mode.CREATE, "replace": Mode.OVERWRITE, "define": Mode.ALTER}
+_STRUCTURAL = (actions.Rename, actions.Drop, actions.Undrop, actions.Refresh, actions.ChangeSchema)
+_SETTLED_BY_COLUMNS = (Cause.UNKNOWN_COLUMNS, Cause.AMBIGUOUS_COLUMN, Cause.UNRESOLVED_COLUMN, Cause.DYNAMIC_SQL)
+
+
+def defaults_shown(analysis: Analysis, report: Report) -> tuple[str, str | None] | None:
+    """The database and schema that the statement's short names had, where the log does not say."""
+    told = {used.dataset for used in report.reads} | {written.target for written in report.writes}
+    names = {*analysis.inputs, *(action.target for action in analysis.actions if isinstance(action, Write))}
+    short = [name for name in names if name[0] == OWN and len(name) < _FULL_NAME]
+    if not short:
+        return None
+
+    def homes(name: Name) -> set[Name]:
+        return {full[1:3] for full in told if len(full) == _FULL_NAME and full[1 - len(name) :] == name[1:]}
+
+    bare = [found for name in short if len(name) == 2 and (found := homes(name))]
+    if bare and len(shared := set.intersection(*bare)) == 1:
+        database, schema = shared.pop()
+        return database, schema
+    databases = {home[0] for name in short for home in homes(name)}
+    return (databases.pop(), None) if len(databases) == 1 else None
+
+
+def join(analysis: Analysis, report: Report, facts: Facts, temporaries: Temporaries) -> Analysis:
+    return _Join(analysis, report, facts, temporaries).result()
+
+
+def _is_storage(name: Name) -> bool:
+    return name[0] not in (OWN, *LOCAL) or name[-1].startswith("@")
+
+
+class _Join:
+    def __init__(self, analysis: Analysis, report: Report, facts: Facts, temporaries: Temporaries) -> None:
+        self.analysis = analysis
+        self.report = report
+        self.facts = facts
+        self.temporaries = temporaries
+        self.rules = temporaries.rules
+        self.parsed = [action for action in analysis.actions if isinstance(action, Write)]
+        self.disagreements: set[str] = set()
+        self.trusts_text = bool(analysis.verb) and not analysis.gaps
+        # The report names a stage, where the text may lead on to the stage's URL.
+        self.keeps_storage = not any(map(_is_storage, (*analysis.inputs, *(write.target for write in self.parsed))))
+        self.reads = [
+            Read(self._local(used.dataset), used.columns) for used in report.reads if self._wanted(used.dataset)
+        ]
+        self.sources = {link.source for link in temporaries.collapse(Link(read.dataset) for read in self.reads)}
+        self.settled = bool(self.sources) and not report.objects_truncated
+        # What a function reads is reported only among the objects behind.
+        self.sources.update(used.dataset for used in report.indirect)
+
+    def result(self) -> Analysis:
+        analysis, report = self.analysis, self.report
+        structural = [action for change in report.changes for action in self._structural(change)]
+        if structural:
+            # A rename is reported as a write too, which would make the new name a reader of the old.
+            kept = [action for action in analysis.actions if not isinstance(action, _STRUCTURAL)]
+            own = [action for action in analysis.actions if isinstance(action, _STRUCTURAL)]
+            found = analysis.actions if own and self.trusts_text else (*kept, *structural)
+            return Analysis(analysis.verb if own else report.verb, tuple(found))
+        others = [action for action in analysis.actions if not isinstance(action, Write)]
+        writes = self._writes()
+        inputs = {name for name in analysis.inputs if self._stands(name)} | {read.dataset for read in self.reads}
+        targets = {write.target for write in writes}
+        inputs = {name for name in inputs if name not in targets} | {k.source for w in writes for k in w.links}
+        reads = [read for read in analysis.reads if read.dataset in targets or self._stands(read.dataset)]
+        reads += (replace(read, columns=self._unread(read, reads)) for read in self.reads)
+        return Analysis(
+            analysis.verb if analysis.verb not in ("", "UNKNOWN") else report.verb,
+            (*others, *writes),
+            tuple(sorted(inputs)),
+            tuple(reads),
+            self._gaps(),
+            disagreements=tuple(sorted(self.disagreements)),
+        )
+
+    def _gaps(self) -> tuple[Gap, ...]:
+        report = self.report
+        truncated = report.objects_truncated or report.columns_truncated
+        flows = [flow for written in report.writes for flow in written.flows]
+        has_columns = (
+            any(flow.source_column for flow in flows) if report.writes else any(u.columns for u in report.reads)
+        )
+        gaps = [
+            gap for gap in self.analysis.gaps if truncated or not has_columns or gap.cause not in _SETTLED_BY_COLUMNS
+        ]
+        if report.text_missing and (truncated or not (report.reads or report.writes or report.changes)):
+            gaps.append(Gap(Cause.MISSING_TEXT, "and the engine's own record is truncated or absent"))
+        elif report.text_missing and not has_columns and any(not _is_storage(flow.source) for flow in flows):
+            gaps.append(Gap(Cause.MISSING_TEXT, "and the engine reports only the tables"))
+        return tuple(gaps)
+
+    def _wanted(self, name: Name) -> bool:
+        return self.keeps_storage or not _is_storage(name)
+
+    def _local(self, name: Name) -> Name:
+        """The engine does not mark temp tables, but the connection's history does."""
+        temp = (TEMP, *name[1:])
+        is_temp = self.temporaries.get(temp) or any(write.target == temp for write in self.parsed)
+        return temp if name[0] == OWN and is_temp else name
+
+    def _stands(self, name: Name) -> bool:
+        """Whether a source that the text names survives the report."""
+        if (
+            not self.settled
+            or name in self.sources
+            or name[0] in LOCAL
+            or _is_storage(name)
+            or self.rules.is_system(name)
+        ):
+            return True
+        if self.trusts_text and all(write.target != name for write in self.parsed):
+            self.disagreements.add(f"only the text reads {dotted(name)}")
+        return any(write.target == name for write in self.parsed)
+
+    def _unread(self, read: Read, known: Iterable[Read]) -> tuple[str, ...]:
+        key = self.rules.column_key
+        listed = {key(column) for other in known if other.dataset == read.dataset for column in other.columns}
+        return tuple(column for column in read.columns if key(column) not in listed)
+
+    def _structural(self, change: Changed) -> list[Action]:
+        name, other = self._local(change.target), change.other
+        if len(change.target) < _FULL_NAME and change.target[0] == OWN:
+            return [actions.ChangeSchema(change.verb, name, other)] if change.verb in ("drop", "rename", "swap") else []
+        if change.verb in ("rename", "swap"):
+            return [actions.Rename(name, (name[0], *other[1:]), swap=change.verb == "swap")]
+        simple: dict[str, Action] = {
+            "drop": actions.Drop(name),
+            "undrop": actions.Undrop(name),
+            "refresh": actions.Refresh(name),
+        }
+        return [simple[change.verb]] if change.verb in simple else []
+
+    def _writes(self) -> list[Write]:
+        report = self.report
+        told = {self._local(written.target): written for written in report.writes if self._wanted(written.target)}
+        made = {self._local(c.target): c for c in report.changes if c.verb in _MODES and len(c.target) == _FULL_NAME}
+        parsed = self.parsed
+        if len(parsed) == len(told) == 1 and parsed[0].target not in told and parsed[0].target[0] == OWN:
+            (name,) = told
+            self.disagreements.add(f"the text writes {dotted(parsed[0].target)}, the engine {dotted(name)}")
+            table = parsed[0].table
+            parsed = [replace(parsed[0], target=name, table=table and replace(table, name=name))]
+        unparsed = sorted({*told, *(() if self.trusts_text else made)} - {write.target for write in parsed})
+        if self.trusts_text:
+            self.disagreements.update(f"only the engine writes {dotted(name)}" for name in unparsed if name in told)
+        writes = []
+        for write in (*parsed, *(Write(name, Mode.APPEND) for name in unparsed)):
+            if (change := made.get(write.target)) and not (write.table and write.table.complete):
+                columns = tuple(Column(name, type_ or None) for name, type_ in change.columns)
+                table = Table(write.target, columns, bool(columns), change.kind, location=change.other or None)
+                if change.columns or not write.table:
+                    write = replace(write, mode=write.mode if write.table else _MODES[change.verb], table=table)
+            links = self._links(write, told.get(write.target), only_target=len(told) == 1)
+            writes.append(replace(write, links=links))
+        return writes
+
+    def _links(self, write: Write, told: Written | None, *, only_target: bool) -> tuple[Link, ...]:
+        if write.target[0] in LOCAL and write.table and write.table.kind == "view":
+            return write.links
+        collapse, key = self.temporaries.collapse, self.rules.column_key
+        parsed = [link for link in collapse(write.links) if self._stands(link.source)]
+        if told is None:
+            return tuple(parsed)
+        given = [
+            Link(
+                self._local(f.source),
+                f.source_column,
+                self._spelled(write, f.target_column),
+                TRANSFORMATION,
+                origin=REPORTED,
+            )
+            if f.source_column and f.target_column
+            else Link(self._local(f.source))
+            for f in told.flows
+            if self._wanted(f.source)
+        ]
+        # With several targets, crossing them with all that was read would invent edges.
+        given += [Link(read.dataset) for read in self.reads if only_target and read.dataset != write.target]
+        reported = collapse(given)
+
+        def pair(link: Link) -> tuple[Name, str, str]:
+            return link.source, key(link.source_column or ""), key(link.target_column or "")
+
+        told_pairs = {pair(link): link for link in reported if link.origin == REPORTED and link.target_column}
+        told_tables = {link.source for link in reported}
+        has_columns = bool(told_pairs) and not self.report.columns_truncated
+        links = []
+        for link in parsed:
+            is_table = link.source_column in (None, EVERY)
+            if is_table and has_columns and any(source == link.source for source, _, _ in told_pairs):
+                continue
+            confirmed = link.source in told_tables if is_table else pair(link) in told_pairs
+            links.append(replace(link, origin=BOTH) if confirmed else link)
+            if has_columns and not confirmed and not is_table and link.subtype in DIRECT and not link.counted:
+                self.disagreements.add(f"only the text has {_described(link)}")
+        known = {pair(link) for link in parsed}
+        for link in (link for found, link in told_pairs.items() if found not in known):
+            links.append(link)
+            if self.trusts_text:
+                self.disagreements.add(f"only the engine has {_described(link)}")
+        links += (Link(source, origin=REPORTED) for source in told_tables.difference([link.source for link in links]))
+        return merge(links)
+
+    def _spelled(self, write: Write, column: str) -> str:
+        table = write.table or self.facts.get(self.rules.key(TABLE, write.target))
+        key = self.rules.column_key
+        known = (c.name for c in (table.columns if isinstance(table, Table) else ()) if key(c.name) == key(column))
+        return next(known, column)
+
+
+def _described(link: Link) -> str:
+    return f"{dotted(link.source)}.{link.source_column} -> {link.target_column}"
