@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/.product
 	$(BIN)/harvester demo
 
-test: .venv/.tools
+test: .venv/.tools .venv/fakesnow/.ready
 	$(BIN)/pytest
 
 lint: .venv/.tools
@@ -29,3 +29,9 @@ $(BIN)/pip:
 .venv/.tools: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
 	touch $@ .venv/.product
+
+# The Snowflake stand-in pins other versions of sqlglot and of the connector, so it has an environment of its own.
+.venv/fakesnow/.ready: | $(BIN)/pip
+	$(PYTHON) -m venv .venv/fakesnow
+	.venv/fakesnow/bin/pip install --quiet --disable-pip-version-check 'fakesnow[server]==0.12.1' 'snowflake-connector-python==4.8.1'
+	touch $@

@@ -1,9 +1,9 @@
-"""Rows of JSON, CSV and Parquet files as people save them, each under the standard column names."""
+"""Rows of JSON, CSV and Parquet files as people save them, each under the column names of a layout."""
 
 import csv
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import IO, Any, NamedTuple
 
@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 
 from harvester.errors import SourceError
 from harvester.files import decode, reason
-from harvester_connectors.query_log import columns
 
 JSON, CSV, PARQUET, SQL = "json", "csv", "parquet", "sql"
 SUFFIXES = {
@@ -22,6 +21,10 @@ SUFFIXES = {
     **dict.fromkeys((".parquet", ".pq"), PARQUET),
     **dict.fromkeys((".sql", ".ddl", ".hql"), SQL),
 }
+
+NULLS = frozenset(
+    ("", "NULL", "null", "Null", "\\N", "None", "NaN", "nan", "NaT", "N/A", "n/a", "NA", "#N/A", "-", "<null>")
+)
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 30
@@ -39,50 +42,85 @@ class Row(NamedTuple):
     unfinished: bool = False
 
 
-def format_of(name: str, head: bytes, custom: Mapping[str, str]) -> str | None:
+def fold(name: object) -> str:
+    """`Query Text`, `queryText` and `QUERY_TEXT` are one name."""
+    return re.sub(r"[\W_]+", "", str(name).lower())
+
+
+class Layout:
+    """The columns to read, each with its possible names, the likeliest first. Every row needs the `required` one."""
+
+    def __init__(self, names: Mapping[str, Iterable[str]], required: str, fix: str) -> None:
+        self.names = {column: [*map(fold, others)] for column, others in names.items()}
+        self.required = required
+        self.fix = fix
+
+    def match(self, header: Iterable[object]) -> dict[str, int]:
+        """The position of each column that the header has."""
+        positions = {fold(name): position for position, name in reversed([*enumerate(header)])}
+        found = {
+            column: [positions[name] for name in names if name in positions] for column, names in self.names.items()
+        }
+        return {column: places[0] for column, places in found.items() if places}
+
+    def not_found(self, name: str, header: list[str]) -> SourceError:
+        # A first row that is data, not a header, must not be quoted back.
+        is_header = len(header) > 1 and all(re.fullmatch(r"[A-Za-z][\w .-]{0,40}", label) for label in header)
+        has = f" (it has {', '.join(header[:12])})" if is_header else ""
+        return SourceError(f"{name}: there is no column {self.required}{has}", fix=self.fix)
+
+
+def text(value: object) -> str | None:
+    """A cell as text, or None for each way of writing a null."""
+    if value is None:
+        return None
+    if type(value) is str:
+        value = value.strip()
+        return None if value in NULLS else value
+    if isinstance(value, float):
+        # A column of whole numbers that has a gap in it is often exported as floats.
+        return None if value != value else str(int(value)) if value.is_integer() else str(value)
+    if isinstance(value, list | dict):
+        is_map = value and isinstance(value, list) and isinstance(value[0], tuple)
+        return orjson.dumps(dict(value) if is_map else value, default=str).decode() if value else None
+    return str(value)
+
+
+def format_of(name: str, head: bytes, layout: Layout) -> str | None:
     """By content, so that a file without a suffix is found too."""
-    text = decode(head).lstrip("\ufeff \t\r\n")
+    start = decode(head).lstrip("\ufeff \t\r\n")
     if head[:4] == b"PAR1":
         return PARQUET
-    if text[:1] in ("{", "["):
-        keys = re.findall(r'"([^"\\]{1,60})"\s*:', text)
-        return JSON if "query_text" in columns.match(keys, custom) and not name.endswith(".sql") else None
-    return CSV if not name.endswith(".sql") and _header(text.splitlines(keepends=True)[:_TITLE_ROWS], custom) else None
+    if start[:1] in ("{", "["):
+        keys = re.findall(r'"([^"\\]{1,60})"\s*:', start)
+        return JSON if layout.required in layout.match(keys) and not name.endswith(".sql") else None
+    return CSV if not name.endswith(".sql") and _header(start.splitlines(keepends=True)[:_TITLE_ROWS], layout) else None
 
 
-def no_text_column(name: str, header: list[str]) -> SourceError:
-    plain = [label for label in header if re.fullmatch(r"[A-Za-z][\w .-]{0,40}", label)]
-    # A first row that is data, not a header, must not be quoted back.
-    has = f" (it has {', '.join(plain[:12])})" if plain and len(plain) == len(header) > 1 else ""
-    return SourceError(
-        f"{name}: no column holds the query text{has}", fix="Name it query_text, or use --set columns.query_text=NAME."
-    )
-
-
-def read_json(name: str, stream: IO[bytes], custom: Mapping[str, str], encoding: str) -> Iterator[Row]:
+def read_json(name: str, stream: IO[bytes], layout: Layout, encoding: str) -> Iterator[Row]:
     renames: dict[tuple[str, ...], list[tuple[str, str]]] = {}
     found, strays = False, []
-    for line, item, problem, unfinished in _json_items(stream, encoding):
+    for line, item, problem, unfinished in _json_items(stream, layout, encoding):
         if problem or not isinstance(item, dict):
             yield Row(line, {}, problem or "not a JSON object", unfinished)
             continue
         keys = tuple(item)
         if keys not in renames:
-            renames[keys] = [(column, keys[position]) for column, position in columns.match(keys, custom).items()]
+            renames[keys] = [(column, keys[position]) for column, position in layout.match(keys).items()]
         values = {column: item[key] for column, key in renames[keys]}
-        if "query_text" in values:
+        if layout.required in values:
             found = True
             yield Row(line, values)
         elif found:
-            yield Row(line, {}, "it has no query text")
+            yield Row(line, {}, f"it has no {layout.required}")
         else:
             strays.append((line, keys))
     if strays and not found:
-        raise no_text_column(name, list(strays[0][1]))
-    yield from (Row(line, {}, "it has no query text") for line, _ in strays)
+        raise layout.not_found(name, list(strays[0][1]))
+    yield from (Row(line, {}, f"it has no {layout.required}") for line, _ in strays)
 
 
-def _json_items(stream: IO[bytes], encoding: str) -> Iterator[tuple[int, object, str | None, bool]]:
+def _json_items(stream: IO[bytes], layout: Layout, encoding: str) -> Iterator[tuple[int, object, str | None, bool]]:
     """JSON Lines; or else one array, an object around one, or indented objects in a row."""
     started = False
     for number, line in enumerate(stream, 1):
@@ -93,19 +131,19 @@ def _json_items(stream: IO[bytes], encoding: str) -> Iterator[tuple[int, object,
             if not text:
                 continue
             if not started and (text in ("{", "[") or text.startswith("[") or text.endswith(("[", "{"))):
-                yield from _json_document(text + "\n" + decode(stream.read(), encoding), number)
+                yield from _json_document(text + "\n" + decode(stream.read(), encoding), number, layout)
                 return
             try:
                 item = _clean(json.loads(text.removesuffix(","), strict=False))
             except (ValueError, RecursionError):
                 yield number, None, "not valid JSON", not line.endswith(b"\n")
                 continue
-        for one in _unwrapped(item) if not started else (item,):
+        for one in _unwrapped(item, layout) if not started else (item,):
             yield number, one, None, False
         started = True
 
 
-def _json_document(text: str, first_line: int) -> Iterator[tuple[int, object, str | None, bool]]:
+def _json_document(text: str, first_line: int, layout: Layout) -> Iterator[tuple[int, object, str | None, bool]]:
     """Takes an array's items one by one, so that a fault costs only what comes after it."""
     decoder, between = json.JSONDecoder(strict=False), re.compile(r"[\s,\[\]]*")
     position = counted = 0
@@ -117,11 +155,11 @@ def _json_document(text: str, first_line: int) -> Iterator[tuple[int, object, st
         except (ValueError, RecursionError):
             yield line, None, "not valid JSON from here on", False
             return
-        yield from ((line, _clean(one), None, False) for one in _unwrapped(item))
+        yield from ((line, _clean(one), None, False) for one in _unwrapped(item, layout))
 
 
-def _unwrapped(item: object) -> list[object]:
-    if isinstance(item, dict) and "query_text" not in columns.match(item, {}):
+def _unwrapped(item: object, layout: Layout) -> list[object]:
+    if isinstance(item, dict) and layout.required not in layout.match(item):
         lists = [value for value in item.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
         return lists[0] if len(lists) == 1 else [item]
     return item if isinstance(item, list) else [item]
@@ -136,8 +174,8 @@ def _clean(item: object) -> object:
     }
 
 
-def _header(lines: list[str], custom: Mapping[str, str]) -> tuple[int, str, list[str]] | None:
-    """The line that names the most columns, one of them the text, with its separator. Title rows may come before it."""
+def _header(lines: list[str], layout: Layout) -> tuple[int, str, list[str]] | None:
+    """The line that names the most columns, with its separator. Title rows may come before it."""
     best, most = None, 0
     for number, line in enumerate(lines):
         for separator in _SEPARATORS:
@@ -145,25 +183,25 @@ def _header(lines: list[str], custom: Mapping[str, str]) -> tuple[int, str, list
                 names = next(csv.reader([line.lstrip("\ufeff")], delimiter=separator, skipinitialspace=True), [])
             except csv.Error:
                 continue
-            matched = columns.match(names, custom)
-            if "query_text" in matched and len(matched) > most:
+            matched = layout.match(names)
+            if layout.required in matched and len(matched) > most:
                 best, most = (number, separator, names), len(matched)
         if most > 1:
             break
     return best
 
 
-def read_csv(name: str, stream: IO[bytes], custom: Mapping[str, str], encoding: str) -> Iterator[Row]:
+def read_csv(name: str, stream: IO[bytes], layout: Layout, encoding: str) -> Iterator[Row]:
     # A lone CR ends a line on old Macs. Inside quotes, the pieces are joined again.
     lines = (piece for line in stream for piece in re.findall(r"[^\r]*\r\n?|[^\r]+", decode(line, encoding)))
     first = list(islice(lines, _TITLE_ROWS))
-    found = _header(first, custom)
+    found = _header(first, layout)
     if found is None:
         if not "".join(first).strip("\ufeff \r\n") or (len(first) == 1 and first[0][-1] not in "\r\n"):
             return
-        raise no_text_column(name, re.split(f'"?[{_SEPARATORS}]"?', first[0].strip('\ufeff"\r\n')))
+        raise layout.not_found(name, re.split(f'"?[{_SEPARATORS}]"?', first[0].strip('\ufeff"\r\n')))
     skipped, separator, header = found
-    positions = columns.match(header, custom).items()
+    positions = layout.match(header).items()
     last = [""]
 
     def tracked() -> Iterator[str]:
@@ -181,32 +219,32 @@ def read_csv(name: str, stream: IO[bytes], custom: Mapping[str, str], encoding: 
         if not last[0]:
             yield Row(line, {}, "a quote opens here and never closes", unfinished=True)
         elif any(fields[len(header) :]) and len(header) == 1:
-            yield Row(line, {"query_text": separator.join(fields)}, unfinished=unfinished)
+            yield Row(line, {layout.required: separator.join(fields)}, unfinished=unfinished)
         elif any(fields[len(header) :]) or len(fields) < len(header) - header[::-1].count(""):
             yield Row(line, {}, f"it has {len(fields)} fields, and the header {len(header)}", unfinished)
         else:
             yield Row(line, {column: fields[position] for column, position in positions}, unfinished=unfinished)
 
 
-def read_parquet(name: str, stream: IO[bytes], custom: Mapping[str, str], encoding: str) -> Iterator[Row]:
+def read_parquet(name: str, stream: IO[bytes], layout: Layout, encoding: str) -> Iterator[Row]:
     try:
         file = pq.ParquetFile(stream if stream.seekable() else pa.BufferReader(stream.read()))
         header = file.schema_arrow.names
-        positions = columns.match(header, custom)
-        if "query_text" not in positions:
-            raise no_text_column(name, header)
+        positions = layout.match(header)
+        if layout.required not in positions:
+            raise layout.not_found(name, header)
         number = 0
         for batch in file.iter_batches(
             _PARQUET_ROWS, columns=[header[position] for position in set(positions.values())]
         ):
-            values = [_python(batch[header[position]], encoding) for position in positions.values()]
+            values = [python_values(batch[header[position]], encoding) for position in positions.values()]
             for number, row in enumerate(zip(*values, strict=True), number + 1):  # noqa: B020
                 yield Row(number, dict(zip(positions, row, strict=True)))
     except pa.ArrowException as error:
         raise SourceError(f"{name}: not a whole Parquet file: {reason(error)}", fix="Export it again.") from None
 
 
-def _python(column: pa.Array, encoding: str) -> list[Any]:
+def python_values(column: pa.Array, encoding: str) -> list[Any]:
     if pa.types.is_timestamp(column.type):
         column = column.cast(pa.timestamp("us", column.type.tz and "UTC"), safe=False)
     values: list[Any] = column.to_pylist()

@@ -12,6 +12,7 @@ __all__ = ["main"]
 for _command in (
     harvesting.demo,
     harvesting.init,
+    harvesting.doctor,
     harvesting.run,
     listing.edges,
     listing.runs,

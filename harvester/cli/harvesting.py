@@ -3,12 +3,13 @@
 import os
 import sys
 from enum import StrEnum
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from harvester.cli.options import ConfigOption, Since, StoreOption, Until, range_of, settings_from
+from harvester.cli.options import ConfigOption, Format, FormatOption, Since, StoreOption, Until, range_of, settings_from
 from harvester.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -18,11 +19,14 @@ if TYPE_CHECKING:
 
 _BUNDLED = Path(__file__).parent / "bundled"
 _DEMO_STORE = "lineage-demo"
+_DEMO_SOURCES = {
+    "postgres": ("postgresql.log", "postgres://shop.example:5432"),
+    "snowflake": ("snowflake", "snowflake://example-shop"),
+    "databricks": ("databricks", "unitycatalog://shop.example"),
+}
 _DEMO_TABLES = (
-    "shop.analytics.customer_orders",
-    "shop.mart.customer_emails",
-    "shop.mart.ledger",
-    "shop.mart.mailing_list",
+    *("shop.analytics.customer_orders", "shop.mart.customer_emails", "shop.mart.ledger"),
+    *("SALES.MART.REVENUE", "lake.gold.visits"),
 )
 
 
@@ -35,7 +39,9 @@ def run(
     paths: Annotated[
         list[str] | None, typer.Argument(metavar="[PATH]...", help="Logs: files, folders, globs or object storage.")
     ] = None,
-    kind: Annotated[str | None, typer.Option(help="postgres or query-log. Default: told from the files.")] = None,
+    kind: Annotated[
+        str | None, typer.Option(help="postgres, query-log, snowflake or databricks. Default: told from the files.")
+    ] = None,
     dialect: Annotated[
         str | None, typer.Option(help="A query log's SQL dialect, such as snowflake or databricks.")
     ] = None,
@@ -71,15 +77,16 @@ def run(
 
 
 def demo(store: StoreOption = None, config: ConfigOption = None) -> None:
-    """Harvest a bundled Postgres log into a store of its own, and show the result."""
+    """Harvest a Postgres log and two made-up warehouse exports into a store of their own, and show the result."""
     from harvester.cli import output
+    from harvester.settings import Settings, StoreSettings
     from harvester.store.queries import current_edges
 
-    settings = settings_from(config, store or _DEMO_STORE) if config else _bare(store or _DEMO_STORE)
-    log = {"namespace": "postgres://shop.example:5432"}
-    opened = _harvest(
-        _from_paths([str(_BUNDLED / "postgresql.log")], "postgres", "demo", log, settings), settings, (None, None)
-    )
+    settings = Settings(store=StoreSettings(path=store or _DEMO_STORE))
+    sources: dict[str, SourceSettings] = {}
+    for kind, (path, namespace) in _DEMO_SOURCES.items():
+        sources |= _from_paths([str(_BUNDLED / path)], kind, f"demo-{kind}", {"namespace": namespace}, settings)
+    opened = _harvest(sources, settings, (None, None))
     edges = list(current_edges(opened))
     print(
         f"\nThe lineage of {len(_DEMO_TABLES)} of its {len({edge.target_dataset for edge in edges})} derived tables:\n"
@@ -88,6 +95,18 @@ def demo(store: StoreOption = None, config: ConfigOption = None) -> None:
     print("\nNext:")
     for command in ("edges", "edges --as-of '2026-12-25 04:11:05'", "runs", "events", "status"):
         print(f"  harvester {command} --store {settings.store.path}")
+
+
+def doctor(form: FormatOption = Format.TABLE, store: StoreOption = None, config: ConfigOption = None) -> None:
+    """Try the store and every configured source, and say what is missing."""
+    from harvester.cli import output
+    from harvester.harvest.doctor import findings
+
+    rows = [{"of": of, **finding._asdict()} for of, finding in findings(settings_from(config, store))]
+    fields = ("verdict", "of", "subject", "detail")
+    output.write(rows, form, fields, {field: itemgetter(field) for field in fields})
+    if any(row["verdict"] == "failed" for row in rows):
+        raise typer.Exit(1)
 
 
 def init(store: StoreOption = None, config: ConfigOption = None) -> None:
@@ -109,13 +128,7 @@ def init(store: StoreOption = None, config: ConfigOption = None) -> None:
         raise ConfigError(f"{path} exists already", fix="Edit it, or name another file with --config.") from None
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}", fix="Name another file with --config.") from None
-    print(f"Wrote {path}. Point its source at your logs, then: harvester run{f' --config {path}' if config else ''}")
-
-
-def _bare(store: str) -> "Settings":
-    from harvester.settings import Settings, StoreSettings
-
-    return Settings(store=StoreSettings(path=store))
+    print(f"Wrote {path}. Describe your sources in it, then: harvester run{f' --config {path}' if config else ''}")
 
 
 def _overrides(pairs: list[str]) -> dict[str, Any]:
@@ -139,7 +152,8 @@ def _from_paths(
 
     base = settings.sources.get(name or "", {})
     kind = kind or base.get("kind")
-    by_kind = {kind: paths} if kind else registry.detect(paths, overrides.get("storage_options", {}))
+    dialect = rules_for(overrides["dialect"]).name if "dialect" in overrides else None
+    by_kind = {kind: paths} if kind else registry.detect(paths, overrides.get("storage_options", {}), dialect)
     if name and len(by_kind) > 1:
         raise ConfigError(
             f"the paths hold {' and '.join(by_kind)} files, which cannot be one source", fix="Add --kind."

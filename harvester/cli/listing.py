@@ -28,12 +28,22 @@ Row = dict[str, Any]
 
 _RUN_FIELDS = (
     *("run_id", "job", "user", "started_at", "ended_at", "status", "trigger", "verb", "inputs", "outputs"),
-    *("columns_read", "gaps", "inferred", "source", "application", "session", "execution_id", "parent_run_id"),
+    *(
+        "columns_read",
+        "gaps",
+        "disagreements",
+        "inferred",
+        "source",
+        "application",
+        "session",
+        "execution_id",
+        "parent_run_id",
+    ),
     *("error", "rows_written", "place", "sql"),
 )
 _STATUS_FIELDS = (
     *("source", "kind", "namespace", "cursor", "last_harvest", "runs", "undecided_runs", "resolved_share"),
-    *("gaps", "notices", "errors"),
+    *("gaps", "disagreements", "notices", "errors"),
 )
 
 
@@ -142,6 +152,11 @@ def _status_lines(source: Row) -> list[str]:
         *(f"  warning: {notice}" for notice in source["notices"]),
         *(f"  error: {error}" for error in source["errors"]),
     ]
+    if differing := source["disagreements"]["runs"]:
+        lines.append(
+            f"  {differing:,} x the warehouse's own report differs from the text. Edges say where they came from."
+        )
+        lines += (f"      {example}" for example in source["disagreements"]["examples"])
     for gap in source["gaps"]:
         lines.append(f"  {gap['count']:,} x {gap['cause']}. {gap['remedy']}")
         for example in gap["examples"]:

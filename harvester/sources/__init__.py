@@ -2,6 +2,6 @@
 
 from harvester.model.batches import to_batch
 from harvester.model.execution import Execution
-from harvester.sources.base import FileSettings, Slice, Source, SourceSettings, Window
+from harvester.sources.base import FileSettings, Finding, Slice, Source, SourceSettings, Window
 
-__all__ = ["Execution", "FileSettings", "Slice", "Source", "SourceSettings", "Window", "to_batch"]
+__all__ = ["Execution", "FileSettings", "Finding", "Slice", "Source", "SourceSettings", "Window", "to_batch"]

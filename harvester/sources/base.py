@@ -2,7 +2,7 @@
 
 import codecs
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime
 from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
@@ -10,6 +10,8 @@ from zoneinfo import ZoneInfo, available_timezones
 import pyarrow as pa
 from pydantic import AfterValidator
 
+from harvester import files
+from harvester.errors import HarvesterError, SourceError
 from harvester.model.catalog import Definition
 from harvester.settings import Secret, Section, Strings, nearest
 
@@ -62,6 +64,35 @@ class Slice(NamedTuple):
     detail: Any = None
 
 
+OK, WARNING, FAILED = "ok", "warning", "failed"
+
+
+class Finding(NamedTuple):
+    """One thing that `harvester doctor` tried. Unless all is well, the detail ends in the remedy."""
+
+    subject: str
+    verdict: str
+    detail: str
+
+
+def attempt(subject: str, trial: Callable[[], str], *, otherwise: str = FAILED) -> Finding:
+    try:
+        return Finding(subject, OK, trial())
+    except HarvesterError as error:
+        return Finding(subject, otherwise, str(error))
+
+
+def check_files(found: files.Files) -> Finding:
+    def trial() -> str:
+        listed = found.list()
+        if not listed:
+            raise SourceError("there are none", fix="Check the path.")
+        files.head(found, max(listed, key=lambda file: file.modified), 1)
+        return f"{len(listed):,} found, and the newest can be read"
+
+    return attempt("files", trial)
+
+
 Settings = TypeVar("Settings", bound=SourceSettings)
 
 
@@ -100,6 +131,13 @@ class Source(ABC, Generic[Settings]):
     @abstractmethod
     def position(self) -> str:
         """The cursor, in a few words for `status`."""
+
+    def check(self) -> Iterator[Finding]:
+        """Tries what a harvest needs, and changes nothing."""
+        yield from ()
+
+    def close(self) -> None:
+        """Lets go of any connection."""
 
     def definitions(self) -> Sequence[Definition]:
         """The warehouse's objects as they are now, tables first."""

@@ -31,9 +31,11 @@ def settings_of(values: Mapping[str, Any], place: str) -> SourceSettings:
     return validate(source_type(values["kind"]).settings_type, values, place)
 
 
-def detect(patterns: Sequence[str], options: Mapping[str, str]) -> dict[str, list[str]]:
+def detect(patterns: Sequence[str], options: Mapping[str, str], dialect: str | None) -> dict[str, list[str]]:
     """Each pattern under the kind of source that fits its files best."""
     types = {kind: source_type(kind) for kind in kinds()}
+    # A source with a dialect of its own gives way when the user names another.
+    most = {kind: 3 if dialect in (None, getattr(source, "dialect", dialect)) else 1 for kind, source in types.items()}
     found: dict[str, list[str]] = {}
     for pattern in patterns:
         paths = files.Paths([pattern], {key: SecretStr(value) for key, value in options.items()})
@@ -44,7 +46,8 @@ def detect(patterns: Sequence[str], options: Mapping[str, str]) -> dict[str, lis
         # The two ends are enough to tell what a folder of thousands holds.
         heads = [(file.plain_name, _head(paths, file)) for file in dict.fromkeys((*listed[:20], *listed[-20:]))]
         fit, kind = max(
-            ((source.fit(*head), kind) for head in heads for kind, source in types.items()), default=(0, "")
+            ((min(source.fit(*head), most[kind]), kind) for head in heads for kind, source in types.items()),
+            default=(0, ""),
         )
         if not fit:
             raise ConfigError(

@@ -8,6 +8,7 @@ from harvester import files
 from harvester.errors import SourceError
 from harvester.model.catalog import Column, Definition
 from harvester.model.times import micros
+from harvester.sources.base import OK, WARNING, Finding
 
 if TYPE_CHECKING:
     import psycopg
@@ -43,6 +44,10 @@ _CODE = f"""
          unnest(s.setconfig) AS setting
     WHERE setting LIKE 'search_path=%'
 """
+_LOGGING = """
+    SELECT current_setting('log_statement'), current_setting('log_min_duration_statement'),
+           current_setting('pgaudit.log', true)
+"""
 _LOG_FILES = "SELECT current_setting('log_directory') || '/' || name, size, modification FROM pg_ls_logdir() ORDER BY 1"
 _READ_GRANT = (
     "Reading logs over SQL needs pg_monitor and EXECUTE on pg_read_binary_file(text, bigint, bigint); "
@@ -73,10 +78,26 @@ class Server:
                 name = connection.info.dbname
                 for schema, table, owner, sql, columns in connection.execute(_RELATIONS):
                     found.append(
-                        Definition(name, schema, table, tuple(Column(*column) for column in columns), sql, owner)
+                        Definition(
+                            name,
+                            schema,
+                            table,
+                            tuple(Column(*column) for column in columns),
+                            sql,
+                            owner,
+                            "view" if sql else "table",
+                        )
                     )
                 found += [Definition(name, schema, label, sql=sql) for schema, label, sql in connection.execute(_CODE)]
         return found
+
+    def check_logging(self) -> Iterator[Finding]:
+        with self._errors("the server's settings", "Check dsn."), self._connect("") as connection:
+            (statement, duration, audit), *_ = connection.execute(_LOGGING)
+        if statement == "all" or duration == "0" or audit not in (None, "", "none"):
+            yield Finding("statement logging", OK, "all statements are logged")
+        else:
+            yield Finding("statement logging", WARNING, f"log_statement is {statement} for this role. Set it to 'all'.")
 
     def list(self) -> list[files.File]:
         with self._errors("the server's log directory", _READ_GRANT):

@@ -16,7 +16,8 @@ from harvester.model.catalog import Definition
 from harvester.model.execution import OUTCOME
 from harvester.model.times import SECOND, iso
 from harvester.settings import Secret, Strings
-from harvester.sources import FileSettings, Slice, Source, Window, to_batch
+from harvester.sources import FileSettings, Finding, Slice, Source, Window, to_batch
+from harvester.sources.base import attempt, check_files
 from harvester_connectors.postgres import advice, bookmarks, formats
 from harvester_connectors.postgres.bookmarks import Bookmark, Provisional
 from harvester_connectors.postgres.prefix import Prefixes
@@ -129,8 +130,6 @@ class PostgresSource(Source[PostgresSettings]):
         self.state.marks += [] if marks else [mark]
 
     def cursor(self) -> bytes:
-        if self.server:
-            self.server.close()
         now, before = self.evidence, self.state.evidence
         self.notices += advice.notices(now, before, has_records=self.has_records)
         self.state.evidence = advice.Evidence(
@@ -144,6 +143,16 @@ class PostgresSource(Source[PostgresSettings]):
     def position(self) -> str:
         latest = max((mark for mark in self.state.marks if mark.seen_as), key=lambda mark: mark.last_time, default=None)
         return f"{iso(latest.last_time)[:19]}Z, line {latest.line:,} of {latest.seen_as[-1].name}" if latest else ""
+
+    def check(self) -> Iterator[Finding]:
+        yield check_files(self.files)
+        if self.server:
+            yield attempt("the catalog", lambda: f"{len(self.definitions()):,} objects")
+            yield from self.server.check_logging()
+
+    def close(self) -> None:
+        if self.server:
+            self.server.close()
 
     def definitions(self) -> Sequence[Definition]:
         return self.server.definitions(self.settings.databases) if self.server else ()

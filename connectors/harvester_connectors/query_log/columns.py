@@ -1,8 +1,8 @@
 """The names that exports give to a query log's columns."""
 
-import re
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Mapping
+
+from harvester_connectors.tabular import Layout
 
 NAMES: dict[str, tuple[str, ...]] = {
     "query_text": (
@@ -39,27 +39,6 @@ NAMES: dict[str, tuple[str, ...]] = {
 """Each column's other names, the likeliest first."""
 
 
-def fold(name: object) -> str:
-    """`Query Text`, `queryText` and `QUERY_TEXT` are one name."""
-    return re.sub(r"[\W_]+", "", str(name).lower())
-
-
-@lru_cache
-def _ranked(custom: tuple[tuple[str, str], ...]) -> dict[str, list[str]]:
-    chosen = dict(custom)
-    return {
-        column: [*map(fold, [chosen[column]] if column in chosen else [column, *others])]
-        for column, others in NAMES.items()
-    }
-
-
-def match(header: Iterable[object], custom: Mapping[str, str]) -> dict[str, int]:
-    """The position of each column that the header has."""
-    positions: dict[str, int] = {}
-    for position, name in enumerate(header):
-        positions.setdefault(fold(name), position)
-    found = {
-        column: next((positions[n] for n in names if n in positions), None)
-        for column, names in _ranked(tuple(custom.items())).items()
-    }
-    return {column: position for column, position in found.items() if position is not None}
+def layout(custom: Mapping[str, str]) -> Layout:
+    names = {column: [custom[column]] if column in custom else [column, *others] for column, others in NAMES.items()}
+    return Layout(names, "query_text", "Name the SQL's column so, or use --set columns.query_text=NAME.")

@@ -5,13 +5,10 @@ from hashlib import blake2b
 from typing import Any
 from zlib import crc32
 
-import orjson
-
 from harvester.errors import SourceError
 from harvester.model.execution import FAILED, ROLLED_BACK, SUCCESS, UNREADABLE, Execution
 from harvester.sources.times import AmbiguousDateError, Clock, day_comes_first
-from harvester_connectors.query_log.columns import fold
-from harvester_connectors.query_log.readers import Row
+from harvester_connectors.tabular import NULLS, Row, fold, text
 
 _UNFINISHED = "unfinished"
 _STATUSES = {
@@ -24,24 +21,6 @@ _STATUSES = {
         ("running", "queued", "pending", "blocked", "started", "querystart", "resumingwarehouse"), _UNFINISHED
     ),
 }
-_NULLS = frozenset(
-    ("", "NULL", "null", "Null", "\\N", "None", "NaN", "nan", "NaT", "N/A", "n/a", "NA", "#N/A", "-", "<null>")
-)
-
-
-def text(value: object) -> str | None:
-    if value is None:
-        return None
-    if type(value) is str:
-        value = value.strip()
-        return None if value in _NULLS else value
-    if isinstance(value, float):
-        # A column of whole numbers that has a gap in it is often exported as floats.
-        return None if value != value else str(int(value)) if value.is_integer() else str(value)
-    if isinstance(value, list | dict):
-        is_map = value and isinstance(value, list) and isinstance(value[0], tuple)
-        return orjson.dumps(dict(value) if is_map else value, default=str).decode() if value else None
-    return str(value)
 
 
 class Converter:
@@ -68,8 +47,8 @@ class Converter:
             return self.unreadable(row, row.problem)
         get = row.values.get
         sql = get("query_text")
-        if type(sql) is not str or sql in _NULLS:
-            return self.unreadable(row, "it has no query text")
+        if type(sql) is not str or sql in NULLS:
+            return self.unreadable(row, "it has no query_text")
         error = text(get("error_message"))
         status = self._status(get("execution_status"))
         if (aborted := get("aborted")) and fold(aborted) in ("1", "true", "t"):
@@ -136,7 +115,7 @@ class Converter:
         return f"{stem}-{counts[stem]}"
 
     def _time(self, value: object, row: Row) -> int | None:
-        if value is None or (type(value) is str and value.strip() in _NULLS) or value != value:
+        if value is None or (type(value) is str and value.strip() in NULLS) or value != value:
             return None
         try:
             return self.clock.read(value)

@@ -15,15 +15,17 @@ from harvester.files import File
 from harvester.model.execution import RETRACTION, UNREADABLE, Execution
 from harvester.model.times import iso
 from harvester.settings import Strings, nearest
-from harvester.sources import FileSettings, Slice, Source, Window, to_batch
+from harvester.sources import FileSettings, Finding, Slice, Source, Window, to_batch
+from harvester.sources.base import check_files
 from harvester.sources.times import Clock
 from harvester.sql.dialects import GENERIC, rules_for
 from harvester.sql.text import script
 from harvester.sql.text.cursor import Cursor as Tokens
 from harvester.sql.text.lexer import lexicon_for
-from harvester_connectors.query_log import columns, readers
+from harvester_connectors import tabular
+from harvester_connectors.query_log import columns
 from harvester_connectors.query_log.executions import Converter
-from harvester_connectors.query_log.readers import Row
+from harvester_connectors.tabular import Row
 
 _ROWS_A_BATCH = 10_000
 _CHARACTERS_A_BATCH = 30_000_000
@@ -75,21 +77,22 @@ class QueryLogSource(Source[QueryLogSettings]):
         super().__init__(settings, cursor)
         self.dialect = settings.dialect
         self.state = msgspec.msgpack.decode(cursor, type=Cursor) if cursor else Cursor()
+        self.layout = columns.layout(settings.columns)
         self.paths = files.Paths(settings.path, settings.storage_options)
 
     @staticmethod
     def fit(name: str, head: bytes) -> int:
-        if name.endswith(".sql") or readers.format_of(name, head, {}):
+        if name.endswith(".sql") or tabular.format_of(name, head, columns.layout({})):
             return 2
-        return int(PurePath(name).suffix in readers.SUFFIXES and not name.startswith("postgres"))
+        return int(PurePath(name).suffix in tabular.SUFFIXES and not name.startswith("postgres"))
 
     def slices(self, window: Window) -> Sequence[Slice]:
         listed = self.paths.list()
         wanted = [
-            f for f in listed if f.url in self.paths.named or PurePath(f.plain_name).suffix in ("", *readers.SUFFIXES)
+            f for f in listed if f.url in self.paths.named or PurePath(f.plain_name).suffix in ("", *tabular.SUFFIXES)
         ]
         if not wanted:
-            self.notices.append(f"no query log was found. These are read: {', '.join(readers.SUFFIXES)}.")
+            self.notices.append(f"no query log was found. These are read: {', '.join(tabular.SUFFIXES)}.")
         changed = [file for file in wanted if self.state.seen.get(file.url) != file]
         if changed and "dialect" not in self.settings.model_fields_set:
             self.notices.append("no dialect was given, so the SQL is read as standard SQL. Name it with --dialect.")
@@ -98,14 +101,14 @@ class QueryLogSource(Source[QueryLogSettings]):
     def read(self, part: Slice) -> Iterator[pa.RecordBatch]:
         file: File = part.detail
         suffix = PurePath(file.plain_name).suffix
-        form = readers.format_of(
-            file.plain_name, files.head(self.paths, file), self.settings.columns
-        ) or readers.SUFFIXES.get(suffix)
+        form = tabular.format_of(file.plain_name, files.head(self.paths, file), self.layout) or tabular.SUFFIXES.get(
+            suffix
+        )
         if form is None and file.url not in self.paths.named:
             return
         batch, size = self._retractions(file), 0
         timeless: set[str] = set()
-        for execution in self._executions(file, form or readers.CSV, timeless):
+        for execution in self._executions(file, form or tabular.CSV, timeless):
             batch.append(execution)
             size += len(execution.sql or "")
             if len(batch) >= _ROWS_A_BATCH or size > _CHARACTERS_A_BATCH:
@@ -113,6 +116,9 @@ class QueryLogSource(Source[QueryLogSettings]):
                 batch, size = [], 0
         yield self._batch(batch, timeless)
         self.state.seen[file.url] = file
+
+    def check(self) -> Iterator[Finding]:
+        yield check_files(self.paths)
 
     def cursor(self) -> bytes:
         return msgspec.msgpack.encode(self.state)
@@ -134,7 +140,7 @@ class QueryLogSource(Source[QueryLogSettings]):
         )
         # Files without times run in the order of their names, whichever was saved last.
         stand_in = max(file.modified // 1000 * 1000, self.state.latest)
-        if form == readers.SQL:
+        if form == tabular.SQL:
             converter.has_times = False
             digest = self._digest(file)[1]
             if digest in self.state.scripts:
@@ -160,8 +166,8 @@ class QueryLogSource(Source[QueryLogSettings]):
 
     def _rows(self, file: File, form: str) -> Iterator[Row]:
         with files.opened(self.paths, file) as stream:
-            if form != readers.SQL:
-                yield from readers.READERS[form](file.url, stream, self.settings.columns, self.settings.encoding)
+            if form != tabular.SQL:
+                yield from tabular.READERS[form](file.url, stream, self.layout, self.settings.encoding)
                 return
             lexicon = lexicon_for(rules_for(self.dialect))
             text = script.without_client_commands(files.decode(stream.read(), self.settings.encoding), lexicon)

@@ -1,0 +1,18 @@
+-- The least that the harvester needs. It can read no table of yours. Run as ACCOUNTADMIN.
+CREATE ROLE lineage_harvester;
+CREATE WAREHOUSE IF NOT EXISTS lineage WAREHOUSE_SIZE = XSMALL AUTO_SUSPEND = 60 INITIALLY_SUSPENDED = TRUE;
+GRANT USAGE ON WAREHOUSE lineage TO ROLE lineage_harvester;
+
+-- QUERY_HISTORY, ACCESS_HISTORY and TAG_REFERENCES. Query text holds literals, so treat the key as you would the data.
+GRANT DATABASE ROLE snowflake.governance_viewer TO ROLE lineage_harvester;
+-- Optional: columns, view definitions and owners.
+GRANT DATABASE ROLE snowflake.object_viewer TO ROLE lineage_harvester;
+-- Optional: tasks and Snowpipe loads.
+GRANT DATABASE ROLE snowflake.usage_viewer TO ROLE lineage_harvester;
+
+CREATE USER lineage_harvester
+    TYPE = SERVICE
+    DEFAULT_ROLE = lineage_harvester
+    DEFAULT_WAREHOUSE = lineage
+    RSA_PUBLIC_KEY = 'the public key, without its first and last line';
+GRANT ROLE lineage_harvester TO USER lineage_harvester;

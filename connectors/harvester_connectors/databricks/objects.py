@@ -1,0 +1,60 @@
+"""Today's tables and views, with their columns, owners and tags."""
+
+from collections import defaultdict
+
+from harvester.model.catalog import Column, Definition
+from harvester.model.lineage import OWN, Name
+from harvester.model.report import Tag
+from harvester.sql.text.locations import storage_name, without_secrets
+from harvester_connectors.databricks import views
+from harvester_connectors.warehouse.source import Fetch
+from harvester_connectors.warehouse.views import Row
+
+_KINDS = {"VIEW": "view", "MATERIALIZED_VIEW": "materialized view", "STREAMING_TABLE": "streaming table"}
+
+
+def _name(row: Row) -> Name:
+    parts = (row.get("table_catalog") or row.get("catalog_name"), row.get("table_schema") or row.get("schema_name"))
+    return (OWN, *((part or "").lower() for part in (*parts, row["table_name"])))
+
+
+def _location(row: Row) -> Name:
+    return storage_name(without_secrets(row["storage_path"])) if row["storage_path"] else ()
+
+
+def locations(fetch: Fetch) -> dict[Name, Name]:
+    """The table that lives at each storage path."""
+    return {location: _name(row) for row in fetch(views.TABLES) if (location := _location(row))}
+
+
+def describe(fetch: Fetch) -> list[Definition]:
+    columns: dict[Name, list[tuple[int, Column]]] = defaultdict(list)
+    for row in fetch(views.COLUMNS):
+        columns[_name(row)].append(
+            (int(row["ordinal_position"] or 0), Column(row["column_name"], row["full_data_type"]))
+        )
+    queries = {_name(row): row["view_definition"] for row in fetch(views.VIEWS)}
+    tags: dict[Name, set[Tag]] = defaultdict(set)
+    for view in (views.TABLE_TAGS, views.COLUMN_TAGS):
+        for row in fetch(view):
+            tags[_name(row)].add(Tag(row["tag_name"], row["tag_value"] or "", row.get("column_name") or ""))
+
+    found = []
+    for row in fetch(views.TABLES):
+        name, kind = _name(row), _KINDS.get(row["table_type"], "table")
+        if name[1] == "system" or name[2] == "information_schema":
+            continue
+        listed = tuple(column for _, column in sorted(columns[name], key=lambda pair: pair[0]))
+        sql = None
+        if query := queries.get(name):
+            labels = f"({', '.join(_quoted(column.name) for column in listed)})" if listed else ""
+            sql = f"CREATE {kind.upper()} {'.'.join(map(_quoted, name[1:]))} {labels} AS {query}"
+        labelled, location = tuple(sorted(tags[name])), _location(row)
+        found.append(
+            Definition(name[1], name[2], name[3], listed, sql, row["table_owner"], kind, labelled, (), location)
+        )
+    return sorted(found, key=lambda one: (one.sql is not None, one.database, one.schema, one.name))
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"

@@ -1,0 +1,187 @@
+"""From lineage rows, left-joined with the query history, to executions."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from msgspec.structs import replace
+
+from harvester.model.catalog import Definition
+from harvester.model.execution import FAILED, RETRACTION, SUCCESS, UNKNOWN
+from harvester.model.lineage import Name
+from harvester.sources import Execution
+from harvester_connectors import tabular
+from harvester_connectors.databricks import lineage, objects, views
+from harvester_connectors.databricks.client import DatabricksClient, DatabricksSettings
+from harvester_connectors.warehouse.groups import Groups
+from harvester_connectors.warehouse.source import OUR_TAG, Client, Fetch, Query, WarehouseSource
+from harvester_connectors.warehouse.views import Row, View, names_view
+
+_STATUSES = {"FINISHED": SUCCESS, "FAILED": FAILED, "CANCELED": FAILED, "CANCELLED": FAILED}
+_ENTITIES = {"JOB": "job", "PIPELINE": "pipeline", "NOTEBOOK": "notebook", "DBSQL_QUERY": "query"}
+_CONSUMERS = {
+    "dashboard_id": "dashboard",
+    "legacy_dashboard_id": "dashboard",
+    "alert_id": "alert",
+    "genie_space_id": "genie",
+    "sql_query_id": "query",
+    "notebook_id": "notebook",
+}
+_MOVES_DATA = ("INSERT", "MERGE", "UPDATE", "DELETE", "COPY", "CREATE", "REPLACE", "ALTER", "DROP", "TRUNCATE")
+_NO_STATEMENT = dict.fromkeys(views.HISTORY.columns)
+_HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
+
+
+class DatabricksSource(WarehouseSource[DatabricksSettings]):
+    settings_type = DatabricksSettings
+    dialect = "databricks"
+    history = (views.TABLE_LINEAGE, views.COLUMN_LINEAGE, views.HISTORY, views.JOBS, views.PIPELINES)
+    objects = (views.TABLES, views.COLUMNS, views.VIEWS, views.TABLE_TAGS, views.COLUMN_TAGS)
+
+    def __init__(self, settings: DatabricksSettings, cursor: bytes | None) -> None:
+        super().__init__(settings, cursor)
+        self._names: dict[tuple[str, str | None, str], str] | None = None
+        self._locations: dict[Name, Name] = {}
+        self._joins_history = False
+
+    @staticmethod
+    def fit(name: str, head: bytes) -> int:
+        is_own_history = names_view(views.HISTORY, name) and re.search(rb"(?i)statement_text", head)
+        is_lineage = names_view(views.TABLE_LINEAGE, name) or names_view(views.COLUMN_LINEAGE, name)
+        return 3 * bool(is_own_history or is_lineage or b"source_table_full_name" in head[:2000].lower())
+
+    @property
+    def namespace(self) -> str | None:
+        return self.settings.namespace or (f"unitycatalog://{self.settings.hostname}" if self.settings.host else None)
+
+    def connect(self) -> Client:
+        return DatabricksClient(self.settings)
+
+    def query(self, view: View, start: datetime, end: datetime) -> Query:
+        tables = {one.name: self.settings.table(one) for one in (views.TABLE_LINEAGE, views.HISTORY)}
+        with_history = views.WITH_HISTORY.format_map(tables) if self._joins_history else ""
+        condition = views.CONDITIONS.get(view, "TRUE").format(with_history=with_history, **tables)
+        values = {
+            "start": start,
+            "end": end,
+            "earliest": self.ago(start),
+            "hour_before": start - _HOUR,
+            "hour_after": end + _HOUR,
+        }
+        dates = {"first_date": (self.ago(start) - _DAY).date(), "last_date": (end + _DAY).date()}
+        used: dict[str, Any] = {name: value for name, value in (values | dates).items() if f":{name}" in condition}
+        return f"SELECT {view.select()} FROM {self.settings.table(view)} WHERE {condition}", used
+
+    def gather(self, fetch: Fetch, groups: Groups) -> None:
+        if self._names is None:
+            self._locations = objects.locations(fetch) if self.settings.catalog else {}
+            self._names = {
+                (kind, row["workspace_id"], row[f"{kind}_id"]): row["name"]
+                for kind, view in (("job", views.JOBS), ("pipeline", views.PIPELINES))
+                for row in sorted(fetch(view), key=lambda row: row["change_time"] or 0)
+            }
+        groups.add(views.HISTORY.name, ((row["statement_id"] or "", row) for row in fetch(views.HISTORY)))
+        self._joins_history = not self.lacks(views.HISTORY)
+        # Column rows without a statement find their run by event id or, failing that, by entity run and edge.
+        owners: dict[tuple[str | None, ...], str] = {}
+
+        def table_key(row: Row) -> str:
+            key: str = row["statement_id"] or _event_id(row)
+            if not row["statement_id"]:
+                owners[(key,)] = owners[_edge(row)] = key
+            return key
+
+        def column_key(row: Row) -> str:
+            return str(row["statement_id"] or owners.get((_event_id(row),)) or owners.get(_edge(row), ""))
+
+        groups.add(views.TABLE_LINEAGE.name, ((table_key(row), row) for row in fetch(views.TABLE_LINEAGE)))
+        keyed = ((column_key(row), row) for row in fetch(views.COLUMN_LINEAGE))
+        groups.add(views.COLUMN_LINEAGE.name, ((key, row) for key, row in keyed if key))
+
+    def executions(self, groups: Groups) -> Iterator[Execution]:
+        for id_, rows in groups:
+            statements, tables = rows[views.HISTORY.name], rows[views.TABLE_LINEAGE.name]
+            if statements or tables:
+                yield from self._run(id_, statements, tables, rows[views.COLUMN_LINEAGE.name])
+
+    def describe(self, fetch: Fetch) -> list[Definition]:
+        return objects.describe(fetch)
+
+    def _run(self, id_: str, statements: list[Row], tables: list[Row], columns: list[Row]) -> Iterator[Execution]:
+        statement, first = statements[0] if statements else _NO_STATEMENT, (tables or statements)[0]
+        times = sorted({row["event_time"] for row in tables if row["event_time"]})
+        time = statement["start_time"] or next(iter(times), None)
+        if not id_ or not time:
+            self.unreadable(first.get("file"), first.get("line"), "it has no id, or no time")
+            return
+        status = _STATUSES.get((statement["execution_status"] or "").upper(), UNKNOWN)
+        tags = tabular.text(statement["query_tags"])
+        if OUR_TAG in (tags or "") or (statements and status == UNKNOWN and not statement["end_time"]):
+            return
+        sql, verb = statement["statement_text"], (statement["statement_type"] or "").upper()
+        if sql and sql.lower() == "<redacted>":
+            sql = None
+            self.notices.append(
+                "statement text is redacted, so edges have no expressions or filters. "
+                "Add the principal to the account group databricks_pii_access."
+            )
+        report = lineage.report(tables, columns if tables else [], self._locations)
+        matters = bool(report.reads or report.writes) or (verb in _MOVES_DATA and status != FAILED)
+        report = replace(
+            report, verb=verb or ("WRITE" if report.writes else "SELECT"), text_missing=not sql and matters
+        )
+        # An earlier harvest may have had only some of these rows, and so taken another time for the run's.
+        yield from (Execution(id_, other, RETRACTION) for other in times if other != time)
+        job, parent = self._job(first, statement)
+        yield Execution(
+            id_,
+            time,
+            sql=sql,
+            session=statement["session_id"] or first.get("entity_run_id"),
+            user=statement["executed_by"] or first.get("created_by"),
+            application=statement["client_application"],
+            status=status,
+            ended_at=statement["end_time"],
+            file=first.get("file"),
+            line=first.get("line"),
+            error=statement["error_message"],
+            tag=tags,
+            job=job,
+            parent_id=parent,
+            parent_job=parent and job,
+            rows_written=int(float(statement["written_rows"] or 0)) or None,
+            reported=report.encode(),
+        )
+
+    def _job(self, row: Row, statement: Row) -> tuple[str | None, str | None]:
+        """The job's name, and the id of its run if it has runs. A job that runs a notebook is the job."""
+        ids: dict[str, str] = {}
+        for source in (statement["query_source"], row.get("entity_metadata")):
+            for key, value in (source if isinstance(source, dict) else {}).items():
+                inner = value if isinstance(value, dict) else {key: value}
+                ids |= {name.removeprefix("dlt_"): str(id_) for name, id_ in inner.items() if id_}
+        entity = row.get("entity_type") or ""
+        if row.get("entity_id") and entity:
+            kind = "dashboard" if "DASHBOARD" in entity else _ENTITIES.get(entity, entity.lower())
+            ids.setdefault("sql_query_id" if kind == "query" else f"{kind}_id", row["entity_id"])
+            if row["entity_run_id"] and kind in ("job", "pipeline"):
+                ids.setdefault("job_run_id" if kind == "job" else "update_id", row["entity_run_id"])
+        workspace = row["workspace_id"]
+        for kind, run in (("job", "job_run_id"), ("pipeline", "update_id")):
+            if id_ := ids.get(f"{kind}_id"):
+                name = (self._names or {}).get((kind, workspace, id_)) or id_
+                return f"{kind}.{name}", f"{kind} run {workspace} {ids[run]}" if run in ids else None
+        return next((f"{kind}.{ids[key]}" for key, kind in _CONSUMERS.items() if key in ids), None), None
+
+
+def _event_id(row: Row) -> str:
+    """Old rows have no event id. Those of one entity's run at one instant are taken together."""
+    return f"event {row['workspace_id']} {row['event_id'] or (row['entity_run_id'] or '') + str(row['event_time'])}"
+
+
+def _edge(row: Row) -> tuple[str | None, ...]:
+    sides = (
+        row[f"{side}_{part}"] for side in ("source", "target") for part in ("table_full_name", "table_name", "path")
+    )
+    return (row["workspace_id"], row["entity_run_id"], *sides)

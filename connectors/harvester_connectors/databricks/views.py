@@ -1,0 +1,64 @@
+"""The system tables that we read, and the rows of each that belong to a window."""
+
+from harvester_connectors.warehouse.views import View
+
+_SIDES = tuple(
+    f"{side}_{part}"
+    for side in ("source", "target")
+    for part in ("table_catalog", "table_schema", "table_name", "table_full_name", "path", "type")
+)
+_EVENT = ("event_time", "event_id", "workspace_id", "statement_id", "entity_type", "entity_id", "entity_run_id")
+_NAME = ("table_name", "table_catalog", "table_schema")
+_TAG = ("tag_name", "tag_value", "catalog_name", "schema_name", "table_name")
+
+TABLE_LINEAGE = View(
+    "table_lineage",
+    (*_EVENT, *_SIDES, "created_by", "direct_access", "entity_metadata"),
+    ("event_time",),
+    ("entity_metadata",),
+)
+COLUMN_LINEAGE = View(
+    "column_lineage", (*_EVENT, *_SIDES, "source_column_name", "target_column_name", "direct_access"), ("event_time",)
+)
+HISTORY = View(
+    "history",
+    (
+        *("statement_id", "workspace_id", "session_id", "execution_status", "statement_text", "statement_type"),
+        *("error_message", "executed_by", "client_application", "start_time", "end_time", "written_rows"),
+        *("query_source", "query_tags"),
+    ),
+    ("start_time", "end_time"),
+    ("query_source", "query_tags"),
+    optional=True,
+)
+JOBS = View("jobs", ("job_id", "workspace_id", "name", "change_time"), ("change_time",), optional=True)
+PIPELINES = View("pipelines", ("pipeline_id", "workspace_id", "name", "change_time"), ("change_time",), optional=True)
+TABLES = View("tables", (*_NAME, "table_type", "table_owner", "storage_path"), optional=True)
+COLUMNS = View("columns", (*_NAME, "column_name", "ordinal_position", "full_data_type"), optional=True)
+VIEWS = View("views", (*_NAME, "view_definition"), optional=True)
+TABLE_TAGS = View("table_tags", _TAG, optional=True)
+COLUMN_TAGS = View("column_tags", (*_TAG, "column_name"), optional=True)
+
+SCHEMAS = {
+    **dict.fromkeys((TABLE_LINEAGE, COLUMN_LINEAGE), "access"),
+    HISTORY: "query",
+    **dict.fromkeys((JOBS, PIPELINES), "lakeflow"),
+    **dict.fromkeys((TABLES, COLUMNS, VIEWS, TABLE_TAGS, COLUMN_TAGS), "information_schema"),
+}
+DEFAULT_NAMES = {view.name: f"system.{schema}.{view.name}" for view, schema in SCHEMAS.items()}
+
+# A window holds the events and the statements that fell in it, each with all of its partners, wherever those fell.
+_DATES = "event_date >= :first_date AND event_date <= :last_date"
+_HAPPENED = "event_time >= :start AND event_time < :end"
+_IN_WINDOW = f"FROM {{table_lineage}} WHERE {_DATES} AND {_HAPPENED}"
+_NEAR = "event_time >= :hour_before AND event_time < :hour_after"
+_STARTED = "start_time >= :earliest AND start_time < :end"
+_ENDED = "end_time >= :start AND end_time < :end"
+WITH_HISTORY = f" OR statement_id IN (SELECT statement_id FROM {{history}} WHERE {_STARTED} AND {_ENDED})"
+_SAME_STATEMENT = f"statement_id IN (SELECT statement_id {_IN_WINDOW})"
+_SAME_EVENT = f"event_id IN (SELECT event_id {_IN_WINDOW})"
+CONDITIONS = {
+    TABLE_LINEAGE: f"{_DATES} AND ({_HAPPENED} OR {_SAME_EVENT} OR {_SAME_STATEMENT}{{with_history}})",
+    COLUMN_LINEAGE: f"{_DATES} AND ({_NEAR} OR {_SAME_STATEMENT}{{with_history}})",
+    HISTORY: f"{_STARTED} AND ({_ENDED} OR {_SAME_STATEMENT})",
+}

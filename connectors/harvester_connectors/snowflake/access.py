@@ -1,0 +1,143 @@
+"""ACCESS_HISTORY's arrays as a report. Any key may be missing, and any part truncated."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from harvester.model.lineage import OWN, Name
+from harvester.model.report import Changed, Flow, Report, Used, Written
+from harvester.sql.text.locations import storage_name, without_secrets
+from harvester_connectors.warehouse.views import Row
+
+Element = dict[str, Any]
+
+_PART = re.compile(r'"((?:[^"]|"")*)"|([^.]+)')
+_NOT_RELATIONS = ("function", "procedure", "policy", "tag", "sequence", "task", "pipe", "role", "user", "warehouse")
+_CONTAINERS = {"schema": 2, "database": 1}
+_VERBS = ("create", "replace", "drop", "undrop", "refresh")
+
+
+def parts_of(text: str) -> tuple[str, ...]:
+    return tuple(quoted.replace('""', '"') or plain for quoted, plain in _PART.findall(text))
+
+
+def _domain(element: Element) -> str:
+    return str(element.get("objectDomain") or "").lower().replace("_", " ")
+
+
+def _plain(value: object) -> Any:
+    """The old shape of the DDL column wraps each value."""
+    return value.get("value") if isinstance(value, dict) else value
+
+
+def _elements(value: object) -> list[Element]:
+    return [one for one in (value if isinstance(value, list) else [value]) if isinstance(one, dict)]
+
+
+class _Reader:
+    def __init__(self, database: str | None, schema: str | None) -> None:
+        self.defaults = (database, schema)
+        self.objects_truncated = False
+        self.columns_truncated = False
+
+    def names(self, element: Element) -> list[Name]:
+        """No name for a sentinel, a function or an internal object, and several for a list of locations."""
+        if locations := element.get("locations") or [*filter(None, [element.get("location")])]:
+            return [storage_name(without_secrets(str(location))) for location in locations]
+        domain, text = _domain(element), str(element.get("objectName") or "")
+        if domain.endswith(_NOT_RELATIONS) or domain == "file format":
+            return []
+        parts = parts_of(text)
+        if (
+            str(element.get("objectId")) == "-1"
+            or domain == "truncated"
+            or not parts
+            or parts[-1].startswith("$SYS_VIEW")
+        ):
+            self.objects_truncated = True
+            return []
+        if domain == "stage":
+            kind = str(element.get("stageKind") or "").lower()
+            parts = ("~",) if kind == "user" else (*parts[:-1], "@" + "%" * (kind == "table") + parts[-1])
+        missing = self.defaults[: max(_CONTAINERS.get(domain, 3) - len(parts), 0)]
+        if None in missing:
+            self.objects_truncated = True
+            return []
+        return [(OWN, *filter(None, missing), *parts)]
+
+    def columns(self, element: Element) -> Iterator[tuple[str, Element]]:
+        for column in _elements(element.get("columns")):
+            if str(column.get("columnId")) == "-1":
+                self.columns_truncated = True
+            elif column.get("columnName"):
+                yield str(column["columnName"]), column
+
+    def used(self, elements: list[Element]) -> tuple[Used, ...]:
+        found: dict[Name, set[str]] = {}
+        for element in elements:
+            for name in self.names(element):
+                found.setdefault(name, set()).update(column for column, _ in self.columns(element))
+        return tuple(Used(name, tuple(sorted(found[name]))) for name in sorted(found))
+
+    def written(self, elements: list[Element]) -> tuple[Written, ...]:
+        found: dict[Name, set[Flow]] = {}
+        for element in elements:
+            flows = {
+                Flow(name, source["columnName"], column) if source.get("columnName") else Flow(name)
+                for column, detail in self.columns(element)
+                for source in _elements(detail.get("directSources") or detail.get("directSourceColumns"))
+                for name in self.names(source)
+            }
+            for name in self.names(element):
+                found.setdefault(name, set()).update(flows)
+        return tuple(Written(name, tuple(sorted(found[name]))) for name in sorted(found))
+
+    def changed(self, ddl: Element) -> Iterator[Changed]:
+        domain, operation = _domain(ddl), str(ddl.get("operationType") or "").lower()
+        if not domain.endswith(("table", "view", "stream", *_CONTAINERS)):
+            return
+        properties = next(iter(_elements(ddl.get("properties"))), {})
+        for name in self.names(ddl):
+            if other := _plain(properties.get("swapTargetName")):
+                # A swap comes as two mirrored rows, which sorting makes one.
+                for second in self.names({"objectDomain": domain, "objectName": other}):
+                    yield Changed("swap", min(name, second), max(name, second))
+            elif operation == "alter" and (other := _plain(properties.get("objectName"))):
+                yield from (
+                    Changed("rename", name, new) for new in self.names({"objectDomain": domain, "objectName": other})
+                )
+            elif operation in _VERBS:
+                yield Changed(operation, name, (), domain, _defined_columns(properties.get("columns")))
+
+
+def _defined_columns(columns: object) -> tuple[tuple[str, str], ...]:
+    """In the order of their ids, which is the order of their definition."""
+    if isinstance(columns, dict):
+        columns = [{"objectName": name, **detail} for name, detail in columns.items() if isinstance(detail, dict)]
+    ids = [(str(_plain(column.get("objectId"))), column.get("objectName")) for column in _elements(columns)]
+    if not all(id_.isdigit() and name for id_, name in ids):
+        return ()
+    return tuple((str(name), "") for _, name in sorted(ids, key=lambda pair: int(pair[0])))
+
+
+def report(rows: list[Row], database: str | None, schema: str | None) -> Report:
+    """One query may have several rows."""
+    reader = _Reader(database, schema)
+
+    def column(name: str) -> list[Element]:
+        return [element for row in rows for element in _elements(row[name])]
+
+    reads = reader.used(column("direct_objects_accessed"))
+    writes = reader.written(column("objects_modified"))
+    changes = tuple(sorted({change for ddl in column("object_modified_by_ddl") for change in reader.changed(ddl)}))
+    named = {used.dataset for used in reads}
+    behind = _Reader(database, schema).used(column("base_objects_accessed"))
+    return Report(
+        "",
+        reads,
+        writes,
+        changes,
+        tuple(Used(used.dataset) for used in behind if used.dataset not in named),
+        objects_truncated=reader.objects_truncated,
+        columns_truncated=reader.columns_truncated,
+    )

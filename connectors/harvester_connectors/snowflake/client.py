@@ -1,0 +1,146 @@
+"""The connection to Snowflake, and its errors in our terms."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, Self
+
+import pyarrow as pa
+from pydantic import Field, model_validator
+
+from harvester.errors import SourceError
+from harvester.files import reason
+from harvester.settings import Secret
+from harvester_connectors.snowflake import views
+from harvester_connectors.warehouse.source import (
+    OUR_TAG,
+    DeniedError,
+    Query,
+    TooMuchDataError,
+    TransientError,
+    WarehouseSettings,
+)
+from harvester_connectors.warehouse.views import View
+
+_NOT_AUTHORIZED, _TIMED_OUT, _LOGIN_FAILED = 2003, (14, 604, 630), 250001
+_CREDENTIALS = ("private_key", "token", "oauth_token", "oauth_client_secret")
+_SECONDS_BEFORE_ASKING_AGAIN = 1
+
+
+class SnowflakeSettings(WarehouseSettings):
+    lookback_hours: float = Field(default=4, ge=0)
+    account: str | None = None
+    user: str | None = None
+    role: str | None = None
+    warehouse: str | None = None
+    private_key: Secret | None = None
+    private_key_password: Secret | None = None
+    token: Secret | None = None
+    oauth_token: Secret | None = None
+    oauth_client_id: str | None = None
+    oauth_client_secret: Secret | None = None
+    oauth_token_url: str | None = None
+    access_history: bool = True
+
+    @model_validator(mode="after")
+    def _can_connect(self) -> Self:
+        if not self.path and not (self.account and self.user):
+            raise ValueError("give account and user, or the path of an export")
+        if not self.path and sum(getattr(self, name) is not None for name in _CREDENTIALS) != 1:
+            raise ValueError(f"give exactly one of {', '.join(_CREDENTIALS)}")
+        if self.oauth_client_secret and not (self.oauth_client_id and self.oauth_token_url):
+            raise ValueError("oauth_client_secret needs oauth_client_id and oauth_token_url")
+        return self
+
+
+class SnowflakeClient:
+    def __init__(self, settings: SnowflakeSettings) -> None:
+        self.settings = settings
+        self._connection: Any = None
+
+    def tables(self, view: View, query: Query) -> Iterator[pa.Table]:
+        self._connection = self._connection or self._connect()
+        try:
+            with self._connection.cursor() as cursor:
+                try:
+                    cursor.execute(*query)
+                except Exception as error:
+                    if getattr(error, "errno", None) != _NOT_AUTHORIZED:
+                        raise
+                    # A view may be out of reach for a moment while it refreshes.
+                    time.sleep(_SECONDS_BEFORE_ASKING_AGAIN)
+                    cursor.execute(*query)
+                yield from cursor.fetch_arrow_batches(force_microsecond_precision=True)
+        except Exception as error:
+            raise self._told(error, view) from None
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        with suppress(Exception):
+            if connection:
+                connection.close()
+
+    def _told(self, error: Exception, view: View) -> SourceError:
+        number, why = getattr(error, "errno", None), f"{view.name}: {self._reason(error)}"
+        lesser = " On Standard Edition, set access_history = false." * (view is views.ACCESS)
+        if number == _NOT_AUTHORIZED or re.search(r"(?i)unsupported feature|enterprise edition", str(error)):
+            return DeniedError(why, fix=f"GRANT DATABASE ROLE SNOWFLAKE.{views.ROLES[view]} to the role.{lesser}")
+        if number in _TIMED_OUT or "too much data" in str(error):
+            return TooMuchDataError(why, fix="Raise timeout, or use a larger warehouse.")
+        if "No active warehouse" in str(error):
+            return SourceError(why, fix="Set warehouse, and grant the role USAGE on it.")
+        if type(error).__name__ == "ProgrammingError" and not re.search(r"(?i)expired|session", str(error)):
+            return SourceError(why, fix="Check the role and the warehouse with `harvester doctor`.")
+        return TransientError(why, fix="The next harvest goes on from here.")
+
+    def _reason(self, error: Exception) -> str:
+        text = reason(Exception(" ".join(str(error).split())))
+        for secret in filter(None, (getattr(self.settings, name) for name in _CREDENTIALS)):
+            text = text.replace(secret.get_secret_value(), "***")
+        return text
+
+    def _connect(self) -> Any:
+        # Otherwise every login probes cloud metadata addresses. Only this variable stops it.
+        os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
+        try:
+            import snowflake.connector
+        except ImportError:
+            fix = "Install the snowflake extra: pip install '.[snowflake]' in the project's folder."
+            raise SourceError("snowflake-connector-python is not installed", fix=fix) from None
+        settings = self.settings
+        usual = {
+            **settings.model_dump(include={"account", "user", "role", "warehouse"}, exclude_none=True),
+            **self._credentials(),
+            "session_parameters": {"CLIENT_TELEMETRY_ENABLED": False, "QUERY_TAG": OUR_TAG, "TIMEZONE": "UTC"},
+            # By default a statement is retried for ever, and never times out.
+            "query_timeout": settings.timeout,
+            "retry_max_attempts": settings.attempts,
+            "client_store_temporary_credential": False,
+            "enable_server_session_keep_alive_auto_detection": False,
+        }
+        try:
+            return snowflake.connector.connect(**usual | settings.options)
+        except Exception as error:
+            kind = TransientError if getattr(error, "errno", None) == _LOGIN_FAILED else SourceError
+            raise kind(f"cannot log in: {self._reason(error)}", fix="Check account, user and the credential.") from None
+
+    def _credentials(self) -> dict[str, str | None]:
+        settings = self.settings
+        if settings.private_key:
+            password = settings.private_key_password
+            key = {"authenticator": "SNOWFLAKE_JWT", "private_key": settings.private_key.get_secret_value()}
+            return {**key, **({"private_key_password": password.get_secret_value()} if password else {})}
+        if settings.oauth_client_secret:
+            return {
+                "authenticator": "OAUTH_CLIENT_CREDENTIALS",
+                "oauth_client_id": settings.oauth_client_id,
+                "oauth_client_secret": settings.oauth_client_secret.get_secret_value(),
+                "oauth_token_request_url": settings.oauth_token_url,
+            }
+        token = settings.token or settings.oauth_token
+        return {
+            "authenticator": "PROGRAMMATIC_ACCESS_TOKEN" if settings.token else "OAUTH",
+            "token": token.get_secret_value() if token else None,
+        }

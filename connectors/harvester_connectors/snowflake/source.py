@@ -1,0 +1,178 @@
+"""From QUERY_HISTORY and ACCESS_HISTORY, joined by query id, to executions."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from harvester.model.catalog import Definition
+from harvester.model.execution import FAILED, RETRACTION, SUCCESS
+from harvester.model.lineage import OWN, content_id
+from harvester.model.report import Changed, Flow, Report, Used, Written
+from harvester.model.times import moment
+from harvester.sources import Execution
+from harvester.sql.text.locations import storage_name, without_secrets
+from harvester_connectors.snowflake import access, objects, views
+from harvester_connectors.snowflake.client import SnowflakeClient, SnowflakeSettings
+from harvester_connectors.warehouse.groups import Groups
+from harvester_connectors.warehouse.source import OUR_TAG, Client, Fetch, Query, WarehouseSource
+from harvester_connectors.warehouse.views import Row, View, names_view
+
+_LONGEST_TEXT = 100_000
+_LOAD_LATENCY = timedelta(days=2)
+_HOUR = timedelta(hours=1)
+_REFRESH = "REFRESH_DYNAMIC_TABLE"
+_NO_QUERY = dict.fromkeys(views.QUERIES.columns)
+_TOUCHES_TABLES = ("INSERT", "MERGE", "UPDATE", "DELETE", "CREATE_TABLE_AS_SELECT")
+
+
+class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
+    settings_type = SnowflakeSettings
+    dialect = "snowflake"
+    objects = (views.TABLES, views.COLUMNS, views.VIEWS, views.TAGS, views.DEPENDENCIES)
+
+    def __init__(self, settings: SnowflakeSettings, cursor: bytes | None) -> None:
+        super().__init__(settings, cursor)
+        self.history = (views.QUERIES, *[views.ACCESS] * settings.access_history, views.TASKS, views.LOADS)
+        self._tasks: dict[str, str] = {}
+        self._writes = self._reports = 0
+
+    @staticmethod
+    def fit(name: str, head: bytes) -> int:
+        is_own_history = names_view(views.QUERIES, name) and re.search(rb"(?is)^PAR1|\bquery_id\b", head)
+        return 3 * bool(
+            is_own_history or names_view(views.ACCESS, name) or b"direct_objects_accessed" in head[:2000].lower()
+        )
+
+    @property
+    def namespace(self) -> str | None:
+        """An account locator gains its region and cloud, as in OpenLineage's own clients."""
+        if self.settings.namespace or not self.settings.account:
+            return self.settings.namespace
+        first, *rest = self.settings.account.removesuffix(".snowflakecomputing.com").split(".")
+        suffix = [] if "-" in first else [*(rest or ["us-west-1"]), *["aws"] * (len(rest) < 2)]
+        return "snowflake://" + ".".join([first, *suffix])
+
+    def connect(self) -> Client:
+        return SnowflakeClient(self.settings)
+
+    def query(self, view: View, start: datetime, end: datetime) -> Query:
+        times = {
+            "start": start,
+            "end": end,
+            "earliest": self.ago(start),
+            "hour_before": start - _HOUR,
+            "hour_after": end + _HOUR,
+        }
+        times["loads_start"] = start - _LOAD_LATENCY if start == moment(self.opening) and self.state.reached else start
+        condition = views.CONDITIONS[view].format_map({name: f"TO_TIMESTAMP_LTZ(%({name})s)" for name in times})
+        used = {name: time.isoformat() for name, time in times.items() if f"%({name})s" in condition}
+        return f"SELECT {view.select()} FROM {views.SCHEMA}.{view.name} WHERE {condition}", used
+
+    def gather(self, fetch: Fetch, groups: Groups) -> None:
+        for view in self.history:
+            if view is views.TASKS:
+                names = ("database_name", "schema_name", "name")
+                self._tasks = {
+                    row["query_id"]: ".".join(["task", *filter(None, map(row.get, names))]) for row in fetch(view)
+                }
+            elif view is views.LOADS:
+                groups.add(view.name, ((_load_id(row), row) for row in fetch(view) if row["pipe_name"]))
+            else:
+                groups.add(view.name, ((row["query_id"] or "", row) for row in fetch(view)))
+
+    def executions(self, groups: Groups) -> Iterator[Execution]:
+        for id_, rows in groups:
+            if loads := rows[views.LOADS.name]:
+                yield from self._load(id_, loads[0])
+            else:
+                yield from self._statement(id_, rows[views.QUERIES.name], rows[views.ACCESS.name])
+        if self._writes and not self._reports and views.ACCESS in self.history and not self.export:
+            self.notices.append(
+                "statements wrote tables, but ACCESS_HISTORY has no rows for them, so only their text is used. "
+                "It needs Enterprise Edition, and lags by up to three hours. "
+                "On Standard Edition, set access_history = false."
+            )
+
+    def describe(self, fetch: Fetch) -> list[Definition]:
+        return objects.describe(fetch)
+
+    def _statement(self, id_: str, queries: list[Row], accesses: list[Row]) -> Iterator[Execution]:
+        query, first = queries[0] if queries else _NO_QUERY, (accesses or queries)[0]
+        time = query["start_time"] or first.get("query_start_time")
+        if not id_ or not time:
+            self.unreadable(first.get("file"), first.get("line"), "it has no query_id, or no start time")
+            return
+        kind, sql = (query["query_type"] or "").upper(), query["query_text"]
+        succeeded = (query["execution_status"] or SUCCESS).lower() == SUCCESS
+        if query["query_tag"] == OUR_TAG or (query["execution_status"] or "").lower() in ("running", "queued"):
+            return
+        self._writes += succeeded and kind in _TOUCHES_TABLES
+        self._reports += bool(accesses)
+        report = replace(
+            access.report(accesses, query["database_name"], query["schema_name"]),
+            verb=kind.replace("_", " ") or "UNKNOWN",
+        )
+        if kind.startswith(_REFRESH):
+            # Every refresh has the same text, and the table's definition holds its lineage.
+            targets = {written.target for written in report.writes} | {change.target for change in report.changes}
+            sql, report = None, Report("REFRESH", changes=tuple(Changed("refresh", name) for name in sorted(targets)))
+        elif kind == "MULTI_STATEMENT":
+            sql, report = None, Report()
+        elif not sql or len(sql) >= _LONGEST_TEXT - 10 or sql.lower().startswith("<redacted"):
+            # Text that was cut may still parse, wrongly.
+            sql, report = None, replace(report, text_missing=succeeded)
+        if (other := first.get("query_start_time") or time) != time:
+            yield Execution(id_, other, RETRACTION)
+        root = first.get("root_query_id") or id_
+        task, caller = self._tasks.get(root), first.get("parent_query_id")
+        counts = [int(float(query[name] or 0)) for name in ("rows_inserted", "rows_updated", "rows_unloaded")]
+        yield Execution(
+            id_,
+            time,
+            sql=sql,
+            session=query["session_id"],
+            user=query["user_name"] or first["user_name"],
+            database=_stored(query["database_name"]),
+            schema=_stored(query["schema_name"]),
+            status=SUCCESS if succeeded else FAILED,
+            ended_at=query["end_time"],
+            file=first.get("file"),
+            line=first.get("line"),
+            error=query["error_message"],
+            tag=query["query_tag"],
+            job=task,
+            parent_id=caller or (f"task run {id_}" if task else None),
+            parent_job=task if not caller else None,
+            traced=True,
+            rows_written=sum(counts) if any(counts) else None,
+            reported=report.encode(),
+        )
+
+    def _load(self, id_: str, row: Row) -> Iterator[Execution]:
+        """Snowpipe has no query. Each file that it loads is a run."""
+        target = (OWN, row["table_catalog_name"], row["table_schema_name"], row["table_name"])
+        status = (row["status"] or "loaded").lower()
+        if None in target or not row["last_load_time"] or not row["stage_location"]:
+            self.unreadable(row.get("file"), row.get("line"), "it lacks its table, its location or its time")
+        elif "skipped" not in status and "progress" not in status:
+            source = storage_name(without_secrets(row["stage_location"]))
+            yield Execution(
+                id_,
+                row["last_load_time"],
+                session="snowpipe",
+                status=FAILED if "failed" in status else SUCCESS,
+                job=".".join(["pipe", *target[1:3], row["pipe_name"]]),
+                rows_written=int(float(row["row_count"])) if row["row_count"] else None,
+                reported=Report("COPY", (Used(source),), (Written(target, (Flow(source),)),)).encode(),
+            )
+
+
+def _stored(name: str | None) -> str | None:
+    """The history has names as they are stored, so one in lower case was quoted."""
+    return name if not name or name == name.upper() else f'"{name}"'
+
+
+def _load_id(row: Row) -> str:
+    return f"load {content_id([row[name] for name in ('pipe_name', 'table_name', 'file_name', 'last_load_time')])}"

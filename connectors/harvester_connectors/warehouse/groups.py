@@ -1,0 +1,33 @@
+"""Joins rows by a key on disk, so that memory does not grow with a window or an export."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+import orjson
+
+from harvester_connectors.warehouse.views import Row
+
+
+class Groups:
+    def __init__(self) -> None:
+        # SQLite keeps a database without a name in a file that it has already unlinked. These rows are not yet masked.
+        self._database = sqlite3.connect("")
+        self._database.execute("CREATE TABLE rows (key TEXT, view TEXT, row BLOB)")
+
+    def add(self, view: str, keyed: Iterable[tuple[str, Row]]) -> None:
+        self._database.executemany(
+            "INSERT INTO rows VALUES (?, ?, ?)", ((key, view, orjson.dumps(row)) for key, row in keyed)
+        )
+
+    def __iter__(self) -> Iterator[tuple[str, dict[str, list[Row]]]]:
+        rows = self._database.execute("SELECT key, view, row FROM rows ORDER BY key")
+        for key, group in groupby(rows, key=lambda found: found[0]):
+            by_view: dict[str, list[Row]] = defaultdict(list)
+            for _, view, row in group:
+                by_view[view].append(orjson.loads(row))
+            yield key, by_view
+
+    def close(self) -> None:
+        self._database.close()

@@ -1,0 +1,254 @@
+"""Windows, cursors and retries. A connector adds its views, their queries, and what their rows mean."""
+
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import Any, ClassVar, Protocol, TypeVar
+
+import msgspec
+import pyarrow as pa
+import tenacity
+from pydantic import Field
+
+from harvester.errors import SourceError
+from harvester.files import File
+from harvester.model.catalog import Definition
+from harvester.model.execution import UNREADABLE
+from harvester.model.times import DAY, HOUR, SECOND, iso, micros, moment
+from harvester.sources import Execution, FileSettings, Finding, Slice, Source, Window, to_batch
+from harvester.sources.base import FAILED, OK, WARNING, attempt, check_files
+from harvester_connectors.warehouse.groups import Groups
+from harvester_connectors.warehouse.views import Export, Row, View, from_arrow
+
+OUR_TAG = "lineage-harvester"
+
+Fetch = Callable[[View], Iterable[Row]]
+Query = tuple[str, dict[str, Any]]
+Result = TypeVar("Result")
+
+_FIRST_HARVEST = 7 * DAY
+_SMALLEST_WINDOW = 60 * SECOND
+_ROWS_A_BATCH = 5000
+
+
+class TransientError(SourceError):
+    """Trying again, on a new connection, may help."""
+
+
+class TooMuchDataError(SourceError):
+    """A shorter window may help."""
+
+
+class DeniedError(SourceError):
+    """A view is missing, or not granted."""
+
+
+class Client(Protocol):
+    def tables(self, view: View, query: Query) -> Iterator[pa.Table]:
+        """Connects if need be."""
+
+    def close(self) -> None: ...
+
+
+class WarehouseSettings(FileSettings):
+    lookback_hours: float = Field(ge=0)
+    window_hours: float = Field(default=24, ge=0.1)
+    longest_query_hours: float = Field(default=48, ge=0)
+    timeout: int = Field(default=900, ge=1)
+    attempts: int = Field(default=3, ge=1, le=10)
+    catalog: bool = True
+    options: dict[str, Any] = {}
+
+
+class Cursor(msgspec.Struct):
+    reached: int = 0
+    """All history before this was read, as far as the warehouse had published it by then."""
+    exported: list[File] = []
+
+
+Settings = TypeVar("Settings", bound=WarehouseSettings)
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+class WarehouseSource(Source[Settings]):
+    history: tuple[View, ...]
+    objects: ClassVar[tuple[View, ...]]
+
+    def __init__(self, settings: Settings, cursor: bytes | None) -> None:
+        super().__init__(settings, cursor)
+        self.state = msgspec.msgpack.decode(cursor, type=Cursor) if cursor else Cursor()
+        self.export = Export(settings, self.unreadable) if settings.path else None
+        self.client = self.connect()
+        self._unreadable: list[Execution] = []
+        self._missing: set[str] = set()
+        self._stopped = False
+        self.opening = 0
+        """Where this harvest's first window starts."""
+
+    @abstractmethod
+    def connect(self) -> Client: ...
+
+    @abstractmethod
+    def query(self, view: View, start: datetime, end: datetime) -> Query:
+        """A view's rows for one window. Views of objects take no notice of it."""
+
+    @abstractmethod
+    def gather(self, fetch: Fetch, groups: Groups) -> None:
+        """Reads all views of the history, and files each row under its execution."""
+
+    @abstractmethod
+    def executions(self, groups: Groups) -> Iterator[Execution]: ...
+
+    @abstractmethod
+    def describe(self, fetch: Fetch) -> list[Definition]: ...
+
+    def slices(self, window: Window) -> Sequence[Slice]:
+        if self.export:
+            return self._export_slices(self.export)
+        # A statement that started before `until` is found in the window where it ended.
+        end = min(window.until + int(self.settings.longest_query_hours * HOUR), now()) if window.until else now()
+        floor = micros(self.settings.since) if self.settings.since else None
+        if self.state.reached and window == Window(floor):
+            # Rows are published late, so each harvest goes over the end of the last one again.
+            start = max(self.state.reached - int(self.settings.lookback_hours * HOUR), floor or 0)
+        else:
+            start = (window.until or end) - _FIRST_HARVEST if window.since is None else window.since
+        self.opening, step = start, int(self.settings.window_hours * HOUR)
+        return [Slice(iso(first), 1, (first, min(first + step, end))) for first in range(start, end, step)]
+
+    def read(self, part: Slice) -> Iterator[pa.RecordBatch]:
+        if self.export:
+            with closing(Groups()) as groups:
+                self.gather(self.export.rows, groups)
+                yield from self._batches(groups)
+            self.state.exported = self.export.listed
+        elif not self._stopped:
+            # The cursor must never pass a window that failed.
+            self._stopped = True
+            yield from self._window(*part.detail)
+            self._stopped = False
+            self.state.reached = max(self.state.reached, part.detail[1])
+
+    def definitions(self) -> Sequence[Definition]:
+        if not self.settings.catalog or self._stopped:
+            return ()
+        if self.export:
+            return self.describe(self.export.rows)
+        return self._retried(lambda: self.describe(lambda view: self._fetch(view, 0, 0)))
+
+    def cursor(self) -> bytes:
+        return msgspec.msgpack.encode(self.state)
+
+    def position(self) -> str:
+        if self.export:
+            return f"an export of {len(self.state.exported):,} files"
+        return f"{iso(self.state.reached)[:19]}Z" if self.state.reached else ""
+
+    def close(self) -> None:
+        self.client.close()
+
+    def check(self) -> Iterator[Finding]:
+        if export := self.export:
+            yield check_files(export.paths)
+            yield attempt("export", lambda: ", ".join(self._export_slices(export)[0].detail))
+            return
+        self.opening = now()
+        for view in (*self.history, *self.objects * self.settings.catalog):
+            try:
+                sql, parameters = self.query(view, moment(self.opening), moment(self.opening))
+                [*self.client.tables(view, (f"SELECT * FROM ({sql}) probe WHERE 1 = 0", parameters))]
+                yield Finding(view.name, OK, "can be read")
+            except DeniedError as error:
+                yield Finding(view.name, WARNING if view.optional else FAILED, str(error))
+        yield from self.check_contents()
+
+    def check_contents(self) -> Iterator[Finding]:
+        """Reads the last day, for what no grant shows: a lesser edition, or redacted text."""
+        try:
+            for _ in self._window(now() - DAY, now()):
+                pass
+        except DeniedError:
+            return
+        yield from (
+            Finding("the last day", WARNING, notice)
+            for notice in dict.fromkeys(self.notices)
+            if "left out" not in notice
+        )
+
+    def unreadable(self, file: str | None, line: int | None, why: str) -> None:
+        self._unreadable.append(Execution(f"unreadable-{file}-{line}", 0, UNREADABLE, file=file, line=line, error=why))
+
+    def lacks(self, view: View) -> bool:
+        return view.name in self._missing or bool(self.export and not self.export.files_of(view))
+
+    def ago(self, start: datetime) -> datetime:
+        """The earliest that a statement which ended at `start` can have begun."""
+        return start - timedelta(hours=self.settings.longest_query_hours)
+
+    def _export_slices(self, export: Export) -> list[Slice]:
+        export.listed = export.paths.list()
+        found = [view.name for view in self.history if export.files_of(view)]
+        if not found:
+            names = " and ".join(f"{view.name}.*" for view in self.history[:2])
+            raise SourceError(
+                f"{', '.join(self.settings.path)}: no file is named after a system view", fix=f"Name them {names}."
+            )
+        # One view's new file may complete another's old rows, so any change has all of them read again.
+        return [Slice("export", 1, found)] if export.listed != self.state.exported else []
+
+    def _window(self, start: int, end: int) -> Iterator[pa.RecordBatch]:
+        try:
+            groups = self._retried(lambda: self._gathered(start, end))
+        except TooMuchDataError:
+            if end - start <= _SMALLEST_WINDOW:
+                raise
+            middle = (start + end) // 2
+            yield from self._window(start, middle)
+            yield from self._window(middle, end)
+            return
+        with closing(groups):
+            yield from self._batches(groups)
+
+    def _gathered(self, start: int, end: int) -> Groups:
+        groups = Groups()
+        try:
+            self.gather(lambda view: self._fetch(view, start, end), groups)
+        except BaseException:
+            groups.close()
+            raise
+        return groups
+
+    def _fetch(self, view: View, start: int, end: int) -> Iterator[Row]:
+        if view.name in self._missing:
+            return
+        try:
+            for table in self.client.tables(view, self.query(view, moment(start), moment(end))):
+                yield from from_arrow(view, table)
+        except DeniedError as error:
+            if not view.optional:
+                raise
+            self._missing.add(view.name)
+            self.notices.append(f"{view.name} is left out: {error}")
+
+    def _retried(self, work: Callable[[], Result]) -> Result:
+        """A fetch that broke off cannot be resumed, so the whole window is read again."""
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(TransientError),
+            stop=tenacity.stop_after_attempt(self.settings.attempts),
+            wait=tenacity.wait_exponential(max=60),
+            before_sleep=lambda _: self.client.close(),
+            reraise=True,
+        )(work)
+
+    def _batches(self, groups: Groups) -> Iterator[pa.RecordBatch]:
+        executions = self.executions(groups)
+        while batch := list(islice(executions, _ROWS_A_BATCH)):
+            yield to_batch(batch)
+        yield to_batch(self._unreadable)
+        self._unreadable = []

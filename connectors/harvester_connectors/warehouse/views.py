@@ -1,0 +1,107 @@
+"""A system view's rows, made the same whether a driver or an exported file gave them."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+import orjson
+import pyarrow as pa
+
+from harvester import files, sources
+from harvester.errors import SourceError
+from harvester.sources.times import AmbiguousDateError, Clock
+from harvester_connectors import tabular
+
+Row = dict[str, Any]
+
+
+class View(NamedTuple):
+    """The first column is the one that every row must have."""
+
+    name: str
+    columns: tuple[str, ...]
+    times: tuple[str, ...] = ()
+    nested: tuple[str, ...] = ()
+    """Arrays, objects and structs, which may come as JSON text."""
+    optional: bool = False
+
+    def select(self, alias: str = "") -> str:
+        return ", ".join(alias + column for column in self.columns)
+
+    def normalized(self, values: Mapping[str, Any], clock: Clock) -> Row:
+        """Raises ValueError, naming the column, for a value that cannot be read."""
+        row: Row = {}
+        for column in self.columns:
+            value = values.get(column)
+            try:
+                if column in self.nested:
+                    row[column] = _nested(value)
+                elif column in self.times:
+                    row[column] = None if tabular.text(value) is None else clock.read(value)
+                else:
+                    row[column] = tabular.text(value)
+            except AmbiguousDateError:
+                raise SourceError(f"{column} may have the day or the month first", fix="Export ISO dates.") from None
+            except ValueError:
+                raise ValueError(f"its {column} cannot be read") from None
+        return row
+
+
+def _nested(value: object) -> object:
+    if isinstance(value, str):
+        value = None if value.strip() in tabular.NULLS else orjson.loads(value)
+    # Arrow gives a map as a list of pairs.
+    return dict(value) if value and isinstance(value, list) and isinstance(value[0], tuple) else value
+
+
+def from_arrow(view: View, table: pa.Table) -> Iterator[Row]:
+    clock = Clock(None)
+    columns = [tabular.python_values(column, "utf-8") for column in table.columns]
+    names = [name.lower() for name in table.column_names]
+    for values in zip(*columns, strict=True):
+        try:
+            yield view.normalized(dict(zip(names, values, strict=True)), clock)
+        except ValueError as error:
+            raise SourceError(f"{view.name}: in one row, {error}", fix="Please report it.") from None
+
+
+def names_view(view: View, name: str) -> bool:
+    """`history.csv`, and an unload's `history_0_1_0.csv.gz` or a browser's `history (2).csv`."""
+    return re.match(rf"(?:\w+\.)*{view.name}(?:[_ (-]+\d[\w ()-]*)?(?:\.\w+)*$", name.lower()) is not None
+
+
+class Export:
+    """A folder of files, or of folders of files, named after the views."""
+
+    def __init__(self, settings: sources.FileSettings, unreadable: Callable[[str, int, str], None]) -> None:
+        self.settings = settings
+        self.paths = files.Paths(settings.path, settings.storage_options)
+        self.unreadable = unreadable
+        self.listed: list[files.File] = []
+
+    def files_of(self, view: View) -> list[files.File]:
+        def is_part(file: files.File) -> bool:
+            return file.name.startswith(("part-", "data_")) and names_view(view, PurePath(file.url).parent.name)
+
+        return [file for file in self.listed if file.size and (names_view(view, file.name) or is_part(file))]
+
+    def rows(self, view: View) -> Iterator[Row]:
+        names = {column: [column] for column in view.columns}
+        layout = tabular.Layout(names, view.columns[0], "Export it with its header (HEADER = TRUE).")
+        clock = Clock(self.settings.timezone)
+        for file in self.files_of(view):
+            form = tabular.format_of(file.plain_name, files.head(self.paths, file), layout)
+            form = form or tabular.SUFFIXES.get(PurePath(file.plain_name).suffix)
+            with files.opened(self.paths, file) as stream:
+                for row in tabular.READERS.get(form or "", tabular.read_csv)(
+                    file.url, stream, layout, self.settings.encoding
+                ):
+                    try:
+                        if row.problem:
+                            raise ValueError(row.problem)
+                        yield view.normalized(row.values, clock) | {"file": file.name, "line": row.line}
+                    except ValueError as error:
+                        self.unreadable(file.name, row.line, str(error))
+                    except SourceError as error:
+                        raise SourceError(f"{file.url}:{row.line}: {error.message}", fix=error.fix) from None

@@ -1,0 +1,36 @@
+"""Tries the store and the sources, without harvesting."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import closing
+
+from harvester.errors import HarvesterError, StoreError
+from harvester.files import STORE_MARK
+from harvester.settings import Settings
+from harvester.sources import Finding, registry
+from harvester.sources.base import FAILED, WARNING, attempt
+from harvester.store.store import Store
+
+
+def findings(settings: Settings) -> Iterator[tuple[str, Finding]]:
+    yield "store", attempt("writing", lambda: _try_store(settings))
+    if not settings.sources:
+        yield "settings", Finding("sources", WARNING, "none is configured. `harvester init` writes a settings file.")
+    for name, values in settings.sources.items():
+        try:
+            source_settings = registry.settings_of(values, f"sources.{name}: ")
+            with closing(registry.source_type(source_settings.kind)(source_settings, None)) as source:
+                yield from ((name, finding) for finding in source.check())
+        except HarvesterError as error:
+            yield name, Finding("source", FAILED, str(error))
+
+
+def _try_store(settings: Settings) -> str:
+    store = Store(settings.store, create=True)
+    probe = f"{STORE_MARK}/probe-{uuid.uuid4().hex}"
+    written = [store.folder.write(probe, data, exclusive=True) for data in (b"first", b"second")]
+    store.folder.delete(probe)
+    if written != [True, False]:
+        fix = "Two harvests at once could lose a commit. Use storage that honours If-None-Match."
+        raise StoreError(f"{store.folder.url} ignores conditional writes", fix=fix)
+    return f"{store.folder.url} ({store.manifest.table_format}, {store.manifest.commit:,} commits)"
