@@ -77,7 +77,7 @@ def run(
 
 
 def demo(store: StoreOption = None, config: ConfigOption = None) -> None:
-    """Harvest a Postgres log and two made-up warehouse exports into a store of their own, and show the result."""
+    """Harvest the bundled logs, and show the result."""
     from harvester.cli import output
     from harvester.settings import Settings, StoreSettings
     from harvester.store.queries import current_edges
@@ -98,7 +98,7 @@ def demo(store: StoreOption = None, config: ConfigOption = None) -> None:
 
 
 def doctor(form: FormatOption = Format.TABLE, store: StoreOption = None, config: ConfigOption = None) -> None:
-    """Try the store and every configured source, and say what is missing."""
+    """Say what the store and the configured sources lack."""
     from harvester.cli import output
     from harvester.harvest.doctor import findings
 

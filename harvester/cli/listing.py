@@ -129,7 +129,7 @@ def events(since: Since = None, until: Until = None, store: StoreOption = None, 
 
 
 def status(form: FormatOption = Format.TABLE, store: StoreOption = None, config: ConfigOption = None) -> None:
-    """Each source's cursor, last harvest and runs, and its gaps by cause."""
+    """Each source's cursor, runs and gaps."""
     from harvester.cli import output
     from harvester.store import health
 

@@ -5,9 +5,10 @@ from hashlib import blake2b
 from typing import Any
 
 import pyarrow as pa
+from msgspec.structs import astuple
 
 from harvester.model.batches import to_array
-from harvester.model.lineage import DIRECT, content_id, dotted
+from harvester.model.lineage import content_id, dotted, to_edge
 from harvester.model.run import Addressed, Dataset, EdgeSet, Run, Version
 from harvester.model.times import DAY, day_of
 from harvester.store.commit import Commit
@@ -142,26 +143,8 @@ class Writer:
 
     def _edges(self, edges: EdgeSet) -> str:
         if self._is_new(edges.id):
-            namespace, dataset = self._place(edges.target)
-            self._rows[EDGES, None] += [
-                (
-                    edges.id,
-                    link.source[0] or self.namespace,
-                    ".".join(link.source[1:]),
-                    link.source_column,
-                    namespace,
-                    dataset,
-                    link.target_column,
-                    link.subtype and ("DIRECT" if link.subtype in DIRECT else "INDIRECT"),
-                    link.subtype,
-                    link.expression,
-                    link.masking,
-                    link.counted,
-                    link.inferred,
-                    link.origin,
-                )
-                for link in edges.links
-            ]
+            rows = (astuple(to_edge(link, edges.target, self.namespace)) for link in edges.links)
+            self._rows[EDGES, None] += [(edges.id, *row) for row in rows]
         return edges.id
 
     def _version(self, version: Version) -> None:

@@ -198,6 +198,16 @@ def test_a_damaged_record_is_a_gap_with_its_place(harvester, tmp_path, log):
     assert (gap["cause"], gap["count"], gap["examples"][0]["place"]) == ("unreadable_record", 1, f"{log.name}:4")
 
 
+def test_a_script_that_quotes_a_log_line_is_no_log(whole, harvester, tmp_path):
+    (tmp_path / "log").mkdir()
+    for path in (STDERR, FOLDER / "workload.sql", FOLDER / "expected.json"):
+        shutil.copy(path, tmp_path / "log")
+    harvester.run("log")
+    assert harvester.answers() == whole(STDERR).answers()
+    harvester.run("log/workload.sql", "--dialect", "postgres")
+    assert [source["kind"] for source in harvester.list("status")] == ["postgres", "query-log"]
+
+
 def test_a_damaged_file_stops_no_other(harvester, tmp_path):
     (tmp_path / "log").mkdir()
     shutil.copy(STDERR, tmp_path / "log")

@@ -16,7 +16,7 @@ from harvester_connectors.databricks import lineage, objects, views
 from harvester_connectors.databricks.client import DatabricksClient, DatabricksSettings
 from harvester_connectors.warehouse.groups import Groups
 from harvester_connectors.warehouse.source import OUR_TAG, Client, Fetch, Query, WarehouseSource
-from harvester_connectors.warehouse.views import Row, View, names_view
+from harvester_connectors.warehouse.views import Row, View, is_part, names_view
 
 _STATUSES = {"FINISHED": SUCCESS, "FAILED": FAILED, "CANCELED": FAILED, "CANCELLED": FAILED}
 _ENTITIES = {"JOB": "job", "PIPELINE": "pipeline", "NOTEBOOK": "notebook", "DBSQL_QUERY": "query"}
@@ -49,7 +49,7 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
     def fit(name: str, head: bytes) -> int:
         is_own_history = names_view(views.HISTORY, name) and re.search(rb"(?i)statement_text", head)
         is_lineage = names_view(views.TABLE_LINEAGE, name) or names_view(views.COLUMN_LINEAGE, name)
-        return 3 * bool(is_own_history or is_lineage or b"source_table_full_name" in head[:2000].lower())
+        return 3 * bool(is_own_history or is_lineage or (is_part(name) and b"source_table_full_name" in head.lower()))
 
     @property
     def namespace(self) -> str | None:

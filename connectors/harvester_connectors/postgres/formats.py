@@ -30,16 +30,21 @@ _LONGEST_PREFIX = 1000
 csv.field_size_limit(2**31 - 1)
 
 
-def format_of(head: bytes) -> str | None:
-    """By the first line that tells. A copy may begin in the middle of a record."""
+def is_named_as_log(name: str) -> bool:
+    return re.search(r"\.log\b|^postgres", name) is not None and not name.endswith((".sql", ".conf"))
+
+
+def format_of(head: bytes, *, is_log: bool) -> str | None:
+    """By the first line that tells. A log may begin in the middle of a record, and any other file may quote one."""
     prefixes = Prefixes(None)
-    for line in head.removeprefix(codecs.BOM_UTF8).split(b"\n")[:500]:
+    lines = [line for line in head.removeprefix(codecs.BOM_UTF8).split(b"\n") if line.strip() and line[:1] != b"\t"]
+    for line in lines[: 500 if is_log else 1]:
         if _JSON_START.match(line):
             return JSON
         if _CSV_START.match(line) and re.search(rb"[0-9a-f]{8}\.[0-9a-f]+", line):
             return CSV
         text = decode(line[:_LONGEST_PREFIX])
-        if line[:1] not in b'\t{"' and (found := _SEVERITY.search(text)) and prefixes.read(text[: found.start()]):
+        if line[:1] not in b'{"' and (found := _SEVERITY.search(text)) and prefixes.read(text[: found.start()]):
             return STDERR
     return None
 

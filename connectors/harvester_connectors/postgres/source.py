@@ -26,7 +26,6 @@ from harvester_connectors.postgres.server import Server
 from harvester_connectors.postgres.tracker import Connections, Tracker
 
 _ROWS_A_BATCH = 20_000
-_LOG_NAME = re.compile(r"\.log\b|^postgres")
 _FORMAT_SUFFIX = re.compile(r"\.(?:log|csv|json)\b.*")
 _TWIN_LAG = 60 * SECOND
 _STRAYS_TOLERATED = 20
@@ -68,7 +67,7 @@ class PostgresSource(Source[PostgresSettings]):
 
     @staticmethod
     def fit(name: str, head: bytes) -> int:
-        if formats.format_of(head):
+        if formats.format_of(head, is_log=formats.is_named_as_log(name)):
             return 3
         just_begun = b"\n" not in head and (name.startswith("postgres") or head[:4].isdigit())
         return int(just_begun or bool(re.search(r"\.log\b", name)))
@@ -88,8 +87,10 @@ class PostgresSource(Source[PostgresSettings]):
                 head = files.head(self.files, file)
             except SourceError:
                 head = b""  # Reading it reports the error, and the other files go on.
-            is_log = file.url in self.paths.named or _LOG_NAME.search(file.plain_name)
-            form = formats.format_of(head) or (formats.STDERR if is_log and (b"\n" in head or not head) else None)
+            is_log = file.url in self.paths.named or formats.is_named_as_log(file.plain_name)
+            form = formats.format_of(head, is_log=is_log) or (
+                formats.STDERR if is_log and (b"\n" in head or not head) else None
+            )
             if form is None and self.settings.log_line_prefix is not None and b":  " in head:
                 form = formats.STDERR
             if form:

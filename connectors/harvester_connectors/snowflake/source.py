@@ -17,7 +17,7 @@ from harvester_connectors.snowflake import access, objects, views
 from harvester_connectors.snowflake.client import SnowflakeClient, SnowflakeSettings
 from harvester_connectors.warehouse.groups import Groups
 from harvester_connectors.warehouse.source import OUR_TAG, Client, Fetch, Query, WarehouseSource
-from harvester_connectors.warehouse.views import Row, View, names_view
+from harvester_connectors.warehouse.views import Row, View, is_part, names_view
 
 _LONGEST_TEXT = 100_000
 _LOAD_LATENCY = timedelta(days=2)
@@ -42,7 +42,9 @@ class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
     def fit(name: str, head: bytes) -> int:
         is_own_history = names_view(views.QUERIES, name) and re.search(rb"(?is)^PAR1|\bquery_id\b", head)
         return 3 * bool(
-            is_own_history or names_view(views.ACCESS, name) or b"direct_objects_accessed" in head[:2000].lower()
+            is_own_history
+            or names_view(views.ACCESS, name)
+            or (is_part(name) and b"direct_objects_accessed" in head.lower())
         )
 
     @property

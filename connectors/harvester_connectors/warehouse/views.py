@@ -68,7 +68,14 @@ def from_arrow(view: View, table: pa.Table) -> Iterator[Row]:
 
 def names_view(view: View, name: str) -> bool:
     """`history.csv`, and an unload's `history_0_1_0.csv.gz` or a browser's `history (2).csv`."""
-    return re.match(rf"(?:\w+\.)*{view.name}(?:[_ (-]+\d[\w ()-]*)?(?:\.\w+)*$", name.lower()) is not None
+    return re.match(
+        rf"(?:\w+\.)*{view.name}(?:[_ (-]+\d[\w ()-]*)?(?:\.\w+)*$", name.lower()
+    ) is not None and not name.endswith(".sql")
+
+
+def is_part(name: str) -> bool:
+    """Whether a file is one of the many that an unload writes, which only its folder names."""
+    return name.startswith(("part-", "data_"))
 
 
 class Export:
@@ -81,10 +88,10 @@ class Export:
         self.listed: list[files.File] = []
 
     def files_of(self, view: View) -> list[files.File]:
-        def is_part(file: files.File) -> bool:
-            return file.name.startswith(("part-", "data_")) and names_view(view, PurePath(file.url).parent.name)
+        def label(file: files.File) -> str:
+            return PurePath(file.url).parent.name if is_part(file.name) else file.name
 
-        return [file for file in self.listed if file.size and (names_view(view, file.name) or is_part(file))]
+        return [file for file in self.listed if file.size and names_view(view, label(file))]
 
     def rows(self, view: View) -> Iterator[Row]:
         names = {column: [column] for column in view.columns}

@@ -25,6 +25,9 @@ _NOT_TABLES = {
 }
 
 
+_NEXT_STATEMENT = ("CREATE", "ALTER", "DROP", "TRUNCATE", "INSERT", "MERGE", "CALL")
+
+
 def tables(statement: Statement, sql: str) -> None:
     if statement.verb not in ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE TABLE", "CREATE VIEW"):
         return
@@ -55,6 +58,9 @@ def _sources(statement: Statement, cursor: Cursor) -> set[Name]:
             in_query.append(cursor.word in ("SELECT", "WITH", "("))
         elif token.text == ")" and len(in_query) > 1:
             in_query.pop()
+        elif token.word in _NEXT_STATEMENT and len(in_query) == 1 and previous not in ("", "THEN"):
+            # A semicolon is missing, and what follows has other targets.
+            break
         elif previous in ("WITH", "RECURSIVE", ",") and cursor.word in ("AS", "("):
             common.add(token.text.strip('"`[]').lower())
         elif token.word in ("FROM", "JOIN", "USING") and in_query[-1] and previous != "DISTINCT":
@@ -64,5 +70,5 @@ def _sources(statement: Statement, cursor: Cursor) -> set[Name]:
                     parts = cursor.name()
                     if cursor.word != "(" and (len(parts) > 1 or parts[0].text.lower() not in common):
                         found.add(statement.names.table(parts).name)
-        previous = token.word
+        previous = token.word or "name"
     return found

@@ -322,3 +322,7 @@ CREATE TABLE n AS SELECT (jsonb_each(x)).* FROM a ORDER BY y USING <
 -- n.key <- a.x:T
 -- n.value <- a.x:T
 -- n <- a.y:sort
+-- # a missing semicolon lends no table to the statement before
+INSERT INTO t SELECT x FROM a INSERT INTO u SELECT p FROM b
+-- t <- a
+-- gap: unparsed
