@@ -25,6 +25,7 @@ class Rules:
     name_bytes: int | None = None
     depth: int = 3
     default_schema: str | None = None
+    current_schema_alias: str | None = None
     search_path: bool = False
     system_schemas: frozenset[str] = frozenset({"information_schema"})
     system_databases: frozenset[str] = frozenset()
@@ -127,6 +128,7 @@ _POSTGRES = Rules(
 _DATABRICKS = Rules(
     "databricks",
     default_schema="default",
+    current_schema_alias="live",
     system_databases=frozenset({"system"}),
     temp_schemas=frozenset({"global_temp", "session"}),
     lateral_aliases=True,
@@ -193,9 +195,9 @@ _RULES = (
         overloads=True,
     ),
     _DATABRICKS,
-    replace(_DATABRICKS, name="spark"),
-    replace(_DATABRICKS, name="spark2"),
-    replace(_DATABRICKS, name="hive", depth=2, lateral_aliases=False),
+    replace(_DATABRICKS, name="spark", current_schema_alias=None),
+    replace(_DATABRICKS, name="spark2", current_schema_alias=None),
+    replace(_DATABRICKS, name="hive", current_schema_alias=None, depth=2, lateral_aliases=False),
     Rules(
         "bigquery",
         table_case="exact",

@@ -65,6 +65,12 @@ class Names:
         written = self._stored(parts)
         if len(parts) == 2 and written[0] in _FILE_FORMATS and "/" in written[1]:
             return self.storage(parts[1].text)
+        if (
+            len(parts) == 2
+            and written[0] == self.rules.current_schema_alias
+            and not self.defined(self.candidates(written)[0])
+        ):
+            return self.table(parts[1:])
         if len(parts) == 1 and parts[0].text[:1] == "@":
             return self.variable(parts[0].text) or Table((VARIABLE, variable_key(parts[0].text)), (), False, UNKNOWN)
         if len(parts) == 1 and self.context.variables and (rows := self.variable(written[0])) and rows.kind == "rows":

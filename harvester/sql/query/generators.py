@@ -135,9 +135,14 @@ def fields_of(statement: Statement, function: exp.Expr, scope: Scope, alias: str
         return [statement.field(statement.rules.column_name(column, quoted=False), flows) for column in _COLUMNS[name]]
     if name in _ONE_COLUMN:
         return [statement.field(alias or name.lower(), flows)]
-    if isinstance(function, exp.Anonymous) and not flows and not name.startswith(("PG_", "JSON")):
+    if isinstance(function, exp.Anonymous) and not flows and not _is_built_in(function):
         statement.gap(Cause.UNKNOWN_ROUTINE, function.name)
     return [Field(None, None, flows)]
+
+
+def _is_built_in(function: exp.Anonymous) -> bool:
+    schema = function.parent.text("this") if isinstance(function.parent, exp.Dot) else ""
+    return function.name.upper().startswith(("PG_", "JSON")) or schema.lower() == "information_schema"
 
 
 def _elements(

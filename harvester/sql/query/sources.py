@@ -77,6 +77,8 @@ def _named(statement: Statement, node: exp.Expr, scope: Scope) -> Source | None:
         changes = [statement.field(name, ()) for name in ("_change_type", "_commit_version", "_commit_timestamp")]
         relation = scan(statement, statement.names.table(parts)).relation
         return Source((), relation.with_fields([*relation.fields, *changes]))
+    if isinstance(name, exp.DirectoryStage):
+        return _named(statement, name.this, scope)
     if isinstance(name, exp.Var | exp.Literal) and name.name.startswith("@"):
         return scan(statement, stage(statement, name.name))
     if name is None or (isinstance(name, exp.Func) and not _spells_name(name)):

@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from harvester.model.actions import ChangeSchema, Mode, Refresh, Rename, RenameColumn, Write
+from harvester.model.actions import ChangeSchema, DefineRoutine, DropRoutine, Mode, Refresh, Rename, RenameColumn, Write
 from harvester.model.catalog import Column, Table
 from harvester.model.lineage import LOCAL, Name
 from harvester.sql.names import UNKNOWN
 from harvester.sql.query import sources, writes
 from harvester.sql.statement import Statement
-from harvester.sql.statements import objects, queries, session, tables
+from harvester.sql.statements import objects, queries, routines, session, tables
 from harvester.sql.text.cursor import Cursor, Part
 from harvester.sql.text.lexer import QUOTED, WORD
 
@@ -49,8 +49,21 @@ def alter(statement: Statement, cursor: Cursor) -> None:
         elif cursor.accept("TRANSFER OBJECT ::", "TRANSFER"):
             moved = statement.names.table(cursor.name()).name
             statement.actions.append(Rename(moved, (*name, moved[-1])))
+    elif kind == "TASK" and cursor.has("MODIFY AS"):
+        routines.create_task(statement, cursor)
+    elif kind == "STAGE" and cursor.has("URL ="):
+        tables.create_stage(statement, cursor)
+    elif kind in ("PROCEDURE", "FUNCTION") and cursor.has("RENAME TO"):
+        _rename_routine(statement, cursor)
     elif kind in ("PROCEDURE", "FUNCTION", "TRIGGER") and statement.rules.semicolons_optional:
         objects.create(statement, cursor.over(cursor.text))
+
+
+def _rename_routine(statement: Statement, cursor: Cursor) -> None:
+    routine = statement.names.routine(cursor.name(), len(cursor.grouped_items()))
+    if routine and cursor.seek("RENAME TO"):
+        renamed = replace(routine, name=_new_name(statement, routine.name, cursor.name()))
+        statement.actions += (DropRoutine(routine.name, len(routine.parameters)), DefineRoutine(renamed))
 
 
 def rename_tables(statement: Statement, cursor: Cursor) -> None:

@@ -29,7 +29,7 @@ def object_kind(cursor: Cursor) -> tuple[str, set[str]]:
             modifiers.add(cursor.take().word)
         else:
             break
-    kind = cursor.accept("TABLE FUNCTION") or cursor.take().word
+    kind = cursor.accept("TABLE FUNCTION", *["DATABASE ROLE"] * cursor.lexicon.rules.stages) or cursor.take().word
     return {"TABLE FUNCTION": "FUNCTION", "PROC": "PROCEDURE", "ROUTINE": "FUNCTION"}.get(kind, kind), modifiers
 
 
@@ -69,6 +69,8 @@ def create(statement: Statement, cursor: Cursor) -> None:
         if "REPLACE" in modifiers:
             statement.actions.append(ChangeSchema("drop", name))
         statement.actions.append(ChangeSchema("create", name))
+        if statement.rules.search_path and cursor.has("CREATE"):
+            statement.gap(Cause.UNSUPPORTED, "objects inside CREATE SCHEMA")
         if not if_missing and cursor.seek("CLONE", "TEMPLATE =", "TEMPLATE"):
             statement.actions.append(ChangeSchema("clone", name, container(statement, cursor, kind)))
 

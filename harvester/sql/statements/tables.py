@@ -91,7 +91,10 @@ def create(statement: Statement, cursor: Cursor, kind: str, modifiers: set[str])
     if if_missing and statement.names.defined(name):
         return
     mode = Mode.OVERWRITE if modifiers & {"REPLACE", "REFRESH", "ALTER"} else Mode.CREATE
-    if if_missing and statement.names.sighted(name):
+    # CREATE OR ALTER keeps a table's rows, where it replaces a view's query.
+    if (if_missing and statement.names.sighted(name)) or (
+        kind == "TABLE" and modifiers & {"ALTER", "DYNAMIC"} == {"ALTER"}
+    ):
         mode = Mode.ALTER
     qualifier = next(
         (word.lower() for word in ("MATERIALIZED", "DYNAMIC", "STREAMING", "EXTERNAL") if word in modifiers), ""

@@ -138,3 +138,6 @@ INSERT INTO u WITH c AS (SELECT IDENTIFIER('x'), y FROM a) TABLE c
 CREATE TABLE e (k INT) LOCATION 's3://lake/e/'; INSERT INTO u (d1) SELECT * FROM delta.`s3a://lake/e`; DROP TABLE e; INSERT INTO u (d2) SELECT k FROM delta.`s3://lake/e`
 -- u.d1 <- e.k
 -- u.d2 <- s3://lake/e.k
+-- # LIVE is a pipeline's own schema
+CREATE TEMPORARY LIVE VIEW v AS SELECT x FROM a; CREATE LIVE TABLE n AS SELECT x FROM LIVE.v
+-- n.x <- a.x

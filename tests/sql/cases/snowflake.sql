@@ -162,3 +162,12 @@ CREATE PROCEDURE load(source STRING) RETURNS INT AS BEGIN INSERT INTO u (d1) SEL
 WITH p AS PROCEDURE () RETURNS INT AS $$ BEGIN INSERT INTO u (d1) SELECT x FROM a; END $$ CALL p();
 CREATE TABLE n USING TEMPLATE (SELECT array_agg(object_construct(*)) FROM TABLE(infer_schema(location => '@s')))
 -- u.d1 <- a.x?
+-- # CREATE OR ALTER keeps rows, and ALTER changes tasks, stages and routines
+INSERT INTO u (d1) SELECT x FROM a; CREATE OR ALTER TABLE u (d1 int, d3 int); DROP DATABASE ROLE db;
+CREATE TASK k AS INSERT INTO t (c1) SELECT x FROM a; ALTER TASK k MODIFY AS INSERT INTO t (c2) SELECT y FROM a; EXECUTE TASK k;
+CREATE STAGE g; ALTER STAGE g SET URL = 's3://lake/in'; COPY INTO b FROM @g; SELECT 1 FROM DIRECTORY(@g), TABLE(information_schema.query_history());
+CREATE FUNCTION f(v INT, w INT) RETURNS INT AS 'v'; ALTER FUNCTION f(INT, INT) RENAME TO h; INSERT INTO u (d3) SELECT h(id, y) FROM a
+-- u.d1 <- a.x
+-- u.d3 <- a.id:T?
+-- t.c2 <- a.y?
+-- b <- s3://lake/in
