@@ -37,14 +37,16 @@ def as_executions(
         ]
         if key not in known and (earlier := _undone(definition, own)):
             first.append(_execution(earlier, span[0]))
-        if own or known.get(key, digest) != digest:
+        # A catalog that lags may still list what the history has dropped.
+        is_gone = bool(own) and isinstance(own[-1], actions.Drop)
+        if not is_gone and (own or known.get(key, digest) != digest):
             last.append(_execution(definition, span[1], "end "))
         known[key] = digest
     return first, last
 
 
 def _changes(sql: str, rules: Rules) -> Iterator[tuple[Name, actions.Change | None]]:
-    """Each name that a statement redefines, with the change if it is one that can be undone."""
+    """Each name that a statement redefines, with the change if it alters columns or ends the name."""
     for statement in script.split(sql, lexicon_for(rules)):
         if not re.search(MAY_DEFINE, statement):
             continue
@@ -57,10 +59,15 @@ def _changes(sql: str, rules: Rules) -> Iterator[tuple[Name, actions.Change | No
                     yield action.target, None if "IF NOT EXISTS" in statement.upper() else action
                 case actions.Write(table=None):
                     pass
-                case actions.Write() | actions.Drop() | actions.RenameColumn():
+                case actions.Write() | actions.RenameColumn():
                     yield action.target, None
+                case actions.Drop():
+                    yield action.target, action
                 case actions.Rename():
-                    yield from ((action.target, None), (action.new, None))
+                    yield from (
+                        (action.target, None if action.swap else actions.Drop(action.target)),
+                        (action.new, None),
+                    )
                 case actions.DefineRoutine(routine=routine):
                     yield routine.name, None
 

@@ -145,7 +145,7 @@ class Message:
         is_caller = bool(called.children) or (self.execution.traced and analysis.verb in ("CALL", "DO", "BLOCK"))
         run = self.new_run(bound, part) if self.listed and (bound.is_run or is_caller) else None
         if frame.caller:
-            run = self._report(frame.caller, bound, run, has_children=bool(called.children))
+            run = self._tell_caller(frame.caller, bound, run, has_children=bool(called.children))
         replay.transactions.add(session, self.execution, effects, run)
         self._fire_triggers(changes, called, frame)
         if run and (is_caller or called.children):
@@ -217,7 +217,7 @@ class Message:
             plan.bound = bound
         return bound
 
-    def _report(self, caller: Caller, bound: Bound, run: Run | None, *, has_children: bool) -> Run | None:
+    def _tell_caller(self, caller: Caller, bound: Bound, run: Run | None, *, has_children: bool) -> Run | None:
         """In a body, only a statement that writes is a run. What the others read, the caller reads."""
         lineage = bound.lineage.lineage
         if run and (lineage.outputs or has_children):

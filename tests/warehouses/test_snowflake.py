@@ -244,6 +244,16 @@ def test_columns_owners_and_tags_come_from_the_table_that_is_not_dropped(history
     assert "TagsDatasetFacet" in facets["tags"]["_schemaURL"]
 
 
+def test_a_catalog_that_lags_overrules_nothing(history, harvest):
+    history.define("A", "X")
+    history.define("V", "X", sql="CREATE VIEW v AS SELECT x FROM a")
+    history.add("DROP VIEW v")
+    history.add("ALTER TABLE a ADD COLUMN y INT")
+    assert harvest() == set()
+    history.add("CREATE TABLE t AS SELECT * FROM a")
+    assert harvest() == {"t.x <- a.x IDENTITY parsed", "t.y <- a.y IDENTITY parsed"}
+
+
 def test_a_damaged_row_is_a_gap_and_a_missing_header_an_error(history, harvest, harvester, tmp_path):
     history.add(COPY, access={"objects_modified": '[{"cut'})
     assert harvest() == {"t.c <- a.x IDENTITY parsed"}

@@ -370,7 +370,7 @@ def _evolve(target: Target) -> None:
     known = target.source.relation.by_key
     added = {field.key: Column(field.name) for field in target.assigned if field.name and field.key not in known}
     if added and target.table.complete:
-        table = replace(target.table, columns=(*target.table.columns, *added.values()))
+        table = replace(target.table, columns=(*target.table.columns, *added.values()), from_catalog=False)
         target.statement.emit(Write(table.name, Mode.ALTER, table=table))
 
 

@@ -134,7 +134,9 @@ def _columns(statement: Statement, cursor: Cursor, table: Table) -> None:
             if verb not in ("", "SET") and one.token.kind in (WORD, QUOTED):
                 editor.apply(verb, one)
     if table.kind != UNKNOWN and tuple(editor.columns) != table.columns:
-        statement.emit(Write(table.name, Mode.ALTER, table=replace(table, columns=tuple(editor.columns))))
+        statement.emit(
+            Write(table.name, Mode.ALTER, table=replace(table, columns=tuple(editor.columns), from_catalog=False))
+        )
     elif table.kind == UNKNOWN and editor.columns:
         # Only these columns are known, and they are the last.
         statement.emit(Write(table.name, Mode.ALTER, table=Table(table.name, tuple(editor.columns), complete=False)))
