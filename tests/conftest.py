@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 from tests.support.product import Harvester
 
+# No shrinking: many examples run whole harvests, and a failure would take minutes to report.
 settings.register_profile(
     "seeded",
     derandomize=True,

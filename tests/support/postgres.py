@@ -30,8 +30,7 @@ def binaries():
 
 
 def require_pgaudit():
-    library = subprocess.check_output([binaries() / "pg_config", "--pkglibdir"], text=True).strip()
-    if not list(Path(library).glob("pgaudit.*")):
+    if not any((binaries().parent / "lib").rglob("pgaudit.*")):
         unavailable("pgaudit", "apt-get install postgresql-VERSION-pgaudit")
 
 
