@@ -86,6 +86,12 @@ def text(value: object) -> str | None:
     return str(value)
 
 
+def count(value: object) -> int | None:
+    """A cell as a whole number that fits a column of 64 bits, or None. It may group its thousands."""
+    found = re.fullmatch(r"(\d{1,18}|\d{1,3}(?:[,'\s]\d{3}){1,5})(?:\.0+)?", text(value) or "")
+    return int(re.sub(r"\D", "", found[1])) if found else None
+
+
 def format_of(name: str, head: bytes, layout: Layout) -> str | None:
     """By content, so that a file without a suffix is found too."""
     start = decode(head).lstrip("\ufeff \t\r\n")

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
-from harvester.model.catalog import Column, Definition
+from harvester.model.catalog import Definition
 from harvester.model.lineage import OWN, Name
 from harvester.model.report import Tag
 from harvester.sql.text.locations import storage_name, without_secrets
 from harvester_connectors.databricks import views
 from harvester_connectors.warehouse.source import Fetch
-from harvester_connectors.warehouse.views import Row
+from harvester_connectors.warehouse.views import Row, ordered_columns
 
 _KINDS = {"VIEW": "view", "MATERIALIZED_VIEW": "materialized view", "STREAMING_TABLE": "streaming table"}
 
@@ -28,11 +28,9 @@ def locations(fetch: Fetch) -> dict[Name, Name]:
 
 
 def describe(fetch: Fetch) -> list[Definition]:
-    columns: dict[Name, list[tuple[int, Column]]] = defaultdict(list)
+    columns: dict[Name, list[Row]] = defaultdict(list)
     for row in fetch(views.COLUMNS):
-        columns[_name(row)].append(
-            (int(row["ordinal_position"] or 0), Column(row["column_name"], row["full_data_type"]))
-        )
+        columns[_name(row)].append(row)
     queries = {_name(row): row["view_definition"] for row in fetch(views.VIEWS)}
     tags: dict[Name, set[Tag]] = defaultdict(set)
     for view in (views.TABLE_TAGS, views.COLUMN_TAGS):
@@ -44,7 +42,7 @@ def describe(fetch: Fetch) -> list[Definition]:
         name, kind = _name(row), _KINDS.get(row["table_type"], "table")
         if name[1] == "system" or name[2] == "information_schema":
             continue
-        listed = tuple(column for _, column in sorted(columns[name], key=lambda pair: pair[0]))
+        listed = ordered_columns(columns[name], "full_data_type")
         sql = None
         if query := queries.get(name):
             labels = f"({', '.join(_quoted(column.name) for column in listed)})" if listed else ""

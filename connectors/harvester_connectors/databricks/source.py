@@ -150,7 +150,7 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
             job=job,
             parent_id=parent,
             parent_job=parent and job,
-            rows_written=int(float(statement["written_rows"] or 0)) or None,
+            rows_written=tabular.count(statement["written_rows"]) or None,
             reported=report.encode(),
         )
 

@@ -8,7 +8,7 @@ from zlib import crc32
 from harvester.errors import SourceError
 from harvester.model.execution import FAILED, ROLLED_BACK, SUCCESS, UNREADABLE, Execution
 from harvester.sources.times import AmbiguousDateError, Clock, day_comes_first
-from harvester_connectors.tabular import NULLS, Row, fold, text
+from harvester_connectors.tabular import NULLS, Row, count, fold, text
 
 _UNFINISHED = "unfinished"
 _STATUSES = {
@@ -64,7 +64,6 @@ class Converter:
             return self.unreadable(row, "its time cannot be read")
         self.previous = started_at
         session, user = text(get("session_id")), text(get("user_name"))
-        rows = text(get("rows_written"))
         return Execution(
             self._id(text(get("query_id")), started_at, f"{session or user}", sql),
             started_at,
@@ -80,7 +79,7 @@ class Converter:
             line=row.line,
             error=None if error == "0" else error,
             tag=text(get("query_tag")),
-            rows_written=int(rows) if rows and rows.isdecimal() and len(rows) < 19 else None,
+            rows_written=count(get("rows_written")),
         )
 
     def unreadable(self, row: Row, why: str) -> Execution:

@@ -2,21 +2,20 @@
 
 from collections import defaultdict
 
-from harvester.model.catalog import Column, Definition
+from harvester.model.catalog import Definition
 from harvester.model.lineage import OWN, Name
 from harvester.model.report import Tag
 from harvester_connectors.snowflake import views
 from harvester_connectors.warehouse.source import Fetch
+from harvester_connectors.warehouse.views import Row, ordered_columns
 
 
 def describe(fetch: Fetch) -> list[Definition]:
     """The views keep dropped objects too, so one name may have many rows. Only its id ties a column to its table."""
-    columns: dict[str, list[tuple[int, Column]]] = defaultdict(list)
+    columns: dict[str, list[Row]] = defaultdict(list)
     for row in fetch(views.COLUMNS):
-        if not row["deleted"] and row["column_name"]:
-            columns[row["table_id"]].append(
-                (int(row["ordinal_position"] or 0), Column(row["column_name"], row["data_type"]))
-            )
+        if not row["deleted"]:
+            columns[row["table_id"]].append(row)
     texts = {row["table_id"]: row["view_definition"] for row in fetch(views.VIEWS) if not row["deleted"]}
     tags: dict[Name, set[Tag]] = defaultdict(set)
     for row in fetch(views.TAGS):
@@ -43,7 +42,7 @@ def describe(fetch: Fetch) -> list[Definition]:
             continue
         sql = texts.get(row["table_id"])
         sql = sql if sql and sql.lstrip()[:6].upper() == "CREATE" else None
-        listed = tuple(column for _, column in sorted(columns[row["table_id"]], key=lambda pair: pair[0]))
+        listed = ordered_columns(columns[row["table_id"]], "data_type")
         # A dynamic table's query is not in these views, nor a secure view's. What they read is.
         sources = tuple(sorted(upstream[name])) if kind != "table" and not sql else ()
         found.append(Definition(*name[1:], listed, sql, row["table_owner"], kind, tuple(sorted(tags[name])), sources))

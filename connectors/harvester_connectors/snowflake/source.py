@@ -13,6 +13,7 @@ from harvester.model.report import Changed, Flow, Report, Used, Written
 from harvester.model.times import moment
 from harvester.sources import Execution
 from harvester.sql.text.locations import storage_name, without_secrets
+from harvester_connectors import tabular
 from harvester_connectors.snowflake import access, objects, views
 from harvester_connectors.snowflake.client import SnowflakeClient, SnowflakeSettings
 from harvester_connectors.warehouse.groups import Groups
@@ -129,7 +130,7 @@ class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
             yield Execution(id_, other, RETRACTION)
         root = first.get("root_query_id") or id_
         task, caller = self._tasks.get(root), first.get("parent_query_id")
-        counts = [int(float(query[name] or 0)) for name in ("rows_inserted", "rows_updated", "rows_unloaded")]
+        counts = [tabular.count(query[name]) or 0 for name in ("rows_inserted", "rows_updated", "rows_unloaded")]
         yield Execution(
             id_,
             time,
@@ -166,7 +167,7 @@ class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
                 session="snowpipe",
                 status=FAILED if "failed" in status else SUCCESS,
                 job=".".join(["pipe", *target[1:3], row["pipe_name"]]),
-                rows_written=int(float(row["row_count"])) if row["row_count"] else None,
+                rows_written=tabular.count(row["row_count"]),
                 reported=Report("COPY", (Used(source),), (Written(target, (Flow(source),)),)).encode(),
             )
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from harvester import files, sources
 from harvester.errors import SourceError
+from harvester.model.catalog import Column
 from harvester.sources.times import AmbiguousDateError, Clock
 from harvester_connectors import tabular
 
@@ -64,6 +65,15 @@ def from_arrow(view: View, table: pa.Table) -> Iterator[Row]:
             yield view.normalized(dict(zip(names, values, strict=True)), clock)
         except ValueError as error:
             raise SourceError(f"{view.name}: in one row, {error}", fix="Please report it.") from None
+
+
+def ordered_columns(rows: list[Row], type_column: str) -> tuple[Column, ...]:
+    """A table's columns. With one damaged row there are none: a wrong order would give wrong lineage."""
+    positions = [tabular.count(row["ordinal_position"]) for row in rows]
+    if (None in positions and any(positions)) or not all(row["column_name"] for row in rows):
+        return ()
+    placed = sorted(zip(positions, rows, strict=True), key=lambda pair: pair[0] or 0)
+    return tuple(Column(row["column_name"], row[type_column]) for _, row in placed)
 
 
 def names_view(view: View, name: str) -> bool:

@@ -1,0 +1,48 @@
+"""An export that went through a spreadsheet: one bad cell costs its row at most."""
+
+import pytest
+
+from harvester_connectors import tabular
+from tests.warehouses import histories
+from tests.warehouses.exports import edges, export
+
+NIGHTS = {"snowflake": histories.snowflake_night, "databricks": histories.databricks_night}
+CELLS = sorted(
+    {
+        (kind, view, column)
+        for kind, night in NIGHTS.items()
+        for view, rows in night().items()
+        for row in rows
+        for column in row
+    }
+)
+
+
+@pytest.mark.parametrize(("kind", "view", "column"), CELLS)
+def test_a_bad_cell_never_stops_the_rest(kind, view, column, harvester, tmp_path):
+    history = NIGHTS[kind]()
+    next(row for row in history[view] if column in row)[column] = "#REF!"
+    history.add("INSERT INTO db.s.later (c) SELECT p FROM db.s.b")
+    harvester.run(export(tmp_path / "export", history, kind), "--kind", kind, "--store-format", "parquet")
+    assert "later.c <- b.p IDENTITY parsed" in edges(harvester)
+
+
+def test_a_column_without_its_position_leaves_the_order_unknown(harvester, tmp_path):
+    history = histories.SnowflakeHistory()
+    history.define("A", "X Y")
+    history["columns"][1]["ordinal_position"] = "#REF!"
+    history.add("INSERT INTO t (c, d) SELECT * FROM a")
+    harvester.run(export(tmp_path / "export", history, "snowflake"), "--kind", "snowflake")
+    assert not {edge for edge in edges(harvester) if edge.startswith("t.")}
+    assert harvester.list("status")[0]["gaps"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "count"),
+    [
+        *((cell, 1200) for cell in (1200, 1200.0, "1200.00", "1,200", "1 200", "1'200")),
+        *((cell, None) for cell in ("1.200", "12,00", "-1", "inf", "#N/A", "9" * 19, None)),
+    ],
+)
+def test_counts(cell, count):
+    assert tabular.count(cell) == count
