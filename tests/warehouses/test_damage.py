@@ -27,6 +27,14 @@ def test_a_bad_cell_never_stops_the_rest(kind, view, column, harvester, tmp_path
     assert "later.c <- b.p IDENTITY parsed" in edges(harvester)
 
 
+def test_an_id_saved_as_a_float_still_joins(harvester, tmp_path):
+    history = histories.DatabricksHistory()
+    history.add(None, ("b", "n", "p", "c"))
+    history["table_lineage"][0]["workspace_id"] = "1.0"
+    harvester.run(export(tmp_path / "export", history, "databricks", "csv"), "--kind", "databricks")
+    assert edges(harvester) == {"n.c <- b.p TRANSFORMATION reported"}
+
+
 def test_a_column_without_its_position_leaves_the_order_unknown(harvester, tmp_path):
     history = histories.SnowflakeHistory()
     history.define("A", "X Y")

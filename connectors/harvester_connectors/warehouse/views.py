@@ -40,8 +40,11 @@ class View(NamedTuple):
                     row[column] = _nested(value)
                 elif column in self.times:
                     row[column] = None if tabular.text(value) is None else clock.read(value)
+                elif (text := tabular.text(value)) and column.endswith("_id") and text[:-2].isdecimal():
+                    # A data frame writes 7 as 7.0 in a column with gaps, which must still join with 7.
+                    row[column] = text.removesuffix(".0")
                 else:
-                    row[column] = tabular.text(value)
+                    row[column] = text
             except AmbiguousDateError:
                 raise SourceError(f"{column} may have the day or the month first", fix="Export ISO dates.") from None
             except ValueError:
