@@ -213,3 +213,6 @@ def databricks_night():
     history.add("SELECT * FROM b", ("b", None, "p", None), ("b", None, "q", None), statement={"executed_by": "kim"})
     history.add("SELECT p FROM b", ("b", None), statement={"query_tags": {"application": "lineage-harvester"}})
     return history
+
+
+NIGHTS = {"snowflake": snowflake_night, "databricks": databricks_night}

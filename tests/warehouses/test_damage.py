@@ -5,8 +5,8 @@ import pytest
 from harvester_connectors import tabular
 from tests.warehouses import histories
 from tests.warehouses.exports import edges, export
+from tests.warehouses.histories import NIGHTS
 
-NIGHTS = {"snowflake": histories.snowflake_night, "databricks": histories.databricks_night}
 CELLS = sorted(
     {
         (kind, view, column)

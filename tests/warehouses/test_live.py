@@ -13,9 +13,8 @@ from harvester_connectors.warehouse import source
 from tests.support.product import Harvester, cli
 from tests.warehouses import histories
 from tests.warehouses.exports import edges, export
-from tests.warehouses.histories import START, table, written
+from tests.warehouses.histories import NIGHTS, START, table, written
 
-NIGHTS = {"snowflake": histories.snowflake_night, "databricks": histories.databricks_night}
 MAIN_VIEW = {"snowflake": "access_history", "databricks": "column_lineage"}
 SHARED = {"t.c <- a.x TRANSFORMATION both", "t <- a.y FILTER parsed", "n.c <- b.p TRANSFORMATION reported"}
 EDGES = {

@@ -30,7 +30,7 @@ _CONSUMERS = {
 }
 _MOVES_DATA = ("INSERT", "MERGE", "UPDATE", "DELETE", "COPY", "CREATE", "REPLACE", "ALTER", "DROP", "TRUNCATE")
 _NO_STATEMENT = dict.fromkeys(views.HISTORY.columns)
-_HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
+_DAY = timedelta(days=1)
 
 
 class DatabricksSource(WarehouseSource[DatabricksSettings]):
@@ -62,14 +62,8 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
         tables = {one.name: self.settings.table(one) for one in (views.TABLE_LINEAGE, views.HISTORY)}
         with_history = views.WITH_HISTORY.format_map(tables) if self._joins_history else ""
         condition = views.CONDITIONS.get(view, "TRUE").format(with_history=with_history, **tables)
-        values = {
-            "start": start,
-            "end": end,
-            "earliest": self.ago(start),
-            "hour_before": start - _HOUR,
-            "hour_after": end + _HOUR,
-        }
-        dates = {"first_date": (self.ago(start) - _DAY).date(), "last_date": (end + _DAY).date()}
+        values = self.bounds(start, end)
+        dates = {"first_date": (values["earliest"] - _DAY).date(), "last_date": (end + _DAY).date()}
         used: dict[str, Any] = {name: value for name, value in (values | dates).items() if f":{name}" in condition}
         return f"SELECT {view.select()} FROM {self.settings.table(view)} WHERE {condition}", used
 

@@ -22,7 +22,6 @@ from harvester_connectors.warehouse.views import Row, View, is_part, names_view
 
 _LONGEST_TEXT = 100_000
 _LOAD_LATENCY = timedelta(days=2)
-_HOUR = timedelta(hours=1)
 _REFRESH = "REFRESH_DYNAMIC_TABLE"
 _NO_QUERY = dict.fromkeys(views.QUERIES.columns)
 _TOUCHES_TABLES = ("INSERT", "MERGE", "UPDATE", "DELETE", "CREATE_TABLE_AS_SELECT")
@@ -61,13 +60,7 @@ class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
         return SnowflakeClient(self.settings)
 
     def query(self, view: View, start: datetime, end: datetime) -> Query:
-        times = {
-            "start": start,
-            "end": end,
-            "earliest": self.ago(start),
-            "hour_before": start - _HOUR,
-            "hour_after": end + _HOUR,
-        }
+        times = self.bounds(start, end)
         times["loads_start"] = start - _LOAD_LATENCY if start == moment(self.opening) and self.state.reached else start
         condition = views.CONDITIONS[view].format_map({name: f"TO_TIMESTAMP_LTZ(%({name})s)" for name in times})
         used = {name: time.isoformat() for name, time in times.items() if f"%({name})s" in condition}

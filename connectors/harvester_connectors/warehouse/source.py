@@ -187,9 +187,15 @@ class WarehouseSource(Source[Settings]):
     def lacks(self, view: View) -> bool:
         return view.name in self._missing or bool(self.export and not self.export.files_of(view))
 
-    def ago(self, start: datetime) -> datetime:
-        """The earliest that a statement which ended at `start` can have begun."""
-        return start - timedelta(hours=self.settings.longest_query_hours)
+    def bounds(self, start: datetime, end: datetime) -> dict[str, datetime]:
+        """The times that a window's queries name. A statement that ended at `start` began at `earliest` or later."""
+        return {
+            "start": start,
+            "end": end,
+            "earliest": start - timedelta(hours=self.settings.longest_query_hours),
+            "hour_before": start - timedelta(hours=1),
+            "hour_after": end + timedelta(hours=1),
+        }
 
     def _export_slices(self, export: Export) -> list[Slice]:
         export.listed = export.paths.list()
