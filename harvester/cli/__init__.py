@@ -3,24 +3,15 @@
 import os
 import sys
 
-from harvester.cli import harvesting, listing
+from harvester.cli import asking, harvesting, listing, publishing, serving, upkeep
 from harvester.cli.options import app
 from harvester.errors import HarvesterError
 
 __all__ = ["main"]
 
-for _command in (
-    harvesting.demo,
-    harvesting.init,
-    harvesting.doctor,
-    harvesting.run,
-    listing.edges,
-    listing.runs,
-    listing.events,
-    listing.status,
-    listing.explain,
-):
-    app.command()(_command)
+for _module in (harvesting, publishing, listing, asking, serving, upkeep):
+    for _command in _module.COMMANDS:
+        app.command()(_command)
 
 
 def main() -> None:

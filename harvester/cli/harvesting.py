@@ -173,7 +173,7 @@ def _from_paths(
 def _configured(
     settings: "Settings", kind: str | None, name: str | None, overrides: dict[str, Any], place: str
 ) -> dict[str, "SourceSettings"]:
-    from harvester.settings import nearest
+    from harvester.settings.section import nearest
     from harvester.sources import registry
 
     if not settings.sources:
@@ -213,3 +213,6 @@ def _harvest(
         print(f"Failed: {', '.join(failed)}", file=sys.stderr)
         raise typer.Exit(1)
     return store
+
+
+COMMANDS = (demo, init, doctor, run)

@@ -216,3 +216,6 @@ def _text_of(file: str) -> str:
     except OSError as error:
         raise ConfigError(f"{file}: {error.strerror}", fix="Check the path.") from None
     return files.text_of(data)
+
+
+COMMANDS = (edges, runs, events, status, explain)

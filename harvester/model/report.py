@@ -41,6 +41,12 @@ class Changed(Part, frozen=True, order=True):
     """Names and types, if they are all known."""
 
 
+DESCRIPTION, ALIAS = "description", "alias"
+"""Tag keys that describe a dataset and never flow. An alias's value is a namespace, a space, and another name."""
+DASHBOARD = "dashboard"
+"""The kind of dataset that people look at."""
+
+
 class Tag(Part, frozen=True, order=True):
     key: str
     value: str = ""

@@ -13,7 +13,7 @@ from pydantic import AfterValidator
 from harvester import files
 from harvester.errors import HarvesterError, SourceError
 from harvester.model.catalog import Definition
-from harvester.settings import Secret, Section, Strings, nearest
+from harvester.settings.section import Secret, Section, Strings, nearest
 
 
 def _zone(name: str) -> str:

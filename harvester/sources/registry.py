@@ -8,7 +8,7 @@ from pydantic import SecretStr
 
 from harvester import files
 from harvester.errors import ConfigError, SourceError
-from harvester.settings import nearest, validate
+from harvester.settings.section import nearest, validate
 from harvester.sources.base import Source, SourceSettings
 
 _GROUP = "harvester.sources"

@@ -15,7 +15,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from harvester.errors import SourceError
 from harvester.files import reason
-from harvester.settings import Secret, nearest
+from harvester.settings.section import Secret, nearest
 from harvester_connectors.databricks import views
 from harvester_connectors.warehouse.source import (
     OUR_TAG,

@@ -15,7 +15,7 @@ from harvester.files import File
 from harvester.model.catalog import Definition
 from harvester.model.execution import OUTCOME
 from harvester.model.times import SECOND, iso
-from harvester.settings import Secret, Strings
+from harvester.settings.section import Secret, Strings
 from harvester.sources import FileSettings, Finding, Slice, Source, Window, to_batch
 from harvester.sources.base import attempt, check_files
 from harvester_connectors.postgres import advice, bookmarks, formats

@@ -14,7 +14,7 @@ from harvester.errors import ConfigError
 from harvester.files import File
 from harvester.model.execution import RETRACTION, UNREADABLE, Execution
 from harvester.model.times import iso
-from harvester.settings import Strings, nearest
+from harvester.settings.section import Strings, nearest
 from harvester.sources import FileSettings, Finding, Slice, Source, Window, to_batch
 from harvester.sources.base import check_files
 from harvester.sources.times import Clock

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 
 from harvester.errors import SourceError
 from harvester.files import reason
-from harvester.settings import Secret
+from harvester.settings.section import Secret
 from harvester_connectors.snowflake import views
 from harvester_connectors.warehouse.source import (
     OUR_TAG,

@@ -1,0 +1,70 @@
+"""What every section of the settings has in common: secrets, strictness, and errors that suggest a remedy."""
+
+import difflib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, SecretStr, ValidationError
+from pydantic_core import ErrorDetails
+
+from harvester.errors import ConfigError
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _reveal(value: object) -> object:
+    if not isinstance(value, Mapping):
+        return value
+    if value.keys() == {"env"}:
+        if not os.environ.get(value["env"]):
+            raise ValueError(f"the environment variable {value['env']} is not set")
+        return os.environ[value["env"]]
+    if value.keys() == {"file"}:
+        try:
+            return Path(value["file"]).expanduser().read_text(encoding="utf-8-sig").strip()
+        except (OSError, UnicodeError):
+            raise ValueError(f"cannot read the file {value['file']}") from None
+    raise ValueError('write a secret as { env = "NAME" } or { file = "PATH" }')
+
+
+Secret = Annotated[SecretStr, BeforeValidator(_reveal)]
+"""A setting that may be given as `{ env = "NAME" }` or `{ file = "PATH" }`."""
+Strings = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+def validate(model: type[Model], values: Mapping[str, Any], place: str) -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        message, fix = _explain(model, problems[0])
+        raise ConfigError(place + message, fix=fix) from None
+
+
+def _explain(model: type[BaseModel], problem: ErrorDetails) -> tuple[str, str]:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        return f"{key} is not a setting", nearest(str(problem["loc"][-1]), _keys(model, problem["loc"][:-1]))
+    if problem["type"] == "missing":
+        return f"{key} is missing", "Add it; see docs/configuration.md."
+    return f"{key}: {problem['msg'].removeprefix('Value error, ')}".removeprefix(": "), "See docs/configuration.md."
+
+
+def nearest(wrong: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(wrong.lower(), known, n=1, cutoff=0.5)
+    return f"Did you mean {close[0]!r}?" if close else f"Use one of: {', '.join(sorted(known))}."
+
+
+def _keys(model: type[BaseModel], location: tuple[int | str, ...]) -> list[str]:
+    for step in location:
+        if isinstance(step, str) and step in model.model_fields:
+            annotation = model.model_fields[step].annotation
+            options = (annotation, *get_args(annotation))
+            model = next((o for o in options if isinstance(o, type) and issubclass(o, BaseModel)), model)
+    return [field.alias or name for name, field in model.model_fields.items()]
