@@ -2,7 +2,9 @@
 
 import msgspec
 
-from harvester.model.lineage import Name
+from harvester.model.lineage import Gap, Name
+
+APPEND, OVERWRITE = "append", "overwrite"
 
 
 class Part(msgspec.Struct, frozen=True, omit_defaults=True, order=True):
@@ -15,22 +17,30 @@ class Used(Part, frozen=True, order=True):
 
 
 class Flow(Part, frozen=True, order=True):
-    """Without columns, only the tables are known."""
+    """Without columns, only the tables are known. With a subtype and no target column, it affects the whole dataset."""
 
     source: Name
     source_column: str = ""
     target_column: str = ""
+    subtype: str = ""
+    expression: str = ""
+    """Stored as it is, so the source masks it."""
+    masking: bool = False
+    counted: bool = False
 
 
 class Written(Part, frozen=True, order=True):
     target: Name
     flows: tuple[Flow, ...] = ()
+    mode: str = APPEND
+    """An overwrite ends the lineage that came before. Only a complete report's mode counts."""
 
 
 class Changed(Part, frozen=True, order=True):
-    """`verb` is create, replace, drop, undrop, rename, swap, refresh or define. A schema's name is a part shorter.
+    """`verb` is create, replace, drop, undrop, rename, swap, refresh, truncate or define.
 
-    `other` is the new name, the other side of a swap, or where a defined table lives.
+    `other` is the new name, the other side of a swap, or where a table lives. A schema's name is a part shorter than a
+    warehouse's tables. In a complete report, where names have any depth, its `kind` is `SCHEMA`.
     """
 
     verb: str
@@ -45,6 +55,7 @@ DESCRIPTION, ALIAS = "description", "alias"
 """Tag keys that describe a dataset and never flow. An alias's value is a namespace, a space, and another name."""
 DASHBOARD = "dashboard"
 """The kind of dataset that people look at."""
+SCHEMA = "schema"
 
 
 class Tag(Part, frozen=True, order=True):
@@ -65,6 +76,9 @@ class Report(Part, frozen=True):
     columns_truncated: bool = False
     text_missing: bool = False
     """The statement's text was redacted or cut short."""
+    complete: bool = False
+    """This is the whole lineage, but for its `gaps`. Any text of the execution is only shown."""
+    gaps: tuple[Gap, ...] = ()
 
     def encode(self) -> str | None:
         return None if self == Report(self.verb) else msgspec.json.encode(self).decode()

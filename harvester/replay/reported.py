@@ -26,12 +26,13 @@ from harvester.model.lineage import (
     merge,
 )
 from harvester.model.report import Changed, Report, Written
+from harvester.replay import stated
+from harvester.replay.stated import MODES, REPORTED
 from harvester.replay.temporary import Temporaries
 
-REPORTED, BOTH = "reported", "both"
+BOTH = "both"
 
 _FULL_NAME = 4
-_MODES = {"create": Mode.CREATE, "replace": Mode.OVERWRITE, "define": Mode.ALTER}
 _STRUCTURAL = (actions.Rename, actions.Drop, actions.Undrop, actions.Refresh, actions.ChangeSchema)
 _SETTLED_BY_COLUMNS = (Cause.UNKNOWN_COLUMNS, Cause.AMBIGUOUS_COLUMN, Cause.UNRESOLVED_COLUMN, Cause.DYNAMIC_SQL)
 
@@ -56,6 +57,8 @@ def defaults_shown(analysis: Analysis, report: Report) -> tuple[str, str | None]
 
 
 def join(analysis: Analysis, report: Report, facts: Facts, temporaries: Temporaries) -> Analysis:
+    if report.complete:
+        return stated.analysis(report, facts, temporaries.rules)
     return _Join(analysis, report, facts, temporaries).result()
 
 
@@ -122,7 +125,7 @@ class _Join:
             gaps.append(Gap(Cause.MISSING_TEXT, "and the engine's own record is truncated or absent"))
         elif report.text_missing and not has_columns and any(not _is_storage(flow.source) for flow in flows):
             gaps.append(Gap(Cause.MISSING_TEXT, "and the engine reports only the tables"))
-        return tuple(gaps)
+        return (*gaps, *report.gaps)
 
     def _wanted(self, name: Name) -> bool:
         return self.keeps_storage or not _is_storage(name)
@@ -156,19 +159,12 @@ class _Join:
         name, other = self._local(change.target), change.other
         if len(change.target) < _FULL_NAME and change.target[0] == OWN:
             return [actions.ChangeSchema(change.verb, name, other)] if change.verb in ("drop", "rename", "swap") else []
-        if change.verb in ("rename", "swap"):
-            return [actions.Rename(name, (name[0], *other[1:]), swap=change.verb == "swap")]
-        simple: dict[str, Action] = {
-            "drop": actions.Drop(name),
-            "undrop": actions.Undrop(name),
-            "refresh": actions.Refresh(name),
-        }
-        return [simple[change.verb]] if change.verb in simple else []
+        return stated.structural(change, name, (name[0], *other[1:]))
 
     def _writes(self) -> list[Write]:
         report = self.report
         told = {self._local(written.target): written for written in report.writes if self._wanted(written.target)}
-        made = {self._local(c.target): c for c in report.changes if c.verb in _MODES and len(c.target) == _FULL_NAME}
+        made = {self._local(c.target): c for c in report.changes if c.verb in MODES and len(c.target) == _FULL_NAME}
         parsed = self.parsed
         if len(parsed) == len(told) == 1 and parsed[0].target not in told and parsed[0].target[0] == OWN:
             (name,) = told
@@ -184,7 +180,7 @@ class _Join:
                 columns = tuple(Column(name, type_ or None) for name, type_ in change.columns)
                 table = Table(write.target, columns, bool(columns), change.kind, location=change.other or None)
                 if change.columns or not write.table:
-                    write = replace(write, mode=write.mode if write.table else _MODES[change.verb], table=table)
+                    write = replace(write, mode=write.mode if write.table else MODES[change.verb], table=table)
             links = self._links(write, told.get(write.target), only_target=len(told) == 1)
             writes.append(replace(write, links=links))
         return writes

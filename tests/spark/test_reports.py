@@ -1,0 +1,105 @@
+"""Lineage that a source states in full, with no SQL to analyse."""
+
+import pytest
+
+from harvester.model.execution import DEFINITION, FAILED, Execution
+from harvester.model.lineage import OWN, Cause, Gap, Link, dotted
+from harvester.model.report import OVERWRITE, SCHEMA, Changed, Flow, Report, Tag, Used, Written
+from harvester.replay.engine import Replay
+from harvester.replay.planner import Planner
+from harvester.replay.policy import Policy
+from harvester.replay.script import InProcess
+from harvester.replay.state import State
+from harvester.sql.dialects import rules_for
+
+ORDERS, TOPIC, BOARD = ("postgres://db:5432", "shop", "raw", "orders"), ("kafka://bus", "clicks"), ("bi", "sales")
+TABLE, PATH = (OWN, "spark_catalog", "mart", "totals"), ("s3://lake", "mart/totals")
+
+
+def replayed(*records):
+    """A record is a report, or a report and the fields of its execution."""
+    rules = rules_for("spark")
+    replay = Replay(rules, "test", Policy(), Planner(InProcess(rules)), State())
+    pairs = [record if isinstance(record, tuple) else (record, {}) for record in records]
+    replay.play([Execution(str(n), n, reported=report.encode(), **more) for n, (report, more) in enumerate(pairs)])
+    return replay.ledger
+
+
+def writing(target, *flows, mode="append", **more):
+    return Report("WRITE", writes=(Written(target, flows, mode),), complete=True, **more)
+
+
+def changing(*changes, **more):
+    return Report("DDL", changes=changes, complete=True, **more)
+
+
+def sources(ledger, name):
+    return {dotted(link.source) for link in ledger.graph.links(name)}
+
+
+def test_typed_flows_become_edges_as_they_are_and_the_text_is_only_shown():
+    gap = Gap(Cause.UNSUPPORTED, "a step")
+    report = writing(
+        BOARD,
+        Flow(ORDERS),
+        Flow(ORDERS, "email", "who", "TRANSFORMATION", "md5(email)", masking=True),
+        Flow(ORDERS, "id", "n", "AGGREGATION", "count(id)", counted=True),
+        Flow(ORDERS, "state", "", "FILTER"),
+        Flow(TOPIC),
+        reads=(Used(ORDERS, ("unused",)),),
+        gaps=(gap,),
+    )
+    ledger = replayed((report, {"sql": "INSERT INTO other SELECT a FROM elsewhere"}))
+    assert set(ledger.graph.links(BOARD)) == {
+        Link(ORDERS, "email", "who", "TRANSFORMATION", "md5(email)", masking=True, origin="reported"),
+        Link(ORDERS, "id", "n", "AGGREGATION", "count(id)", counted=True, origin="reported"),
+        Link(ORDERS, "state", None, "FILTER", origin="reported"),
+        Link(TOPIC, origin="reported"),
+    }
+    (lineage,) = (run.lineage.lineage for run in ledger.runs)
+    assert [output.dataset.name for output in lineage.outputs] == [BOARD]
+    assert [dataset.name for dataset in lineage.inputs] == [TOPIC, ORDERS]
+    assert [read.columns for read in lineage.reads] == [("email", "id", "state", "unused")]
+    assert lineage.gaps == (gap,)
+
+
+@pytest.mark.parametrize(
+    ("then", "expected"),
+    [
+        (writing(TABLE, Flow(TOPIC)), {"shop.raw.orders", "clicks"}),
+        (writing(TABLE, Flow(TOPIC), mode=OVERWRITE), {"clicks"}),
+        (writing(TABLE, Flow(TOPIC), changes=(Changed("define", TABLE),)), {"shop.raw.orders", "clicks"}),
+        (writing(TABLE, Flow(TOPIC), changes=(Changed("replace", TABLE),)), {"clicks"}),
+        ((writing(TABLE, Flow(TOPIC), mode=OVERWRITE), {"status": FAILED}), {"shop.raw.orders"}),
+        (changing(Changed("truncate", TABLE)), set()),
+        (changing(Changed("drop", TABLE)), set()),
+        (changing(Changed("drop", TABLE[:-1], kind=SCHEMA)), set()),
+    ],
+)
+def test_what_ends_earlier_lineage(then, expected):
+    assert sources(replayed(writing(TABLE, Flow(ORDERS)), then), TABLE) == expected
+
+
+def test_a_short_name_is_a_dataset_too():
+    ledger = replayed(writing((OWN, "a"), Flow(ORDERS)), changing(Changed("rename", (OWN, "a"), (OWN, "b"))))
+    assert (sources(ledger, (OWN, "a")), sources(ledger, (OWN, "b"))) == (set(), {"shop.raw.orders"})
+
+
+def test_a_path_is_the_table_that_lives_there_until_it_is_dropped():
+    history = [changing(Changed("create", TABLE, PATH)), writing(PATH, Flow(ORDERS)), writing(BOARD, Flow(PATH))]
+    ledger = replayed(*history, changing(Changed("drop", TABLE)), writing(TOPIC, Flow(PATH)))
+    assert ledger.runs[1].lineage.lineage.outputs[0].dataset.name == TABLE
+    assert (sources(ledger, BOARD), sources(ledger, TOPIC)) == ({"spark_catalog.mart.totals"}, {"mart/totals"})
+
+
+def test_a_definition_gives_owner_and_tags_and_keeps_what_it_does_not_say():
+    tags = (Tag("pii", column="email"),)
+    ledger = replayed(
+        writing(TABLE, Flow(ORDERS), changes=(Changed("create", TABLE, PATH, columns=(("email", "text"),)),)),
+        (changing(Changed("define", TABLE), tags=tags), {"kind": DEFINITION, "user": "finance"}),
+    )
+    last = ledger.versions[-1]
+    assert (last.owner, last.tags, last.dataset.location) == ("finance", tags, PATH)
+    assert [(column.name, column.type) for column in last.dataset.columns] == [("email", "text")]
+    assert sources(ledger, TABLE) == {"shop.raw.orders"}
+    assert len(ledger.runs) == 1
