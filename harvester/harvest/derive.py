@@ -58,7 +58,7 @@ class Derivation:
         commit, entry, settings = self.commit, self.entry, self.settings
         runs_before = self._stored_runs()
         entry.checkpoints = [c for c in entry.checkpoints if point and (c.logged_at, True) <= point]
-        start = entry.checkpoints[-1] if entry.checkpoints else Checkpoint(0, 0, 0, "")
+        start = entry.checkpoints[-1] if entry.checkpoints else entry.seal or Checkpoint(0, 0, 0, "")
         commit.remove([file for file in commit.files if file.segment and file.segment > start.segment])
         self.outcome.replayed_again = runs_before - self._stored_runs()
         saved = msgspec.msgpack.decode(commit.store.blob(start.blob), type=Saved) if start.blob else Saved()

@@ -18,7 +18,7 @@ from harvester.harvest.progress import Progress
 from harvester.harvest.shaping import Shaper
 from harvester.model.batches import to_batch, to_values
 from harvester.model.execution import FAILED, STATEMENT
-from harvester.model.times import DAY, micros
+from harvester.model.times import DAY, day_of, micros
 from harvester.settings import Settings
 from harvester.sources import Source, SourceSettings, Window, registry
 from harvester.sql.dialects import default_namespace, rules_for
@@ -51,7 +51,8 @@ def harvest(
             return run.run()
         except BaseException as error:
             run.commit.abandon()
-            if isinstance(error, ConflictError) and attempt < _ATTEMPTS:
+            # The winner of a race may already have deleted a file that the loser goes on to read.
+            if isinstance(error, StoreError) and attempt < _ATTEMPTS and run.commit.is_overtaken(store.latest()):
                 continue
             if isinstance(error, StoreError | ConfigError) or not isinstance(error, Exception):
                 raise
@@ -91,7 +92,7 @@ class _Harvest:
         cursor = msgspec.msgpack.decode(stored, type=Cursor) if stored else Cursor()
         source = self._open(cursor)
         shaper = Shaper(rules_for(entry.dialect), cursor.variables, cursor.procedures)
-        with closing(source), closing(Spool(self.window)) as spool:
+        with closing(source), closing(Spool(self.window, entry.horizon)) as spool:
             self._read(source, shaper, spool)
             point = self._journal(spool, self._definitions(source, shaper, spool, cursor))
 
@@ -128,11 +129,18 @@ class _Harvest:
         entry, settings = self.entry, self.source_settings
         source_type = registry.source_type(settings.kind)
         source = source_type(settings, cursor.source if settings.kind == entry.kind else None)
+        others = self.commit.store.manifest.sources.items()
+        source.neighbours = {name: (e.dialect, e.namespace) for name, e in others if name != self.commit.source}
         rules = rules_for(source.dialect)
         if entry.cursor and (settings.kind, rules.name) != (entry.kind, entry.dialect):
             raise ConfigError(
                 f"the store knows source {self.commit.source!r} as {entry.kind} in the {entry.dialect} dialect",
                 fix="Give this source another name, or use another store.",
+            )
+        if entry.seal and source.namespace not in (None, "", entry.namespace):
+            raise ConfigError(
+                f"source {self.commit.source!r} has expired history in the namespace {entry.namespace}",
+                fix="Set its namespace to that, or give this source another name.",
             )
         entry.kind, entry.dialect = settings.kind, rules.name
         entry.namespace = source.namespace or entry.namespace or default_namespace(rules)
@@ -151,6 +159,8 @@ class _Harvest:
                 self.outcome.errors.append(str(error))
             self.progress.advance(part.size)
         self.outcome.read = spool.rows
+        if spool.expired:
+            source.notices.append(f"records before {day_of(spool.horizon)} have expired: {spool.expired:,} left out")
 
     def _definitions(self, source: Source[Any], shaper: Shaper, spool: Spool, cursor: Cursor) -> list[pa.RecordBatch]:
         """The catalog's records for the start of the new history. Those for its end go into the spool."""

@@ -30,9 +30,10 @@ _SPILL_BYTES = 100_000_000
 class Spool:
     """Shaped batches, sorted into days. A source may yield them in any order, and more of them than fit in memory."""
 
-    def __init__(self, window: Window) -> None:
+    def __init__(self, window: Window, horizon: int) -> None:
         self.window = window
-        self.rows = 0
+        self.horizon = horizon
+        self.rows = self.expired = 0
         self._held: dict[int, list[pa.RecordBatch]] = {}
         self._bytes = 0
         self._spilled: dict[int, list[Path]] = {}
@@ -42,6 +43,10 @@ class Spool:
         for bound, compare in ((self.window.since, pc.greater_equal), (self.window.until, pc.less)):
             if bound is not None:
                 batch = batch.filter(compare(batch["logged_at"], pa.scalar(bound, TIME)))
+        if self.horizon:
+            kept = batch.filter(pc.greater_equal(batch["logged_at"], pa.scalar(self.horizon, TIME)))
+            self.expired += batch.num_rows - kept.num_rows
+            batch = kept
         self.rows += batch.num_rows
         self._bytes += batch.nbytes
         days = pc.divide(batch["logged_at"].view(pa.int64()), DAY)

@@ -6,20 +6,22 @@ from contextlib import suppress
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
+from msgspec.structs import replace
 
 from harvester.errors import StoreError
+from harvester.model.times import day_of
 from harvester.store import mirror
 from harvester.store.manifest import DataFile, Manifest, Retired, SourceEntry
-from harvester.store.store import STAGING, STATE, Store, manifest_path
+from harvester.store.store import STATE, Store, manifest_path
 
 _GRACE = 5
 """How many commits a replaced file outlives."""
 _KEPT_MANIFESTS = 30
-_UNIQUE = ("id", "run_id", "execution_id", "logged_at", "started_at", "ended_at", "line", "sequence")
+_UNIQUE = ("id", "run_id", "execution_id", "logged_at", "started_at", "ended_at", "committed_at", "line", "sequence")
 
 
 class ConflictError(StoreError):
-    """Another harvest of the same source committed first."""
+    """Another harvest of the same source, or `maintain`, committed first."""
 
 
 class Commit:
@@ -28,9 +30,14 @@ class Commit:
         self.source = source
         self.files = [file for file in store.manifest.files if file.source == source]
         self._base = store.manifest.sources.get(source)
+        self._basis = _basis(store.manifest, source)
+        self._first_day = day_of(self._base.horizon) if self._base and self._base.seal else ""
         self._written: list[str] = []
 
     def add(self, table: str, rows: pa.Table, *, date: str | None = None, segment: int | None = None) -> None:
+        if date and date < self._first_day:
+            # A statement may end after the horizon although its run, which goes by its start, has expired.
+            return
         sink = pa.BufferOutputStream()
         pq.write_table(
             rows,
@@ -43,8 +50,7 @@ class Commit:
         )
         data = sink.getvalue().to_pybytes()
         file = DataFile(table, f"{uuid.uuid4().hex}.parquet", self.source, rows.num_rows, len(data), date, segment)
-        # Delta readers ignore a file until the log names it. Parquet readers would not.
-        self._write(file.path if self.store.manifest.table_format == "delta" else f"{STAGING}/{file.name}", data)
+        self._write(self.store.unlisted(file.path), data)
         self.files.append(file)
 
     def remove(self, files: list[DataFile]) -> None:
@@ -56,12 +62,15 @@ class Commit:
         self._write(path, pa.compress(data, "zstd", asbytes=True))
         return path
 
+    def is_overtaken(self, latest: Manifest) -> bool:
+        return _basis(latest, self.source) != self._basis
+
     def finish(self, entry: SourceEntry) -> None:
         """Another source's commit in the meantime does no harm: ours is laid over it."""
         store = self.store
         while True:
             before = store.latest()
-            if _history(before.sources.get(self.source)) != _history(self._base):
+            if self.is_overtaken(before):
                 raise ConflictError(f"another harvest of {self.source!r} committed first", fix="Run again.")
             after, expired = self._laid_over(before, entry)
             # From here on the files may be committed even if we never hear of it, so they are not ours to delete.
@@ -92,9 +101,12 @@ class Commit:
         horizon = min(number - _GRACE, mirror.mirrored(self.store))
         sources = before.sources | {self.source: entry}
         waiting = [file for file in retired if file.commit > horizon]
-        manifest = Manifest(before.format_version, before.table_format, number, sources, files, waiting)
-        return manifest, [file.path for file in retired if file.commit <= horizon]
+        manifest = replace(before, commit=number, sources=sources, files=files, retired=waiting)
+        return manifest, [self.store.unlisted(file.path) for file in retired if file.commit <= horizon]
 
 
-def _history(entry: SourceEntry | None) -> set[str]:
-    return entry.blobs if entry else set()
+def _basis(manifest: Manifest, source: str) -> object:
+    """What a commit assumes to be unchanged."""
+    entry = manifest.sources.get(source)
+    names = {file.name for file in manifest.files if file.source == source}
+    return manifest.swept, names, entry.blobs if entry else set()

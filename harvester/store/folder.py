@@ -12,6 +12,7 @@ from pydantic import SecretStr
 
 from harvester import files
 from harvester.errors import HarvesterError, StoreError
+from harvester.model.times import micros
 
 
 class Folder(Protocol):
@@ -22,6 +23,9 @@ class Folder(Protocol):
 
     def write(self, path: str, data: bytes, *, exclusive: bool = False) -> bool:
         """Atomic. An exclusive write gives False if the file is already there."""
+
+    def walk(self, path: str) -> list[files.File]:
+        """All files below a folder, drafts included, by their path in the store."""
 
     def names(self, path: str) -> list[str]: ...
     def move(self, old: str, new: str) -> None: ...
@@ -78,6 +82,15 @@ class Disk:
         return True
 
     @_reported
+    def walk(self, path: str) -> list[files.File]:
+        found = []
+        for entry in (self.root / path).rglob("*"):
+            with suppress(FileNotFoundError):
+                status, name = entry.stat(), entry.relative_to(self.root).as_posix()
+                found += [files.File(name, status.st_size, status.st_mtime_ns // 1000)] * entry.is_file()
+        return found
+
+    @_reported
     def names(self, path: str) -> list[str]:
         folder = self.root / path
         return [entry.name for entry in folder.iterdir() if entry.name[0] != "."] if folder.is_dir() else []
@@ -124,6 +137,11 @@ class Bucket:
             # A retry may have met its own first attempt.
             return bool(self.read(path) == data)
         return True
+
+    @_reported
+    def walk(self, path: str) -> list[files.File]:
+        items = self.client.list(path).collect()
+        return [files.File(item["path"], item["size"], micros(item["last_modified"])) for item in items]
 
     @_reported
     def names(self, path: str) -> list[str]:

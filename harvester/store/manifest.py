@@ -38,6 +38,8 @@ class Outcome(msgspec.Struct, omit_defaults=True):
     """How one harvest of one source went."""
 
     source: str
+    command: str = "run"
+    """Or `backfill` or `rebuild`, which bring no news."""
     finished_at: str = ""
     seconds: float = 0
     read: int = 0
@@ -62,12 +64,20 @@ class SourceEntry(msgspec.Struct):
     """Of everything besides the history that the derived tables depend on."""
     cursor: str | None = None
     analyses: str | None = None
+    seal: Checkpoint | None = None
+    """Where the journal begins, once older runs have expired. It ends segment 0, which is never derived again."""
     checkpoints: list[Checkpoint] = []
     harvests: list[Outcome] = []
 
     @property
     def blobs(self) -> set[str]:
-        return {*filter(None, (self.cursor, self.analyses)), *(checkpoint.blob for checkpoint in self.checkpoints)}
+        states = (checkpoint.blob for checkpoint in (self.seal, *self.checkpoints) if checkpoint)
+        return {*filter(None, (self.cursor, self.analyses)), *states}
+
+    @property
+    def horizon(self) -> int:
+        """The midnight before which runs have expired."""
+        return self.seal.logged_at if self.seal else 0
 
 
 class Retired(msgspec.Struct, frozen=True):
@@ -84,3 +94,5 @@ class Manifest(msgspec.Struct):
     sources: dict[str, SourceEntry] = {}
     files: list[DataFile] = []
     retired: list[Retired] = []
+    swept: int = 0
+    """The last commit after which unlisted files were deleted. A harvest that began before it may have lost some."""

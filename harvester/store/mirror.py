@@ -43,7 +43,10 @@ def _move_into_place(store: Store, manifest: Manifest) -> None:
         if file.name in staged:
             store.folder.move(f"{STAGING}/{file.name}", file.path)
     for retired in manifest.retired:
-        if retired.path.endswith(".parquet"):
+        if retired.path.endswith(".parquet") and retired.path.rpartition("/")[2] not in staged:
+            store.folder.move(retired.path, store.unlisted(retired.path))
+        elif retired.path.endswith(".parquet"):
+            # On object storage a move is a copy and a delete, and a crash may have come between them.
             store.folder.delete(retired.path)
 
 

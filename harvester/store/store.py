@@ -59,6 +59,11 @@ class Store:
     def files(self, table: str, source: str | None = None) -> list[DataFile]:
         return [file for file in self.manifest.files if file.table == table and source in (None, file.source)]
 
+    def unlisted(self, path: str) -> str:
+        """Where a file lies before its commit, and once it is retired. Only Delta readers know to ignore it."""
+        is_hidden = self.manifest.table_format == "parquet" and path.endswith(".parquet")
+        return f"{STAGING}/{path.rpartition('/')[2]}" if is_hidden else path
+
     def read(
         self, table: str, files: Iterable[DataFile] | None = None, columns: Sequence[str] | None = None
     ) -> pa.Table:
