@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/.product
 	$(BIN)/harvester demo
 
-test: .venv/.tools .venv/fakesnow/.ready
+test: .venv/.tools .venv/fakesnow/.ready .venv/dbt/.ready
 	$(BIN)/pytest
 
 lint: .venv/.tools
@@ -34,4 +34,9 @@ $(BIN)/pip:
 .venv/fakesnow/.ready: | $(BIN)/pip
 	$(PYTHON) -m venv .venv/fakesnow
 	.venv/fakesnow/bin/pip install --quiet --disable-pip-version-check 'fakesnow[server]==0.12.1' 'snowflake-connector-python==4.8.1'
+	touch $@
+
+.venv/dbt/.ready: | $(BIN)/pip
+	$(PYTHON) -m venv .venv/dbt
+	.venv/dbt/bin/pip install --quiet --disable-pip-version-check 'dbt-core==1.11.16' 'dbt-postgres==1.11.0'
 	touch $@

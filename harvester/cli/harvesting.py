@@ -197,13 +197,13 @@ def _harvest(
 ) -> "Store":
     from harvester.cli import progress
     from harvester.harvest.harvest import harvest
-    from harvester.sources import Window
+    from harvester.sources import Window, registry
     from harvester.store.store import Store
 
     settings = settings.model_copy(update={"workers": settings.workers or min(os.cpu_count() or 1, 8)})
     store = Store(settings.store, create=True)
     failed = []
-    for name, source in sources.items():
+    for name, source in sorted(sources.items(), key=lambda item: registry.source_type(item[1].kind).completes_others):
         with progress.shown(name) as reporter:
             outcome = harvest(store, name, source, settings, Window(*window), reporter)
         progress.summarize(outcome, store.manifest.sources.get(name))

@@ -77,6 +77,8 @@ class Run(msgspec.Struct, array_like=True, gc=False):
     lineage: Addressed
     trigger: str
     parent: Parent | None = None
+    committed_at: int | None = None
+    """Given only where a later statement committed it."""
 
     @property
     def job(self) -> str:

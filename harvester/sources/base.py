@@ -2,7 +2,7 @@
 
 import codecs
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, datetime
 from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
@@ -101,6 +101,10 @@ class Source(ABC, Generic[Settings]):
 
     settings_type: ClassVar[type[SourceSettings]] = SourceSettings
     dialect: str
+    completes_others: ClassVar[bool] = False
+    """It tells of other sources' datasets, so it is harvested after them."""
+    neighbours: Mapping[str, tuple[str, str]] = {}
+    """The dialect and namespace of the store's other sources, by name. Set before anything is asked of it."""
 
     def __init__(self, settings: Settings, cursor: bytes | None) -> None:
         self.settings = settings

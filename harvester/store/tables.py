@@ -31,7 +31,7 @@ TABLES: dict[str, pa.Schema] = {
     RUNS: pa.schema(
         [
             *_texts("run_id", "source", "job", "trigger", "status", "lineage_id"),
-            *[(name, TIME) for name in ("started_at", "ended_at")],
+            *[(name, TIME) for name in ("started_at", "ended_at", "committed_at")],
             *_texts("user", "application", "session", "execution_id", "parent_run_id", "parent_job", "error", "file"),
             *[(name, _NUMBER) for name in ("line", "part", "sequence", "rows_written")],
         ]

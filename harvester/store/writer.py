@@ -55,6 +55,7 @@ class Writer:
                     lineage.id,
                     started_at,
                     execution.ended_at,
+                    run.committed_at,
                     execution.user,
                     execution.application,
                     execution.session,
