@@ -1,0 +1,213 @@
+"""Sends items to one destination, records those that it acknowledges, and sets aside those that it rejects."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import islice
+from types import TracebackType
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import msgspec
+
+from harvester.errors import HarvesterError, StoreError
+from harvester.model.lineage import content_id
+from harvester.publish.record import ROOT, Health, OvertakenError, Page, SetAside, health_of, save_health
+from harvester.publish.retries import DeliveryError, RejectedError, ServerError
+from harvester.store.store import Store
+
+_SECONDS_UNSAVED = 0.25
+"""What was acknowledged within this time before a kill is sent again."""
+_SECONDS_BETWEEN_LINES = 30
+_EXAMPLES = 20
+_MOST_SUSPECTS = 3
+_MOST_HELD = 10_000
+_MOST_REJECTED_FIRST = 100
+
+
+class Item(NamedTuple):
+    """Once acknowledged, `version` is recorded under `key`. Items with one `label`, such as a job's, stay in order."""
+
+    key: str
+    version: str
+    label: str
+    payload: Any
+
+
+Send: TypeAlias = Callable[[Sequence[Any]], None]
+"""Returns once the payloads are acknowledged, and otherwise raises a `DeliveryError`."""
+
+
+class Delivery:
+    """One attempt to bring a destination up to date. As a context, it turns a failure into `health.error`.
+
+    The record belongs to the address, or to an `identity`: a new server gets the history, and a new name does not.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        name: str,
+        kind: str,
+        address: str,
+        *,
+        identity: str | None = None,
+        tell: Callable[[str], None] = lambda _: None,
+        dry_run: bool = False,
+    ) -> None:
+        self.store = store
+        self.dry_run = dry_run
+        self.health = Health(name, kind, address)
+        before = health_of(store.folder, name)
+        if before and before.address == address:
+            self.health.last_success, self.health.commit = before.last_success, before.commit
+        self.rejected: list[SetAside] = []
+        """What this attempt set aside."""
+        self._tell = tell
+        self._path = f"{ROOT}/{content_id((kind, identity or address))}"
+        self._pages: dict[str, Page] = {}
+        self._aside = self.page("set-aside").entries()
+        self._breaking: dict[tuple[str, str], str] = {}
+        self._working = True
+        self._saved = self._told = time.monotonic()
+
+    def __enter__(self) -> Self:
+        self.health.last_attempt = _now()
+        self._save_health("it has not finished: it is still running, or was killed")
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
+        if not isinstance(error, OvertakenError):
+            try:
+                for name in list(self._pages):
+                    self.close(name)
+            except StoreError as failure:
+                error = error or failure
+        if error and not isinstance(error, HarvesterError):
+            return False
+        if not error:
+            self.health.last_success, self.health.commit = _now(), self.store.manifest.commit
+        self.health.error = str(error) if error else None
+        if not isinstance(error, OvertakenError):
+            with suppress(StoreError):
+                self._save_health(self.health.error)
+        return True
+
+    def page(self, name: str) -> Page:
+        if name not in self._pages:
+            self._pages[name] = Page(self.store.folder, f"{self._path}/{name}")
+        return self._pages[name]
+
+    def close(self, name: str) -> None:
+        page = self._pages.pop(name)
+        if not self.dry_run:
+            page.save(merge=True)
+
+    def save(self) -> None:
+        for page in () if self.dry_run else self._pages.values():
+            page.save()
+        self._saved = time.monotonic()
+
+    def waiting(self, error: str, seconds: float) -> None:
+        """For `Retries`. A pause is when a scheduler or a person is most likely to kill us."""
+        self.save()
+        if seconds >= 1:
+            self._tell(f"{error}; trying again in {seconds:.0f} s")
+
+    def is_set_aside(self, key: str, version: str) -> bool:
+        return f"{key} {version}" in self._aside
+
+    def take_back(self, but: Collection[tuple[str, str]] = ()) -> None:
+        """What was set aside is no longer, `but` for these keys and versions."""
+        for entry in self._aside.keys() - {f"{key} {version}" for key, version in but}:
+            del self._aside[entry]
+            self.page("set-aside").put(entry, None)
+
+    def send(self, page: Page, items: Iterable[Item], send: Send, at_once: int = 1) -> None:
+        """The caller leaves out what the page already holds.
+
+        A steady 500 is an outage, unless the destination takes other items meanwhile: then it is the item's fault.
+        """
+        rest = (item for item in items if not self.is_set_aside(item.key, item.version))
+        held: deque[Item] = deque()
+        errors: dict[str, ServerError] = {}
+        while batch := list(islice(rest, 1 if held else at_once)):
+            self._send(page, batch, send, held, errors)
+            if self._working:
+                errors.clear()
+                while held:
+                    self._send_again(page, held.popleft(), send)
+            if len(batch) > 1 or time.monotonic() - self._saved > _SECONDS_UNSAVED:
+                self.save()
+            if time.monotonic() - self._told > _SECONDS_BETWEEN_LINES:
+                self._told = time.monotonic()
+                self._tell(f"{self.health.sent:,} sent so far")
+        if errors:
+            raise next(iter(errors.values()))
+
+    def _send(
+        self, page: Page, batch: list[Item], send: Send, held: deque[Item], errors: dict[str, ServerError]
+    ) -> None:
+        """A batch that fails is halved, until the item at fault is alone."""
+        first = batch[0]
+        if len(batch) == 1 and (reason := self._breaking.get((first.label, first.version))):
+            return self._set_aside(first, reason)
+        if not any(item.label in errors for item in batch):
+            try:
+                return self._acknowledge(page, batch, send)
+            except RejectedError as error:
+                if len(batch) == 1:
+                    return self._set_aside(first, error.message)
+            except ServerError as error:
+                self._working = False
+                if len(batch) == 1:
+                    errors[first.label] = error
+        if len(batch) > 1:
+            for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
+                self._send(page, half, send, held, errors)
+            return None
+        held.append(first)
+        if len(errors) >= _MOST_SUSPECTS or len(held) >= _MOST_HELD:
+            raise errors[first.label]
+        return None
+
+    def _send_again(self, page: Page, item: Item, send: Send) -> None:
+        reason = self._breaking.get((item.label, item.version))
+        if reason is None:
+            try:
+                return self._acknowledge(page, [item], send)
+            except RejectedError as error:
+                reason = error.message
+            except ServerError as error:
+                # Its like would each cost all the retries again.
+                reason = self._breaking[item.label, item.version] = error.message
+        return self._set_aside(item, reason)
+
+    def _acknowledge(self, page: Page, batch: list[Item], send: Send) -> None:
+        send([item.payload for item in batch])
+        for item in batch:
+            page.put(item.key, item.version)
+        self.health.sent += len(batch)
+        self._working = True
+
+    def _set_aside(self, item: Item, reason: str) -> None:
+        aside = SetAside(item.label if item.key in item.label else f"{item.label} ({item.key})", reason)
+        self.rejected.append(aside)
+        self._aside[entry := f"{item.key} {item.version}"] = msgspec.json.encode(aside).decode()
+        self.page("set-aside").put(entry, self._aside[entry])
+        if len(self.rejected) >= _MOST_REJECTED_FIRST and not (self.health.sent or self.health.last_success):
+            fix = "Check the address and the kind, then run `harvester publish --retry`."
+            raise DeliveryError(f"it rejects everything: {reason}", fix=fix)
+
+    def _save_health(self, error: str | None) -> None:
+        self.health.set_aside = len(self._aside)
+        self.health.examples = [
+            msgspec.json.decode(text, type=SetAside) for text in islice(self._aside.values(), _EXAMPLES)
+        ]
+        if not self.dry_run:
+            save_health(self.store.folder, msgspec.structs.replace(self.health, error=error))
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

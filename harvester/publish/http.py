@@ -1,0 +1,164 @@
+"""Requests to a destination, with each answer sorted into the ways in which a delivery fails."""
+
+import re
+import ssl
+import time
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Annotated, Any
+
+import httpx
+import orjson
+from pydantic import AfterValidator, SecretStr
+
+from harvester import __version__
+from harvester.errors import ConfigError
+from harvester.files import reason
+from harvester.publish.retries import DeliveryError, RejectedError, Retries, ServerError, UnavailableError
+
+_REJECTING = (400, 409, 412, 413, 422)
+_PASSING = (408, 425, 429)
+_LONGEST_REASON = 300
+
+
+def check_url(url: str) -> str:
+    with suppress(httpx.InvalidURL, UnicodeError):
+        parsed = httpx.URL(url.strip())
+        if parsed.scheme in ("http", "https") and parsed.host and (parsed.port or 0) < 1 << 16:
+            return url.strip()
+    raise ValueError("not an address such as http://localhost:5000")
+
+
+Url = Annotated[str, AfterValidator(check_url)]
+
+
+def public(url: str) -> str:
+    """The address without the parts that may hold a credential."""
+    return str(httpx.URL(url).copy_with(userinfo=b"", query=None, fragment=None)).rstrip("/")
+
+
+class Http:
+    """Messages name only the host, since the path of a webhook is a secret."""
+
+    def __init__(
+        self,
+        url: str,
+        retries: Retries,
+        *,
+        token: SecretStr | None = None,
+        headers: Mapping[str, SecretStr] | None = None,
+    ) -> None:
+        self.url = httpx.URL(url)
+        self.host = f"{self.url.scheme}://{self.url.netloc.decode()}"
+        self._retries = retries
+        given = {name: value.get_secret_value().strip() for name, value in (headers or {}).items()}
+        bearer = token.get_secret_value().strip().removeprefix("Bearer ") if token else ""
+        if not all(re.fullmatch(r"[ -~]*", value) for value in (bearer, *given, *given.values())):
+            raise ConfigError("a token or header holds a line break or is not ASCII", fix="Copy it again.")
+        hidden = (bearer, *given.values(), self.url.password, *self.url.params.values())
+        self._secrets = [secret for secret in hidden if len(secret) > 3]
+        own = {"User-Agent": f"lineage-harvester/{__version__}", "Content-Type": "application/json"}
+        self._client = httpx.Client(
+            headers=own | ({"Authorization": f"Bearer {bearer}"} if bearer else {}) | given,
+            timeout=retries.settings.timeout,
+            # The machine's own authorities, where a company's is installed. Loading them is slow.
+            verify=ssl.create_default_context()
+            if self.url.scheme == "https"
+            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        )
+
+    def request(
+        self,
+        method: str,
+        path: str = "",
+        body: object = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        allow: Collection[int] = (),
+    ) -> httpx.Response:
+        """`path` is already encoded, and `body` is bytes or becomes JSON. The statuses in `allow` are no failure."""
+        content = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
+        base, _, query = self.url.raw_path.partition(b"?")
+        target = base.rstrip(b"/") + path.encode() if path else base
+        if query:
+            target += (b"&" if "?" in path else b"?") + query
+        url = self.url.copy_with(raw_path=target)
+        return self._retries(lambda: self._once(method, url, content, headers, allow))
+
+    def get(self, path: str) -> Any:
+        """The JSON at `path`, or None if there is no such thing."""
+        response = self.request("GET", path, allow=[404])
+        return None if response.status_code == 404 else self.json(response)
+
+    def json(self, response: httpx.Response) -> Any:
+        try:
+            return orjson.loads(response.content)
+        except orjson.JSONDecodeError:
+            raise self._wrong_address("something other than JSON") from None
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _once(
+        self,
+        method: str,
+        url: httpx.URL,
+        content: bytes | None,
+        headers: Mapping[str, str] | None,
+        allow: Collection[int],
+    ) -> httpx.Response:
+        try:
+            response = self._client.request(method, url, content=content, headers=headers)
+        except httpx.RequestError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                fix = "Install its authority on this machine, or point SSL_CERT_FILE at it."
+                raise DeliveryError(f"the certificate of {self.host} is not trusted", fix=fix) from None
+            raise UnavailableError(f"{self.host} does not answer: {self._scrubbed(reason(error))}") from None
+        status = response.status_code
+        # A web page's server says 200 to anything, and so does a proxy's login form.
+        if response.is_success and re.match(rb"\s*<(!doctype html|html)", response.content[:100], re.IGNORECASE):
+            raise self._wrong_address("a web page")
+        if response.is_success or status in allow:
+            return response
+        answer = f"{status} {httpx.codes.get_reason_phrase(status)}".strip()
+        if status in (401, 403):
+            refused = "refused the token" if "Authorization" in response.request.headers else "wants a token"
+            raise DeliveryError(
+                f"{self.host} {refused} ({answer})", fix="Give it one that is valid, and that may write lineage."
+            )
+        if status in _REJECTING:
+            raise RejectedError(f"{answer}{self._explanation(response)}")
+        if status == 500:
+            raise ServerError(f"{self.host} answered {answer}{self._explanation(response)}", wait=_wait(response))
+        if status in _PASSING or status > 501:
+            wait = _wait(response)
+            raise UnavailableError(f"{self.host} answered {answer}" + f", for {wait:.0f} s" * (wait >= 1), wait=wait)
+        raise self._wrong_address(answer)
+
+    def _wrong_address(self, answer: str) -> DeliveryError:
+        fix = "Check the address: it should be the API's, and is not followed if it redirects."
+        return DeliveryError(f"{self.host} answered with {answer}", fix=fix)
+
+    def _explanation(self, response: httpx.Response) -> str:
+        text = response.text
+        with suppress(ValueError, TypeError, KeyError):
+            text = str(response.json()["message"])
+        text = " ".join(self._scrubbed(text).split())[:_LONGEST_REASON].rstrip(".")
+        return f": {text}" if text else ""
+
+    def _scrubbed(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
+
+
+def _wait(response: httpx.Response) -> float:
+    """Retry-After is either seconds or a date."""
+    asked = response.headers.get("Retry-After", "").strip()
+    if re.fullmatch(r"\d+(\.\d+)?", asked, re.ASCII):
+        return float(asked)
+    try:
+        return max(parsedate_to_datetime(asked).timestamp() - time.time(), 0.0)
+    except ValueError:
+        return 0

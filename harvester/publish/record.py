@@ -1,0 +1,139 @@
+"""What each destination has acknowledged, kept beside the manifest so that publishing never contends with a harvest."""
+
+from collections.abc import Iterable
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from harvester.errors import StoreError
+from harvester.files import STORE_MARK
+from harvester.model.batches import to_array, to_values
+from harvester.store.folder import Folder
+
+ROOT = f"{STORE_MARK}/deliveries"
+
+_HEALTH = f"{ROOT}/health"
+_SCHEMA = pa.schema([("key", pa.string()), ("value", pa.string())])
+_WHOLE = b"whole"
+_MOST_FILES = 256
+
+
+class OvertakenError(StoreError):
+    """Another process is delivering to the same destination."""
+
+
+class SetAside(msgspec.Struct):
+    item: str
+    reason: str
+
+
+class Health(msgspec.Struct, omit_defaults=True):
+    """How the last delivery to one destination went. `commit` is the last of the store's that it has in full."""
+
+    destination: str
+    kind: str
+    address: str
+    last_attempt: str | None = None
+    last_success: str | None = None
+    commit: int = 0
+    sent: int = 0
+    set_aside: int = 0
+    examples: list[SetAside] = []
+    notices: list[str] = []
+    error: str | None = None
+
+
+def healths(folder: Folder) -> list[Health]:
+    return [*filter(None, (health_of(folder, name.removesuffix(".json")) for name in sorted(folder.names(_HEALTH))))]
+
+
+def health_of(folder: Folder, name: str) -> Health | None:
+    try:
+        return msgspec.json.decode(folder.read(f"{_HEALTH}/{name}.json") or b"", type=Health)
+    except msgspec.DecodeError:
+        return None  # Nothing depends on it, and the next delivery writes it anew.
+
+
+def save_health(folder: Folder, health: Health) -> None:
+    folder.write(f"{_HEALTH}/{health.destination}.json", msgspec.json.encode(health))
+
+
+class Page:
+    """A map of texts, stored as numbered files of changes that are merged now and then.
+
+    Each number is written exclusively, so of two processes the second to save stops, and a kill leaves no lock behind.
+    """
+
+    def __init__(self, folder: Folder, path: str) -> None:
+        self._folder, self._path = folder, path
+        self._changes: dict[str, str | None] = {}
+        self._numbers = sorted(int(stem) for name in folder.names(path) if (stem := name.partition(".")[0]).isdigit())
+        self._tables: list[pa.Table] = []
+        for number in reversed(self._numbers):
+            self._tables.insert(0, table := self._read(number))
+            if _WHOLE in (table.schema.metadata or ()):
+                break
+
+    def table(self) -> pa.Table:
+        """The `key` and `value` of every entry."""
+        table = pa.concat_tables([*self._tables, _table_of(self._changes)]).replace_schema_metadata()
+        if len(self._tables) + bool(self._changes) > 1:
+            rows = table.select(["key"]).append_column("row", pa.arange(0, table.num_rows))
+            last = rows.group_by("key", use_threads=False).aggregate([("row", "max")])["row_max"]
+            table = table.take(last)
+        return table.filter(pc.is_valid(table["value"]))
+
+    def entries(self) -> dict[str, str]:
+        return dict(zip(*map(to_values, self.table().columns), strict=True))
+
+    def put(self, key: str, value: str | None) -> None:
+        """None removes the entry. Nothing is stored before `save`."""
+        self._changes[key] = value
+
+    def remove(self, keys: Iterable[str]) -> None:
+        self._changes.update(dict.fromkeys(keys))
+
+    def save(self, *, merge: bool = False) -> None:
+        files = len(self._numbers) + bool(self._changes)
+        if files > (1 if merge else _MOST_FILES):
+            older, whole = list(self._numbers), self.table().replace_schema_metadata({_WHOLE: b""})
+            self._write(whole)
+            self._numbers, self._tables = self._numbers[-1:], [whole]
+            for number in older:
+                self._folder.delete(self._file(number))
+        elif self._changes:
+            self._write(_table_of(self._changes))
+
+    def _file(self, number: int) -> str:
+        return f"{self._path}/{number:012}.parquet"
+
+    def _read(self, number: int) -> pa.Table:
+        data = self._folder.read(self._file(number))
+        if data is None:
+            raise _overtaken()
+        try:
+            return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+        except (pa.ArrowException, OSError):
+            fix = "Restore it from a backup, or delete it: what it recorded is then sent again."
+            raise StoreError(f"{self._folder.url}/{self._file(number)} is damaged", fix=fix) from None
+
+    def _write(self, table: pa.Table) -> None:
+        sink = pa.BufferOutputStream()
+        encoding = {"use_dictionary": ["value"], "column_encoding": {"key": "DELTA_BYTE_ARRAY"}}
+        pq.write_table(table, sink, compression="zstd", write_statistics=False, **encoding)
+        number = max(self._numbers, default=0) + 1
+        if not self._folder.write(self._file(number), sink.getvalue().to_pybytes(), exclusive=True):
+            raise _overtaken()
+        self._numbers.append(number)
+        self._tables.append(table)
+        self._changes = {}
+
+
+def _table_of(changes: dict[str, str | None]) -> pa.Table:
+    return pa.table([to_array(list(texts), pa.string()) for texts in (changes, changes.values())], schema=_SCHEMA)
+
+
+def _overtaken() -> OvertakenError:
+    return OvertakenError("another process is delivering to it", fix="This one gives way.")
