@@ -31,12 +31,12 @@ class _Shared(NamedTuple):
 
 
 def events(store: Store, wanted: RunFilter) -> Iterator[bytes]:
-    builder = _Builder(store)
+    builder = Builder(store)
     for run, lineage in queries.runs(store, wanted):
         yield from builder.events(run, lineage)
 
 
-class _Builder:
+class Builder:
     def __init__(self, store: Store) -> None:
         self.sources = store.manifest.sources
         self.schemas = queries.schemas(store)
