@@ -1,5 +1,89 @@
 """The command that looks after the store: maintain."""
 
-from collections.abc import Callable
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated
 
-COMMANDS: tuple[Callable[..., None], ...] = ()
+import typer
+
+from harvester.cli.options import ConfigOption, StoreOption, settings_from, time_of
+from harvester.errors import ConfigError, StoreError
+
+if TYPE_CHECKING:
+    from harvester.settings import Settings
+    from harvester.store.commit import Commit
+    from harvester.store.manifest import SourceEntry
+    from harvester.store.store import Store
+
+
+def maintain(
+    keep_days: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="DAYS", help="Expire runs that are older than this. Default: keep all."),
+    ] = None,
+    before: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Expire the runs before this day, in UTC, instead.")
+    ] = None,
+    source: Annotated[str | None, typer.Option(metavar="NAME", help="Compact and expire only this source.")] = None,
+    grace_hours: Annotated[
+        int, typer.Option(min=0, metavar="HOURS", help="How long unused files stay, for whoever is still at work.")
+    ] = 24,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")] = False,
+    store: StoreOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Compact the store, delete unused files and, if asked, expire old runs. Every lineage version is kept."""
+    from harvester.cli.progress import count
+    from harvester.model.times import DAY, HOUR
+    from harvester.settings.section import nearest
+    from harvester.store import mirror
+    from harvester.store.maintain import sweep
+    from harvester.store.store import Store
+
+    if keep_days and before is not None:
+        raise ConfigError("--keep-days and --before both say what expires", fix="Give one of them.")
+    cutoff = time.time_ns() // 1000 - keep_days * DAY if keep_days else time_of(before, "--before")
+    settings = settings_from(config, store)
+    opened = Store(settings.store)
+    names = sorted(opened.manifest.sources)
+    if source not in (None, *names):
+        raise ConfigError(f"the store has no source named {source!r}", fix=nearest(str(source), names))
+    if not dry_run:
+        mirror.bring_up_to_date(opened)
+    failed = False
+    for name in [source] if source else names:
+        try:
+            print(f"{name}: {_tend(opened, name, settings, cutoff, dry_run=dry_run)}")
+        except StoreError as error:
+            print(f"error: {error}", file=sys.stderr)
+            failed = True
+    deleted = sweep(opened, grace_hours * HOUR, dry_run=dry_run)
+    print(f"{count(len(deleted), 'unused file')} deleted ({sum(file.size for file in deleted) / 1e6:,.1f} MB)")
+    if dry_run:
+        print("This was a dry run: nothing has changed.")
+    if failed:
+        raise typer.Exit(1)
+
+
+def _tend(store: "Store", name: str, settings: "Settings", cutoff: int | None, *, dry_run: bool) -> str:
+    from harvester.cli.progress import count
+    from harvester.harvest import expiry
+    from harvester.model.times import DAY, day_of
+    from harvester.store.maintain import amend, compact
+    from harvester.store.tables import RUNS
+
+    def change(commit: "Commit", entry: "SourceEntry") -> None:
+        expiry.expire(commit, entry, settings, horizon)
+        compact(commit, entry.checkpoints)
+
+    horizon = expiry.horizon_for(store.manifest.sources[name], cutoff or 0)
+    before, after = amend(store, name, change, dry_run=dry_run)
+    told = f"{count(len(before), 'file')}, now {len(after):,}"
+    if cutoff is None:
+        return told
+    expired = sum(file.rows * (file.table == RUNS) for file in before) - sum(f.rows * (f.table == RUNS) for f in after)
+    held = " (its last harvested day stays)" * (horizon < cutoff // DAY * DAY)
+    return f"{told}; {count(expired, 'run')} before {day_of(horizon)} expired{held}"
+
+
+COMMANDS = (maintain,)

@@ -1,0 +1,97 @@
+"""Expires a source's old runs. Their journal goes too, so the replay's state at that point is sealed in its place."""
+
+from contextlib import closing
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from harvester.errors import StoreError
+from harvester.harvest import derive
+from harvester.harvest.journal import Journal
+from harvester.harvest.workers import Workers
+from harvester.model.batches import TIME, to_executions, to_values
+from harvester.model.times import DAY, day_of
+from harvester.replay.engine import Replay
+from harvester.replay.planner import Planner
+from harvester.replay.policy import Policy
+from harvester.replay.state import State
+from harvester.settings import Settings
+from harvester.sql.dialects import rules_for
+from harvester.store import maintain
+from harvester.store.commit import Commit
+from harvester.store.manifest import Checkpoint, SourceEntry
+from harvester.store.tables import VERSIONS
+
+_ROWS_AT_ONCE = 20_000
+
+
+def horizon_for(entry: SourceEntry, before: int) -> int:
+    """A source that has fallen behind keeps its last day, or the records that it has yet to give would be refused."""
+    reached = entry.checkpoints[-1].logged_at if entry.checkpoints else 0
+    return min(before, reached) // DAY * DAY
+
+
+def expire(commit: Commit, entry: SourceEntry, settings: Settings, horizon: int) -> None:
+    if not any(file.date and file.date < day_of(horizon) for file in commit.files):
+        return
+    if derive.fingerprint(entry, settings) != entry.fingerprint:
+        raise StoreError(
+            f"source {commit.source!r} was harvested with other filters or triggers, or by another release",
+            fix="Give the --config that `harvester run` is given, or run `harvester rebuild` first.",
+        )
+    state = _state_at(commit, entry, settings, horizon)
+    sealed, gone = maintain.expire(commit, day_of(horizon), state.sequence)
+    entry.seal = Checkpoint(maintain.SEALED, horizon, 0, _put(commit, derive.Saved(state, sealed)))
+    entry.checkpoints = [_without(commit, one, gone) for one in entry.checkpoints if one.logged_at >= horizon]
+
+
+def _state_at(commit: Commit, entry: SourceEntry, settings: Settings, horizon: int) -> State:
+    start = next((one for one in reversed(entry.checkpoints) if one.logged_at < horizon), entry.seal)
+    state = _get(commit, start).state if start else State()
+    first, found = state.sequence, []
+    since, ties = (start.logged_at, start.ties) if start else (0, 0)
+    journal = Journal(commit)
+    with closing(Workers(entry.dialect, settings.workers or 1, settings.statement_timeout)) as workers:
+        policy = Policy(settings.filters, settings.triggers)
+        replay = Replay(rules_for(entry.dialect), f"{commit.source} {entry.namespace}", policy, Planner(workers), state)
+        for day in (day for day in journal.days() if day_of(since) <= day < day_of(horizon)):
+            rows = journal.in_order(day)
+            rows = rows.filter(pc.greater_equal(rows["logged_at"], pa.scalar(since, TIME)))
+            for offset in range(ties * (day == day_of(since)), rows.num_rows, _ROWS_AT_ONCE):
+                replay.play(to_executions(rows.slice(offset, _ROWS_AT_ONCE)))
+                found += [(v.sequence, v.valid_from, [edges.id for edges in v.edges]) for v in replay.ledger.versions]
+                replay.ledger.runs, replay.ledger.versions = [], []
+    state = replay.state()
+    if found != _stored_versions(commit, first, state.sequence):
+        # Sealing this state beside versions that it did not give would leave them wrong for ever.
+        raise StoreError(
+            f"source {commit.source!r}: its old history no longer gives the stored lineage, so nothing has expired",
+            fix="Run `harvester rebuild` first.",
+        )
+    return state
+
+
+def _stored_versions(commit: Commit, after: int, last: int) -> list[tuple[object, ...]]:
+    files = [file for file in commit.files if file.table == VERSIONS and file.segment != maintain.SEALED]
+    rows = commit.store.read(VERSIONS, files, ["sequence", "valid_from", "edge_set_ids"]).sort_by("sequence")
+    rows = rows.filter(pc.and_(pc.greater(rows["sequence"], after), pc.less_equal(rows["sequence"], last)))
+    return [*zip(*map(to_values, rows.columns), strict=True)]
+
+
+def _without(commit: Commit, checkpoint: Checkpoint, gone: set[str]) -> Checkpoint:
+    """A statement that runs again must find that its lineage is no longer stored."""
+    if not gone:
+        return checkpoint
+    saved = _get(commit, checkpoint)
+    saved.written -= gone
+    return replace(checkpoint, blob=_put(commit, saved))
+
+
+def _get(commit: Commit, checkpoint: Checkpoint) -> derive.Saved:
+    return msgspec.msgpack.decode(commit.store.blob(checkpoint.blob), type=derive.Saved)
+
+
+def _put(commit: Commit, saved: derive.Saved) -> str:
+    return commit.put_blob(msgspec.msgpack.encode(saved))
