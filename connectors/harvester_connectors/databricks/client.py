@@ -7,7 +7,6 @@ import re
 import time
 import urllib.request
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Annotated, Any, Self
 
 import pyarrow as pa
@@ -17,10 +16,10 @@ from harvester.errors import SourceError
 from harvester.files import reason
 from harvester.settings.section import Secret, nearest
 from harvester_connectors.databricks import views
+from harvester_connectors.warehouse.client import Client, Query
 from harvester_connectors.warehouse.source import (
     OUR_TAG,
     DeniedError,
-    Query,
     TooMuchDataError,
     TransientError,
     WarehouseSettings,
@@ -29,6 +28,7 @@ from harvester_connectors.warehouse.views import View
 
 _ROWS_A_FETCH = 10_000
 _DENIED = re.compile(r"TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND|INSUFFICIENT_PERMISSIONS|PERMISSION_DENIED")
+_ERROR_CLASS = re.compile(r"\[[A-Z_.]+\]")
 _TABLE_NAME = re.compile(r"(?:\w+|`[^`]+`)(?:\.(?:\w+|`[^`]+`)){0,2}")
 
 
@@ -69,16 +69,15 @@ class DatabricksSettings(WarehouseSettings):
         return self.tables.get(view.name, views.DEFAULT_NAMES[view.name])
 
 
-class DatabricksClient:
+class DatabricksClient(Client):
     def __init__(self, settings: DatabricksSettings) -> None:
         self.settings = settings
-        self._connection: Any = None
         self._token, self._expires = "", 0.0
 
     def tables(self, view: View, query: Query) -> Iterator[pa.Table]:
-        self._connection = self._connection or self._connect()
+        connection = self._connected()
         try:
-            with self._connection.cursor(arraysize=_ROWS_A_FETCH) as cursor:
+            with connection.cursor(arraysize=_ROWS_A_FETCH) as cursor:
                 self._execute(cursor, query)
                 while (table := cursor.fetchmany_arrow(_ROWS_A_FETCH)).num_rows:
                     yield table
@@ -87,11 +86,12 @@ class DatabricksClient:
         except Exception as error:
             raise self._told(error, view) from None
 
-    def close(self) -> None:
-        connection, self._connection, self._expires = self._connection, None, 0
-        with suppress(Exception):
-            if connection:
-                connection.close()
+    def _execute_bound(self, cursor: Any, query: str, value: str) -> None:
+        self._execute(cursor, (query, {"subject": value}))
+
+    def _code(self, error: Exception) -> str | None:
+        found = _ERROR_CLASS.match(str(error))
+        return found[0] if found else None
 
     def _execute(self, cursor: Any, query: Query) -> None:
         """The driver polls a running statement for ever, so the deadline is ours."""
@@ -138,6 +138,7 @@ class DatabricksClient:
         if settings.token:
             usual["access_token"] = settings.token.get_secret_value()
         else:
+            self._expires = 0
             self._headers()
         provider = {} if settings.token else {"credentials_provider": lambda: self._headers}
         try:

@@ -4,7 +4,6 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, Self
 
 import pyarrow as pa
@@ -14,10 +13,10 @@ from harvester.errors import SourceError
 from harvester.files import reason
 from harvester.settings.section import Secret
 from harvester_connectors.snowflake import views
+from harvester_connectors.warehouse.client import Client, Query
 from harvester_connectors.warehouse.source import (
     OUR_TAG,
     DeniedError,
-    Query,
     TooMuchDataError,
     TransientError,
     WarehouseSettings,
@@ -55,15 +54,14 @@ class SnowflakeSettings(WarehouseSettings):
         return self
 
 
-class SnowflakeClient:
+class SnowflakeClient(Client):
     def __init__(self, settings: SnowflakeSettings) -> None:
         self.settings = settings
-        self._connection: Any = None
 
     def tables(self, view: View, query: Query) -> Iterator[pa.Table]:
-        self._connection = self._connection or self._connect()
+        connection = self._connected()
         try:
-            with self._connection.cursor() as cursor:
+            with connection.cursor() as cursor:
                 try:
                     cursor.execute(*query)
                 except Exception as error:
@@ -76,11 +74,13 @@ class SnowflakeClient:
         except Exception as error:
             raise self._told(error, view) from None
 
-    def close(self) -> None:
-        connection, self._connection = self._connection, None
-        with suppress(Exception):
-            if connection:
-                connection.close()
+    def _execute_bound(self, cursor: Any, query: str, value: str) -> None:
+        # In the driver's default style it would write the value into the text.
+        cursor.execute(query, (value,), _force_qmark_paramstyle=True)
+
+    def _code(self, error: Exception) -> str | None:
+        number = getattr(error, "errno", None) or 0
+        return f"error {number}" if number > 0 else None
 
     def _told(self, error: Exception, view: View) -> SourceError:
         number, why = getattr(error, "errno", None), f"{view.name}: {self._reason(error)}"
