@@ -1,0 +1,100 @@
+"""All that is known of single datasets, for a page that shows them."""
+
+from collections import defaultdict
+from datetime import datetime
+
+import msgspec
+
+from harvester.model.report import DESCRIPTION
+from harvester.model.run import AD_HOC
+from harvester.model.times import moment
+from harvester.questions.nodes import Node
+from harvester.questions.runs import Run, runs_writing
+from harvester.questions.statements import RENAME, Statements
+from harvester.questions.tags import Tagged
+from harvester.questions.trace import Blind, blind_spots
+from harvester.questions.usage import Reader, usage
+
+_RECENT_RUNS = 5
+
+
+class Field(msgspec.Struct, frozen=True):
+    name: str
+    type: str | None
+    description: str | None
+
+
+class Description(msgspec.Struct, frozen=True):
+    """`gaps` are those of the statements behind its present contents."""
+
+    namespace: str
+    dataset: str
+    kind: str
+    owner: str | None
+    description: str | None
+    dropped: bool
+    other_names: list[Node]
+    columns: list[Field]
+    tags: list[Tagged]
+    gaps: list[Blind]
+
+
+class Writer(msgspec.Struct, frozen=True):
+    job: str
+    sql: str
+    last_run: datetime
+
+
+class Activity(msgspec.Struct, frozen=True):
+    """The statements behind a dataset's contents, its last runs and its ad-hoc readers. The latest come first."""
+
+    namespace: str
+    dataset: str
+    statements: list[Writer]
+    runs: list[Run]
+    analysts: list[Reader]
+
+
+def describe(statements: Statements, nodes: list[Node], tags: list[Tagged]) -> list[Description]:
+    snapshot, behind = statements.snapshot, statements.behind({node.place for node in nodes})
+    tagged = defaultdict(list)
+    for tag in tags:
+        tagged[tag.namespace, tag.dataset].append(tag)
+    found = []
+    for place in (node.place for node in nodes):
+        said = {tag.column: tag.value for tag in snapshot.tags(place) if tag.key == DESCRIPTION}
+        found.append(
+            Description(
+                *place,
+                snapshot.kind(place),
+                snapshot.owner(place),
+                said.get(""),
+                snapshot.is_dropped(place),
+                [Node(*name) for name in snapshot.names(place)[1:]],
+                [Field(column.name, column.type, said.get(column.name)) for column in snapshot.columns(place)],
+                tagged[place],
+                sorted(set(blind_spots(place, (write.statement for write in behind[place])))),
+            )
+        )
+    return found
+
+
+def activity(statements: Statements, nodes: list[Node]) -> list[Activity]:
+    places = {node.place for node in nodes}
+    behind, runs = statements.behind(places), runs_writing(statements, places, latest=_RECENT_RUNS)
+    analysts = defaultdict(list)
+    for reader in usage(statements, [Node(*place) for place in places]).readers:
+        if reader.trigger == AD_HOC:
+            analysts[reader.namespace, reader.dataset].append(reader)
+    found = []
+    for place in (node.place for node in nodes):
+        writes = [write for write in behind[place] if write.edge_set_id and write.lifecycle != RENAME] or behind[place]
+        writers = [
+            Writer(one.runs[0].job, statements.field(one, "sql") or "", moment(one.last))
+            for one in (write.statement for write in writes)
+        ]
+        recent = [run for run, _ in reversed(runs[place])]
+        found.append(
+            Activity(*place, writers, recent, sorted(analysts[place], key=lambda r: r.last_used, reverse=True))
+        )
+    return found

@@ -1,0 +1,114 @@
+"""The store's edges, left in Arrow. Only those that a walk crosses become Python objects."""
+
+from collections.abc import Iterable
+from copy import copy
+from functools import cached_property
+from typing import Literal, Self, TypeAlias
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from harvester.model.batches import to_values
+from harvester.model.lineage import Edge
+from harvester.store.store import Store
+from harvester.store.tables import EDGES, TABLES
+
+Side: TypeAlias = Literal["source", "target"]
+Stored: TypeAlias = tuple[str, Edge]
+"""An edge set's id, and one of its edges."""
+
+_FIELDS = ("edge_set_id", *Edge.__struct_fields__)
+_CODED = [name for name in _FIELDS if TABLES[EDGES].field(name).type == pa.string() and name != "expression"]
+
+
+class _Coded:
+    """A column of repeated names, as numbers. Null is 0."""
+
+    def __init__(self, column: pa.DictionaryArray, *, fold: bool = False) -> None:
+        self.numbers: dict[str | None, int] = {None: 0}
+        names = column.dictionary.to_pylist()
+        numbers = [self.numbers.setdefault(name.casefold() if fold else name, len(self.numbers)) for name in names]
+        self._numbers, self._indices = pa.array(numbers, pa.int64()), column.indices
+        self._dictionary = column.dictionary
+
+    def of(self, rows: pa.Array) -> pa.Array:
+        return self._numbers.take(self._indices.take(rows)).fill_null(0)
+
+    def among(self, names: Iterable[str]) -> pa.Array:
+        return pc.is_in(self._dictionary, pa.array([*names], pa.string())).take(self._indices)
+
+
+class Edges:
+    """Lookups go by name alone, and columns without regard to case, so they may give more than was asked for."""
+
+    def __init__(self, store: Store) -> None:
+        parts = [store.read_file(file, _FIELDS, _CODED) for file in store.files(EDGES)]
+        table = pa.concat_tables(parts).unify_dictionaries() if parts else _empty()
+        self._columns = {name: _whole(table[name]) for name in _FIELDS}
+        self._coded: dict[str, _Coded] = {}
+        self._sets: Iterable[str] = ()
+
+    def of_sets(self, ids: Iterable[str]) -> Self:
+        view = copy(self)
+        view._sets = [*ids]
+        vars(view).pop("_held", None)
+        return view
+
+    @cached_property
+    def _held(self) -> pa.Array:
+        return self._code("edge_set_id").among(self._sets)
+
+    def all(self) -> list[Stored]:
+        return self._stored(pc.indices_nonzero(self._held))
+
+    def of_datasets(self, side: Side, datasets: Iterable[str]) -> list[Stored]:
+        return self._stored(self._rows(side, datasets))
+
+    def of_columns(self, side: Side, wanted: set[tuple[str, str | None]]) -> list[Stored]:
+        """A column of None finds the edges that name none."""
+        if not wanted:
+            return []
+        rows = self._rows(side, {dataset for dataset, _ in wanted})
+        datasets, columns = self._code(f"{side}_dataset"), self._code(f"{side}_column")
+        width = len(columns.numbers)
+        keys = [
+            datasets.numbers[dataset] * width + number
+            for dataset, column in wanted
+            if dataset in datasets.numbers and (number := columns.numbers.get(column and column.casefold())) is not None
+        ]
+        found = pc.add(pc.multiply(datasets.of(rows), width), columns.of(rows))
+        return self._stored(rows.filter(pc.is_in(found, pa.array(keys, pa.int64()))))
+
+    def one_a_source(self, side: Side, datasets: set[str], *, indirect: bool = True) -> list[Stored]:
+        """One edge to stand for all those that an edge set has from one dataset."""
+        if not datasets:
+            return []
+        rows = self._rows(side, datasets)
+        if not indirect:
+            rows = rows.filter(pc.invert(self._code("type").among(["INDIRECT"]).take(rows).fill_null(False)))
+        keys = {name: self._columns[name].indices.take(rows) for name in _FIELDS[:3]}
+        firsts = pa.table({**keys, "row": rows}).group_by([*keys], use_threads=False).aggregate([("row", "min")])
+        return self._stored(_whole(firsts["row_min"]))
+
+    def _rows(self, side: Side, datasets: Iterable[str]) -> pa.Array:
+        return pc.indices_nonzero(pc.and_(self._code(f"{side}_dataset").among(datasets), self._held))
+
+    def _code(self, name: str) -> _Coded:
+        if name not in self._coded:
+            self._coded[name] = _Coded(self._columns[name], fold=name.endswith("column"))
+        return self._coded[name]
+
+    def _stored(self, rows: pa.Array) -> list[Stored]:
+        if not len(rows):
+            return []
+        ids, *fields = (to_values(column.take(rows)) for column in self._columns.values())
+        return [*zip(ids, map(Edge, *fields), strict=True)]
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _empty() -> pa.Table:
+    table = TABLES[EDGES].empty_table()
+    return pa.table({name: table[name].dictionary_encode() if name in _CODED else table[name] for name in _FIELDS})

@@ -1,0 +1,137 @@
+"""Finds a dataset or a column by what people call it."""
+
+import difflib
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from harvester.errors import ConfigError
+from harvester.questions.nodes import Node, Place
+from harvester.questions.snapshot import Snapshot
+
+_QUOTES = re.compile(r'["`\[\]]')
+_LISTED = 8
+
+_Match = tuple[tuple[bool, ...], Node]
+"""The lower the rank, the better."""
+
+
+class UnknownNameError(ConfigError):
+    """A name fits nothing in the store, or more than one thing. `fix` has suggestions."""
+
+
+def _folded(text: str) -> str:
+    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).casefold()
+
+
+def _last_part(text: str) -> str:
+    return text.rstrip("/").rpartition(".")[2].rpartition("/")[2]
+
+
+class Names:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+
+    def find(self, name: str | Node) -> Node:
+        found = self.candidates(name.full_name if isinstance(name, Node) else name)
+        if isinstance(name, Node) and (exact := self.snapshot.node(name)) in found:
+            return exact
+        if len(found) == 1:
+            return found[0]
+        if found:
+            fix = f"Use one of: {_listing(found)}."
+            raise UnknownNameError(f"{str(name)!r} fits {len(found):,} datasets or columns", fix=fix)
+        close = self._close(str(name))
+        fix = f"Did you mean {_listing(close)}?" if close else "`harvester edges` lists the names in the store."
+        raise UnknownNameError(f"no dataset or column is named {str(name)!r}", fix=fix)
+
+    def candidates(self, text: str) -> list[Node]:
+        """Those that fit equally well. A whole name beats a suffix, and what exists beats what is gone."""
+        matches = [*self._matches(text)] or [*self._matches(_QUOTES.sub("", text.strip()))]
+        best = min((rank for rank, _ in matches), default=None)
+        return sorted({node for rank, node in matches if rank == best}, key=lambda node: node.order)
+
+    def search(self, text: str, limit: int) -> list[Node]:
+        snapshot, wanted = self.snapshot, _folded(text.strip())
+        places = [place for place in snapshot.places if not snapshot.is_dropped(place)]
+        found = [Node(*p) for p in places if any(wanted in _folded(dataset) for _, dataset in snapshot.names(p))]
+        table, _, column = wanted.rpartition(".")
+        if wanted:
+            names = [name for name in snapshot.tables.all_column_names if column in _folded(name)]
+            holders = set(map(snapshot.known_as, snapshot.tables.places_with(names))).intersection(places)
+            holders = {place for place in holders if _folded(place[1]).endswith(table)}
+            nodes = (Node(*p, c.name) for p in sorted(holders)[: limit * 5] for c in snapshot.columns(p))
+            found += (node for node in nodes if column in _folded(node.column or "") and wanted in _folded(str(node)))
+
+        def rank(node: Node) -> tuple[object, ...]:
+            last = _folded(node.column or _last_part(node.dataset))
+            return last != column, not last.startswith(column), node.column is not None, node.order
+
+        return sorted(found, key=rank)[:limit]
+
+    @cached_property
+    def _by_last_part(self) -> dict[str, list[tuple[Place, Place]]]:
+        found = defaultdict(list)
+        for place in self.snapshot.places:
+            for name in self.snapshot.names(place):
+                found[_folded(_last_part(name[1]) or _last_part(name[0]))].append((name, place))
+        return found
+
+    def _matches(self, text: str) -> Iterator[_Match]:
+        snapshot = self.snapshot
+        for place, partial, recased in self._datasets(text):
+            yield (partial, snapshot.is_dropped(place), False, recased), Node(*place)
+        for dot in re.finditer(r"\.", text):
+            for place, partial, recased in self._datasets(text[: dot.start()]):
+                yield from self._columns(place, text[dot.end() :], partial=partial, recased=recased)
+        if names := [name for name in snapshot.tables.all_column_names if _folded(name) == _folded(text)]:
+            for place in set(map(snapshot.known_as, snapshot.tables.places_with(names))):
+                yield from self._columns(place, text, partial=True, recased=False)
+
+    def _datasets(self, text: str) -> Iterator[tuple[Place, bool, bool]]:
+        """Each with whether the text is only the end of its name, and whether its case differs."""
+        text = text.rstrip("/")
+        wanted = _folded(text)
+        for name, place in self._by_last_part.get(_last_part(wanted), ()):
+            full = Node(*name).full_name.rstrip("/")
+            folded = _folded(full)
+            whole = wanted in (folded, _folded(name[1].rstrip("/")))
+            if whole or folded.endswith((f".{wanted}", f"/{wanted}")):
+                # A name of one part is as likely to be the end of a longer one.
+                yield place, not whole or wanted == _last_part(wanted), not full.endswith(text)
+
+    def _columns(self, place: Place, text: str, *, partial: bool, recased: bool) -> Iterator[_Match]:
+        present = [] if self.snapshot.is_dropped(place) else [column.name for column in self.snapshot.columns(place)]
+        for name in set(self.snapshot.spellings(place).values()):
+            if _folded(name) == _folded(text):
+                yield (partial, name not in present, True, recased or name != text), Node(*place, name)
+
+    def _close(self, text: str) -> list[Node]:
+        snapshot, text = self.snapshot, _QUOTES.sub("", text)
+        table, _, column = text.rpartition(".")
+        places = [place for place, *_ in self._datasets(table)] if table else []
+        if not places:
+            lasts = {*_nearest(_last_part(text), self._by_last_part), *_nearest(_last_part(table), self._by_last_part)}
+            places = [place for last in lasts for _, place in self._by_last_part[last]]
+            places += map(
+                snapshot.known_as, snapshot.tables.places_with(_nearest(column, snapshot.tables.all_column_names))
+            )
+        live = [place for place in sorted(set(places)) if not snapshot.is_dropped(place)][:200]
+        nodes = [Node(*place, name) for place in live for name in (None, *(c.name for c in snapshot.columns(place)))]
+        ends = defaultdict(list)
+        for node in nodes:
+            ends[".".join(str(node).split(".")[-text.count(".") - 1 :])].append(node)
+        return [node for end in _nearest(text, ends) for node in ends[end]][:3]
+
+
+def _nearest(text: str, known: Iterable[str]) -> list[str]:
+    by_fold = {_folded(name): name for name in known}
+    return [by_fold[name] for name in difflib.get_close_matches(_folded(text), by_fold, cutoff=0.7)]
+
+
+def _listing(nodes: list[Node]) -> str:
+    clash = len({str(node) for node in nodes}) < len(nodes)
+    names = [node.full_name if clash else str(node) for node in nodes[:_LISTED]]
+    return ", ".join(names) + f" and {len(nodes) - _LISTED:,} more" * (len(nodes) > _LISTED)

@@ -1,0 +1,43 @@
+"""What questions are asked about: a dataset, or one of its columns."""
+
+from typing import NamedTuple, TypeAlias
+
+from harvester.model.lineage import Edge
+
+Place: TypeAlias = tuple[str, str]
+"""A dataset's namespace and name."""
+
+
+class Node(NamedTuple):
+    """Without a column, the whole dataset."""
+
+    namespace: str
+    dataset: str
+    column: str | None = None
+
+    @property
+    def place(self) -> Place:
+        return self.namespace, self.dataset
+
+    @property
+    def order(self) -> tuple[str, str, str]:
+        return self.dataset, self.namespace, self.column or ""
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace.removesuffix('/')}/{str(self).removeprefix('/')}"
+
+    def __str__(self) -> str:
+        return self.dataset if self.column is None else f"{self.dataset}.{self.column}"
+
+
+def source_of(edge: Edge) -> Node:
+    return Node(edge.source_namespace, edge.source_dataset, edge.source_column)
+
+
+def target_of(edge: Edge) -> Node:
+    return Node(edge.target_namespace, edge.target_dataset, edge.target_column)
+
+
+def is_table_only(edge: Edge) -> bool:
+    return edge.source_column is None and edge.target_column is None

@@ -1,0 +1,227 @@
+"""The datasets and their edges at one moment, across all sources."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from harvester.model.batches import TIME
+from harvester.model.catalog import Column
+from harvester.model.lineage import Edge
+from harvester.model.report import ALIAS, Tag
+from harvester.questions.edges import Edges, Side, Stored
+from harvester.questions.nodes import Node, Place, source_of, target_of
+from harvester.questions.tables import SchemaRow, Tables, VersionRow, version_rows
+from harvester.store.queries import among
+
+_HEARSAY = {"openlineage": 1, "dbt": 2, "declared": 3}
+"""An engine knows a table's columns best, and the people who describe the table know its owner best."""
+
+
+class Snapshot:
+    """A dataset goes by one of its names here, whichever of them an edge or a run used."""
+
+    def __init__(self, tables: Tables, time: int | None) -> None:
+        self.tables = tables
+        self.time = time
+        self._spellings: dict[Place, dict[str, str]] = {}
+
+    @cached_property
+    def past(self) -> pa.Table:
+        """All versions up to this moment."""
+        table = self.tables.versions
+        if self.time is None:
+            return table
+        return table.filter(pc.less_equal(table["valid_from"], pa.scalar(self.time, TIME)))
+
+    @cached_property
+    def edges(self) -> Edges:
+        return self.tables.edges.of_sets([*self.current_sets, *self.former_sets])
+
+    @cached_property
+    def current_sets(self) -> set[str]:
+        return {id_ for version in self._latest for id_ in version.edge_set_ids}
+
+    @cached_property
+    def former_sets(self) -> set[str]:
+        """The last lineage of staging tables that were emptied or dropped after they had passed their data on."""
+        filled = {version.place for version in self._latest if version.edge_set_ids}
+        emptied = {version.place: version.valid_from for version in self._latest if version.place not in filled}
+        past = among(self.past, "dataset", {dataset for _, dataset in emptied})
+        last = _last_of_each(past.filter(pc.greater(pc.list_value_length(past["edge_set_ids"]), 0)))
+        waiting = {version.place: version for version in last if version.place in emptied}
+        found: set[str] = set()
+        sets = self.current_sets
+        while waiting and sets:
+            readers = self.tables.edges.of_sets(sets).one_a_source("source", {dataset for _, dataset in waiting})
+            since = self._first_held({id_ for id_, _ in readers})
+            passed_on = {
+                place
+                for id_, edge in readers
+                if (place := source_of(edge).place) in waiting and since[id_] <= emptied[place]
+            }
+            sets = {id_ for place in passed_on for id_ in waiting.pop(place).edge_set_ids}
+            found |= sets
+        return found
+
+    @cached_property
+    def places(self) -> list[Place]:
+        return [*dict.fromkeys(map(self.known_as, (*self.tables.schemas_of, *self._by_name)))]
+
+    def known_as(self, place: Place) -> Place:
+        return self._known_as.get(place, place)
+
+    def names(self, place: Place) -> list[Place]:
+        return self._names.get(place) or [place]
+
+    def dataset_names(self, places: Iterable[Place]) -> set[str]:
+        return {dataset for place in places for _, dataset in self.names(place)}
+
+    def versions(self, place: Place) -> list[VersionRow]:
+        """What each source says of a dataset, the engine first."""
+        found = [row for name in self.names(place) for row in self._by_name.get(name, ()) if not row.dropped]
+        return sorted(found, key=lambda row: (self._hearsay(row), row.place != place, row.source))
+
+    def is_dropped(self, place: Place) -> bool:
+        """Or not made yet."""
+        rows = [row for name in self.names(place) for row in self._by_name.get(name, ())]
+        return all(row.dropped for row in rows) if rows else place in self._unborn
+
+    def schemas(self, place: Place) -> list[SchemaRow]:
+        """Every form in which a run or a version has seen a dataset."""
+        return [row for name in self.names(place) for row in self.tables.schemas_of.get(name, ())]
+
+    def kind(self, place: Place) -> str:
+        kinds = [row.kind for row in self._defined(place) or self.schemas(place)[-1:]]
+        return next((kind for kind in kinds if kind not in ("table", "file")), kinds[0] if kinds else "table")
+
+    def owner(self, place: Place) -> str | None:
+        return next((row.owner for row in reversed(self.versions(place)) if row.owner), None)
+
+    def tags(self, place: Place) -> list[Tag]:
+        tags = (tag for row in self.versions(place) for tag in row.tags)
+        return [*dict.fromkeys(Tag(t["key"], t["value"] or "", self.spelt(place, t["column"]) or "") for t in tags)]
+
+    def columns(self, place: Place) -> list[Column]:
+        """Without a definition, all that statements have named."""
+        for schema in self._defined(place):
+            if columns := self.tables.columns(schema.schema_id):
+                return columns
+        return [Column(name) for name in sorted(set(self.spellings(place).values()))]
+
+    def spellings(self, place: Place) -> dict[str, str]:
+        """Every column that a dataset ever had, by its own name and by that in lower case."""
+        if place not in self._spellings:
+            found = self._spellings[place] = dict[str, str]()
+            defined = self._defined(place)
+            for schema in (*defined, *(row for row in self.schemas(place) if row not in defined)):
+                names = {name: name for name in self.tables.column_names(schema) if name.casefold() not in found}
+                found |= {name.casefold(): name for name in names} | names
+        return self._spellings[place]
+
+    def spelt(self, place: Place, column: str | None) -> str | None:
+        """Two engines may spell one column in different cases."""
+        if column is None:
+            return None
+        spellings = self.spellings(place)
+        return spellings.get(column) or spellings.get(column.casefold(), column)
+
+    def node(self, node: Node) -> Node:
+        place = self.known_as(node.place)
+        return Node(*place, self.spelt(place, node.column))
+
+    def edge(self, edge: Edge) -> Edge:
+        source, target = self.node(source_of(edge)), self.node(target_of(edge))
+        if source == source_of(edge) and target == target_of(edge):
+            return edge
+        return replace(edge, **dict(zip(Edge.__struct_fields__[:6], (*source, *target), strict=True)))
+
+    def edges_at(self, side: Side, places: set[Place], edges: Edges | None = None) -> list[Stored]:
+        end = source_of if side == "source" else target_of
+        found = (edges or self.edges).of_datasets(side, self.dataset_names(places))
+        return [(id_, self.edge(edge)) for id_, edge in found if self.known_as(end(edge).place) in places]
+
+    def history(self, places: set[Place]) -> list[VersionRow]:
+        rows = version_rows(among(self.past, "dataset", self.dataset_names(places)))
+        mine = (row for row in rows if self.known_as(row.place) in places)
+        return sorted(mine, key=lambda row: (row.valid_from, row.source, row.sequence))
+
+    @cached_property
+    def _latest(self) -> list[VersionRow]:
+        return _last_of_each(self.past)
+
+    @cached_property
+    def _by_name(self) -> dict[Place, list[VersionRow]]:
+        found = defaultdict(list)
+        for row in self._latest:
+            found[row.namespace, row.dataset].append(row)
+        return dict(found)
+
+    @cached_property
+    def _unborn(self) -> set[Place]:
+        """Made by a statement, yet without a version: that was undone, or is still to come."""
+        outputs = self.tables.lineage("outputs").flatten()
+        made = outputs.filter(pc.is_in(outputs.field("lifecycle"), pa.array(["CREATE", "RENAME"])))
+        places = set(zip(made.field("namespace").to_pylist(), made.field("dataset").to_pylist(), strict=True))
+        places -= self._by_name.keys()
+        read = self.edges.one_a_source("source", {dataset for _, dataset in places})
+        return places - {source_of(edge).place for _, edge in read}
+
+    @cached_property
+    def _names(self) -> dict[Place, list[Place]]:
+        """The datasets that have several names, under the best of them."""
+        groups: dict[Place, set[Place]] = {}
+        for pair in self._pairs_of_names():
+            group = {name for one in pair for name in groups.get(one, [one])}
+            groups |= dict.fromkeys(group, group)
+        ranked = (sorted(group, key=self._rank) for name, group in groups.items() if name == min(group))
+        return {names[0]: names for names in ranked}
+
+    @cached_property
+    def _known_as(self) -> dict[Place, Place]:
+        return {name: best for best, names in self._names.items() for name in names}
+
+    def _pairs_of_names(self) -> set[tuple[Place, Place]]:
+        aliases, locations = set(), set()
+        for row in self._latest:
+            for tag in row.tags:
+                if tag["key"] == ALIAS:
+                    namespace, _, dataset = tag["value"].partition(" ")
+                    aliases.add((row.place, (namespace, dataset)))
+            schema = self.tables.schemas[row.schema_id] if row.schema_id else None
+            if schema and schema.location and schema.location_namespace:
+                locations.add((row.place, (schema.location_namespace, schema.location)))
+        # An external table that only reads its path has an edge from it, and stays a dataset of its own.
+        reads = self.tables.edges.of_sets(self.current_sets).one_a_source(
+            "source", {path for _, (_, path) in locations}
+        )
+        return aliases | (locations - {(target_of(edge).place, source_of(edge).place) for _, edge in reads})
+
+    def _rank(self, name: Place) -> tuple[bool, bool, Place]:
+        """A table's name before a path, and the name that has aliases before those."""
+        kinds = {row.kind for row in self.tables.schemas_of.get(name, ())}
+        has_aliases = any(tag["key"] == ALIAS for row in self._by_name.get(name, ()) for tag in row.tags)
+        return not has_aliases, kinds <= {"file"}, name
+
+    def _hearsay(self, row: VersionRow) -> int:
+        entry = self.tables.store.manifest.sources.get(row.source)
+        return _HEARSAY.get(entry.kind, 0) if entry else 0
+
+    def _defined(self, place: Place) -> list[SchemaRow]:
+        return [self.tables.schemas[row.schema_id] for row in self.versions(place) if row.schema_id]
+
+    def _first_held(self, ids: set[str]) -> dict[str, int]:
+        sets = self.past["edge_set_ids"].combine_chunks()
+        times = self.past["valid_from"].cast(pa.int64()).take(pc.list_parent_indices(sets))
+        held = among(pa.table({"id": sets.flatten(), "time": times}), "id", ids)
+        first = held.group_by("id").aggregate([("time", "min")])
+        return dict(zip(first["id"].to_pylist(), first["time_min"].to_pylist(), strict=True))
+
+
+def _last_of_each(versions: pa.Table) -> list[VersionRow]:
+    keys = versions.select(["source", "namespace", "dataset"]).append_column("row", pa.arange(0, versions.num_rows))
+    last = keys.group_by(keys.column_names[:3], use_threads=False).aggregate([("row", "max")])
+    return version_rows(versions.take(last["row_max"]))

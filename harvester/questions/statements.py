@@ -1,0 +1,210 @@
+"""Which statements wrote and read a dataset, who ran them, and when they last did."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from harvester.model.batches import to_values
+from harvester.questions.nodes import Place
+from harvester.questions.snapshot import Snapshot
+from harvester.store import activity
+from harvester.store.queries import among
+
+LASTING = ("success", "unknown")
+"""The statuses of runs whose work was not undone."""
+RENAME = "RENAME"
+_REPLACING = ("CREATE", "OVERWRITE", "TRUNCATE", RENAME)
+_MOST_RENAMES = 4
+
+
+class Runs(msgspec.Struct, gc=False):
+    """The runs of one statement by one job and user that ended alike."""
+
+    job: str
+    user: str | None
+    trigger: str
+    status: str
+    runs: int
+    last_started_at: int
+    last_run_id: str
+
+
+class Statement(msgspec.Struct, gc=False):
+    """`row` is its place in the lineage table. `runs` are those that lasted, the latest first."""
+
+    row: int
+    id: str
+    gaps: list[dict[str, str]]
+    runs: list[Runs]
+
+    @property
+    def last(self) -> int:
+        return self.runs[0].last_started_at
+
+
+class Write(msgspec.Struct, gc=False):
+    statement: Statement
+    edge_set_id: str | None
+    lifecycle: str | None
+    previous: Place | None
+
+
+class Read(msgspec.Struct, gc=False):
+    statement: Statement
+    columns: set[str]
+
+
+class Statements:
+    """Knows only of runs that lasted, from `since` up to the snapshot's moment."""
+
+    def __init__(self, snapshot: Snapshot, since: int | None = None) -> None:
+        self.snapshot = snapshot
+        self.tables = snapshot.tables
+        self.since = since
+        self.until = None if snapshot.time is None else snapshot.time + 1
+        self._statements: dict[int, Statement] = {}
+
+    def writes(self, places: set[Place]) -> dict[Place, list[Write]]:
+        """The latest first."""
+        found: dict[Place, list[Write]] = defaultdict(list)
+        for place, statement, (set_id, lifecycle, previous) in self._at(
+            "outputs", places, "edge_set_id", "lifecycle", "previous_name"
+        ):
+            found[place].append(Write(statement, set_id, lifecycle, previous and (place[0], previous)))
+        for writes in found.values():
+            writes.sort(key=lambda write: (-write.statement.last, write.statement.id))
+        return found
+
+    def behind(self, places: set[Place], renames: int = _MOST_RENAMES) -> dict[Place, list[Write]]:
+        """The writes that made each dataset's present contents, also under an earlier name. The latest first."""
+        held = self.snapshot.current_sets, self.snapshot.former_sets
+        found: dict[Place, list[Write]] = defaultdict(list)
+        for place, writes in self.writes(places).items():
+            stated = {write.edge_set_id for write in writes}
+            # Renaming a source or a column rewrites an edge set, which then matches no statement's.
+            rewritten = any(not stated.issuperset(row.edge_set_ids) for row in self.snapshot.versions(place))
+            recent = _since_replaced(writes)
+            found[place] = [
+                write
+                for position, write in enumerate(writes)
+                if any(write.edge_set_id in sets for sets in held)
+                or (position < len(recent) and (rewritten or not write.edge_set_id))
+            ]
+        self._add_earlier_names(found, renames)
+        return found
+
+    def reads(self, places: set[Place]) -> dict[Place, list[Read]]:
+        by_statement: dict[Place, dict[int, Read]] = defaultdict(dict)
+        for place, statement, _ in self._at("inputs", places):
+            if statement.row not in self._renames:
+                by_statement[place][statement.row] = Read(statement, set())
+        for place, statement, (columns,) in self._at("columns_read", places, "columns"):
+            read = by_statement[place].setdefault(statement.row, Read(statement, set()))
+            read.columns.update(column.casefold() for column in columns)
+        return defaultdict(list, {place: [*reads.values()] for place, reads in by_statement.items()})
+
+    def superseded(self, statements: Iterable[Statement]) -> set[int]:
+        """The rows of the statements whose writes have all been replaced since."""
+        rows = pa.array([statement.row for statement in statements], pa.int64())
+        outputs = self.tables.lineage("outputs").take(rows)
+        sets = outputs.flatten().field("edge_set_id").to_pylist()
+        wrote, holds = set(), set()
+        for row, id_ in zip(to_values(rows.take(pc.list_parent_indices(outputs))), sets, strict=True):
+            if id_:
+                wrote.add(row)
+            if id_ in self.snapshot.current_sets or id_ in self.snapshot.former_sets:
+                holds.add(row)
+        return wrote - holds
+
+    def ids_writing(self, places: set[Place]) -> dict[str, set[Place]]:
+        """Also of the statements that failed."""
+        rows, found = self._entries("outputs", places)
+        ids: dict[str, set[Place]] = defaultdict(set)
+        names = self.tables.lineage("lineage_id").take(pa.array(rows, pa.int64())).to_pylist()
+        for id_, (place, _) in zip(names, found, strict=True):
+            ids[id_].add(place)
+        return ids
+
+    def unplaced(self) -> list[Statement]:
+        """Those of which so little is known that they may have touched any dataset."""
+        lengths = [pc.list_value_length(self.tables.lineage(name)) for name in ("inputs", "outputs", "gaps")]
+        blind = pc.and_(pc.equal(pc.add(*lengths[:2]), 0), pc.greater(lengths[2], 0))
+        rows = pc.indices_nonzero(blind).to_pylist()
+        self._load(rows)
+        return [self._statements[row] for row in rows if self._statements[row].runs]
+
+    def field(self, statement: Statement, name: str) -> Any:
+        return self.tables.lineage(name)[statement.row].as_py()
+
+    @cached_property
+    def activity(self) -> pa.Table:
+        return activity.between(self.tables.store, self.since, self.until)
+
+    @cached_property
+    def _renames(self) -> set[int]:
+        """A rename lists the sources that move with it, and reads none."""
+        outputs = self.tables.lineage("outputs")
+        is_rename = pc.equal(outputs.flatten().field("lifecycle"), RENAME)
+        return set(pc.list_parent_indices(outputs).filter(is_rename).to_pylist())
+
+    def _add_earlier_names(self, found: dict[Place, list[Write]], renames: int) -> None:
+        moves = [(place, write) for place, writes in found.items() for write in writes if write.previous]
+        for _ in range(renames):
+            if not moves:
+                return
+            earlier = self.writes({self.snapshot.known_as(write.previous) for _, write in moves if write.previous})
+            moves, before = [], moves
+            for place, rename in before:
+                assert rename.previous
+                writes = earlier[self.snapshot.known_as(rename.previous)]
+                writes = [w for w in writes if w.statement.last <= rename.statement.last and w.lifecycle != "DROP"]
+                carried = [write for write in _since_replaced(writes) if write not in found[place]]
+                found[place] += carried
+                moves += ((place, write) for write in carried if write.previous)
+
+    def _at(self, column: str, places: set[Place], *fields: str) -> Iterator[tuple[Place, Statement, list[Any]]]:
+        rows, found = self._entries(column, places, *fields)
+        self._load(rows)
+        for row, (place, values) in zip(rows, found, strict=True):
+            if (statement := self._statements[row]).runs:
+                yield place, statement, values
+
+    def _entries(
+        self, column: str, places: set[Place], *fields: str
+    ) -> tuple[list[int], list[tuple[Place, list[Any]]]]:
+        """The items of a list column that name one of the places, and the rows that they are in."""
+        lists = self.tables.lineage(column)
+        items = lists.flatten()
+        names = ("namespace", "dataset", *fields)
+        table = pa.table([pc.list_parent_indices(lists), *map(items.field, names)], ["row", *names])
+        table = among(table, "dataset", self.snapshot.dataset_names(places))
+        rows, found = [], []
+        for row, namespace, dataset, *values in zip(*map(to_values, table.columns), strict=True):
+            if (place := self.snapshot.known_as((namespace, dataset))) in places:
+                rows.append(row)
+                found.append((place, values))
+        return rows, found
+
+    def _load(self, rows: list[int]) -> None:
+        new = [*set(rows).difference(self._statements)]
+        if not new:
+            return
+        ids, gaps = (self.tables.lineage(name).take(pa.array(new)).to_pylist() for name in ("lineage_id", "gaps"))
+        totals = among(activity.total([among(self.activity, "lineage_id", ids)]), "status", LASTING)
+        totals = totals.sort_by([("last_started_at", "descending"), ("last_run_id", "descending")])
+        runs: dict[str, list[Runs]] = defaultdict(list)
+        columns = (to_values(totals[name]) for name in Runs.__struct_fields__)
+        for id_, group in zip(to_values(totals["lineage_id"]), map(Runs, *columns), strict=True):
+            runs[id_].append(group)
+        for row, id_, found in zip(new, ids, gaps, strict=True):
+            self._statements[row] = Statement(row, id_, found, runs[id_])
+
+
+def _since_replaced(writes: list[Write]) -> list[Write]:
+    replaced = next((write.statement.last for write in writes if write.lifecycle in _REPLACING), 0)
+    return [write for write in writes if write.statement.last >= replaced]

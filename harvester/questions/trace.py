@@ -1,0 +1,273 @@
+"""`upstream` and `impact`: a walk, with the jobs behind its steps, those who depend on it, and its gaps."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from functools import cached_property
+
+import msgspec
+
+from harvester.model.lineage import Edge
+from harvester.model.report import DASHBOARD
+from harvester.model.run import AD_HOC
+from harvester.model.times import moment
+from harvester.questions.nodes import Node, Place, is_table_only, source_of, target_of
+from harvester.questions.statements import RENAME, Read, Runs, Statement, Statements, Write
+from harvester.questions.walk import Step, Walk
+
+JOB, ANALYST, OWNER = "job", "analyst", "owner"
+TABLE_ONLY, ALL_ROWS = "table only", "all rows"
+_KINDS = (DASHBOARD, JOB, ANALYST, OWNER)
+
+
+class Blind(msgspec.Struct, frozen=True, order=True):
+    """A gap at one dataset, because of which an answer may be incomplete."""
+
+    dataset: str
+    namespace: str
+    cause: str
+    detail: str = ""
+    job: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.detail}" if self.detail else self.cause
+
+
+class Hop(msgspec.Struct, frozen=True):
+    """One way to a node. `via` is the node before it, nearer to the start."""
+
+    via: Node
+    how: str
+    expression: str | None
+    job: str | None
+    last_run: datetime | None
+    last_run_id: str | None
+
+
+class Reached(msgspec.Struct, frozen=True):
+    """A row of `upstream` or `impact`. See docs/questions.md for the meaning of each field."""
+
+    namespace: str
+    dataset: str
+    column: str | None
+    distance: int
+    direct: bool
+    kind: str
+    owner: str | None
+    dropped: bool
+    via: Node
+    how: str
+    expression: str | None
+    job: str | None
+    last_run: datetime | None
+    last_run_id: str | None
+    other_hops: list[Hop]
+    last_used: datetime | None
+    analysts: list[str]
+    gaps: list[str]
+
+    @property
+    def node(self) -> Node:
+        return Node(self.namespace, self.dataset, self.column)
+
+
+class Consumer(msgspec.Struct, frozen=True):
+    """A dashboard, job, analyst or owner, with the affected datasets and columns that it `uses`."""
+
+    kind: str
+    name: str
+    distance: int
+    last_used: datetime | None
+    uses: list[str]
+
+
+def how(edge: Edge) -> str:
+    if edge.subtype:
+        return edge.subtype.lower().replace("_", " ") + ", masked" * edge.masking
+    return TABLE_ONLY if is_table_only(edge) else "count"
+
+
+def blind_spots(place: Place, statements: Iterable[Statement]) -> Iterator[Blind]:
+    for statement in statements:
+        for gap in statement.gaps:
+            yield Blind(place[1], place[0], gap["cause"], gap["detail"] or "", statement.runs[0].job)
+
+
+def with_table_only(gaps: Iterable[Blind], steps: Iterable[Step]) -> list[Blind]:
+    """A producer may name only tables, and report no gap."""
+    found = set(gaps)
+    explained = {(gap.namespace, gap.dataset) for gap in found}
+    for step in steps:
+        if is_table_only(step.edge) and (place := target_of(step.edge).place) not in explained:
+            found.add(Blind(place[1], place[0], "table_only", f"no columns are known from {step.edge.source_dataset}"))
+    return sorted(found)
+
+
+class Trace:
+    """What lies upstream or downstream of `starts`. Each part is worked out when it is first read."""
+
+    def __init__(self, walk: Walk, statements: Statements, usage: Statements) -> None:
+        self.starts = walk.starts
+        self.upstream = walk.upstream
+        self._walk = walk
+        self._snapshot = walk.snapshot
+        self._statements = statements
+        self._usage = usage
+        self._writers: dict[tuple[str, Place], Runs | None] = {}
+
+    @cached_property
+    def rows(self) -> list[Reached]:
+        """Each dataset or column once, the nearest first."""
+        walk, snapshot = self._walk, self._snapshot
+        direct = walk.reached(lambda step: step.is_direct)
+        ways: dict[Node, list[Step]] = defaultdict(list)
+        for step in walk.steps:
+            ways[step.far].append(step)
+        gaps = defaultdict(list)
+        for gap in self.gaps:
+            gaps[gap.namespace, gap.dataset].append(str(gap))
+        facts = {
+            place: (snapshot.kind(place), snapshot.owner(place), snapshot.is_dropped(place)) for place in walk.places
+        }
+        rows = []
+        for node in sorted(ways.keys() - set(walk.starts), key=lambda node: (walk.distances[node], node.order)):
+            steps = sorted(
+                ways[node], key=lambda s: (walk.distances[s.near], not s.is_direct, s.near.order, how(s.edge))
+            )
+            first, *others = self._hops(steps)
+            runs = [runs for read in self._reads_of(node) for runs in read.statement.runs]
+            rows.append(
+                Reached(
+                    *node,
+                    walk.distances[node],
+                    node in direct,
+                    *facts[node.place],
+                    *msgspec.structs.astuple(first),
+                    others,
+                    moment(max(group.last_started_at for group in runs)) if runs else None,
+                    sorted({group.user for group in runs if group.trigger == AD_HOC and group.user}),
+                    [*dict.fromkeys(gaps[node.place])],
+                )  # type: ignore[call-arg]
+            )
+        return rows
+
+    @cached_property
+    def gaps(self) -> list[Blind]:
+        """Unless this is empty, the answer may be incomplete."""
+        if self.upstream:
+            involved = {place: [write.statement for write in writes] for place, writes in self._behind.items()}
+        else:
+            involved = {
+                place: [read.statement for read in reads if read.statement.row not in self._superseded]
+                for place, reads in self._reads.items()
+            }
+            for place in {step.far.place for step in self._walk.steps if is_table_only(step.edge)}:
+                involved.setdefault(place, []).extend(write.statement for write in self._behind[place])
+        gaps = (gap for place, statements in involved.items() for gap in blind_spots(place, statements))
+        return with_table_only(gaps, self._walk.steps)
+
+    @cached_property
+    def consumers(self) -> list[Consumer]:
+        """The dashboards, jobs, analysts and owners that a change of the start would affect."""
+        uses: dict[tuple[str, str], dict[Node, int]] = defaultdict(dict)
+        for kind, name, node, time in () if self.upstream else self._uses():
+            uses[kind, name][node] = max(time, uses[kind, name].get(node, 0))
+        distances = self._walk.distances
+        found = [
+            Consumer(
+                kind,
+                name,
+                min(map(distances.__getitem__, nodes)),
+                moment(last) if (last := max(nodes.values())) else None,
+                [str(node) for node in sorted(nodes, key=lambda node: (distances[node], node.order))],
+            )
+            for (kind, name), nodes in uses.items()
+        ]
+        return sorted(found, key=lambda one: (_KINDS.index(one.kind), one.distance, one.name))
+
+    @cached_property
+    def edges(self) -> list[Edge]:
+        """Every edge on the way."""
+        return self._walk.edges()
+
+    @property
+    def has_impact(self) -> bool:
+        """Whether anything derives from the start, or anyone reads it."""
+        return bool(self.rows) or any(consumer.kind != OWNER for consumer in self.consumers)
+
+    @cached_property
+    def _behind(self) -> dict[Place, list[Write]]:
+        return self._statements.behind(self._walk.places)
+
+    @cached_property
+    def _reads(self) -> dict[Place, list[Read]]:
+        return defaultdict(list) if self.upstream else self._usage.reads(self._walk.places)
+
+    @cached_property
+    def _superseded(self) -> set[int]:
+        replaced = self._usage.superseded(read.statement for reads in self._reads.values() for read in reads)
+        return replaced - {write.statement.row for writes in self._behind.values() for write in writes}
+
+    def _reads_of(self, node: Node) -> list[Read]:
+        column = node.column and node.column.casefold()
+        return [read for read in self._reads.get(node.place, ()) if column is None or column in read.columns]
+
+    def _uses(self) -> Iterator[tuple[str, str, Node, int]]:
+        snapshot = self._snapshot
+        owners = {place: snapshot.owner(place) for place in self._walk.places}
+        dashboards = {place for place in owners if snapshot.kind(place) == DASHBOARD}
+        for step in self._walk.steps:
+            runs = self._writer(step)
+            time = runs.last_started_at if runs else 0
+            if step.far.place in dashboards:
+                yield DASHBOARD, step.far.dataset, step.near, time
+            elif runs:
+                yield *_who(runs), step.near, time
+            if owner := owners[step.far.place]:
+                yield OWNER, owner, step.far, time
+        written = {write.statement.row for place in dashboards for write in self._behind[place]}
+        for node in self._walk.distances:
+            for read in self._reads_of(node):
+                if read.statement.row not in self._superseded and read.statement.row not in written:
+                    yield from ((*_who(runs), node, runs.last_started_at) for runs in read.statement.runs)
+
+    def _hops(self, steps: list[Step]) -> list[Hop]:
+        """Two sources may tell of one hop."""
+        found: dict[tuple[Node, str], Hop] = {}
+        for step in steps:
+            runs = self._writer(step)
+            last = (runs.job, moment(runs.last_started_at), runs.last_run_id) if runs else (None, None, None)
+            way = (ALL_ROWS, None) if step.wholesale else (how(step.edge), step.edge.expression)
+            hop = Hop(self._via(step), *way, *last)
+            known = found.setdefault((hop.via, hop.how), hop)
+            if hop.last_run and (known.last_run is None or known.last_run < hop.last_run):
+                found[hop.via, hop.how] = msgspec.structs.replace(hop, expression=hop.expression or known.expression)
+        return [*found.values()]
+
+    def _via(self, step: Step) -> Node:
+        """A step from a dataset that is followed column by column names the column."""
+        if step.near.column is not None or self._walk.distances[step.near]:
+            return step.near
+        return target_of(step.edge) if self.upstream else source_of(step.edge)
+
+    def _writer(self, step: Step) -> Runs | None:
+        """The latest runs that made this step."""
+        source, target = (step.far, step.near) if self.upstream else (step.near, step.far)
+        key = step.edge_set_id, source.place
+        if key not in self._writers:
+            writes = [write for write in self._behind[target.place] if write.edge_set_id]
+            exact = [w for w in writes if w.edge_set_id == step.edge_set_id and w.lifecycle != RENAME]
+            found = exact or [write for write in writes if self._reads_from(write, source_of(step.edge).place)]
+            found = sorted(found or writes * (len(writes) == 1), key=lambda write: write.lifecycle == RENAME)
+            self._writers[key] = found[0].statement.runs[0] if found else None
+        return self._writers[key]
+
+    def _reads_from(self, write: Write, place: Place) -> bool:
+        known_as, inputs = self._snapshot.known_as, self._statements.field(write.statement, "inputs")
+        return any(known_as((entry["namespace"], entry["dataset"])) == known_as(place) for entry in inputs)
+
+
+def _who(runs: Runs) -> tuple[str, str]:
+    if runs.job.startswith(f"{DASHBOARD}."):
+        return DASHBOARD, runs.job
+    return (ANALYST, runs.user or "(unknown)") if runs.trigger == AD_HOC else (JOB, runs.job)

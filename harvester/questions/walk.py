@@ -1,0 +1,129 @@
+"""Follows edges breadth first, a whole level at a time."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from harvester.model.lineage import Edge
+from harvester.questions.edges import Edges, Side, Stored
+from harvester.questions.nodes import Node, Place, is_table_only, source_of, target_of
+from harvester.questions.snapshot import Snapshot
+
+
+class Step(NamedTuple):
+    """From the `near` node to the `far` one. A `wholesale` step stands for all edges between two datasets."""
+
+    near: Node
+    far: Node
+    edge_set_id: str
+    edge: Edge
+    wholesale: bool = False
+
+    @property
+    def is_direct(self) -> bool:
+        return not self.wholesale and self.edge.type == "DIRECT"
+
+
+def carries_values(edge: Edge) -> bool:
+    """Where only the tables are known, it may."""
+    return edge.type == "DIRECT" or is_table_only(edge)
+
+
+class Walk:
+    """A dataset to start from is followed column by column. One that is reached as a whole goes on as a whole."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        starts: Iterable[Node],
+        *,
+        upstream: bool = False,
+        depth: int | None = None,
+        follows: Callable[[Edge], bool] | None = None,
+        edges: Edges | None = None,
+    ) -> None:
+        self.snapshot = snapshot
+        self.starts = [*dict.fromkeys(starts)]
+        self.upstream = upstream
+        self.follows = follows
+        self.source = edges or snapshot.edges
+        self.side: Side = "target" if upstream else "source"
+        self.distances = dict.fromkeys(self.starts, 0)
+        self.steps: list[Step] = []
+        self._entered: set[Place] = set()
+        frontier, distance = self.starts, 0
+        while frontier and (depth is None or distance < depth):
+            distance += 1
+            steps = [step for step in self._steps(frontier, is_first=distance == 1) if step.far != step.near]
+            self.steps += steps
+            frontier = [*dict.fromkeys(step.far for step in steps if step.far not in self.distances)]
+            self.distances |= dict.fromkeys(frontier, distance)
+
+    @property
+    def places(self) -> set[Place]:
+        return {node.place for node in self.distances}
+
+    def reached(self, takes: Callable[[Step], bool]) -> set[Node]:
+        """The nodes that such steps alone lead to."""
+        onward = defaultdict(list)
+        for step in filter(takes, self.steps):
+            onward[step.near].append(step.far)
+        found, waiting = set(self.starts), [*self.starts]
+        while waiting:
+            new = set(onward[waiting.pop()]) - found
+            found |= new
+            waiting += new
+        return found
+
+    def edges(self) -> list[Edge]:
+        """All that were crossed, those of wholesale steps included."""
+        whole = {step.near.place for step in self.steps if step.near.column is None}
+        rest = (edge for _, edge in self.snapshot.edges_at(self.side, whole, self.source))
+        found = (*(step.edge for step in self.steps if not step.wholesale), *filter(self.follows, rest))
+        return [*dict.fromkeys(found)]
+
+    def _steps(self, frontier: list[Node], *, is_first: bool) -> Iterator[Step]:
+        snapshot = self.snapshot
+        whole = {node.place for node in frontier if node.column is None}
+        if is_first and whole:
+            for id_, edge in self._kept(snapshot.edges_at(self.side, whole, self.source)):
+                near, far = self._ends(edge)
+                yield Step(Node(*near.place), far, id_, edge)
+        else:
+            yield from self._wholesale(whole)
+
+        columns: dict[Place, list[Node]] = defaultdict(list)
+        for node in frontier:
+            if node.column is not None:
+                columns[node.place].append(node)
+        wanted = {
+            (dataset, column)
+            for place, nodes in columns.items()
+            for _, dataset in snapshot.names(place)
+            for column in (None, *(node.column for node in nodes))
+        }
+        asked, entered = set(frontier), self._entered
+        self._entered = entered | whole | columns.keys()
+        for id_, stored in self._kept(self.source.of_columns(self.side, wanted)):
+            near, far = self._ends(edge := snapshot.edge(stored))
+            if near.column is not None:
+                yield from [Step(near, far, id_, edge)] * (near in asked)
+            elif self.upstream:
+                # A filter bears on every column of its target, so it is told once.
+                if near.place in columns and near.place not in entered:
+                    yield Step(columns[near.place][0], far, id_, edge)
+            elif is_table_only(edge):
+                yield from (Step(node, far, id_, edge) for node in columns.get(near.place, ()))
+
+    def _wholesale(self, places: set[Place]) -> Iterator[Step]:
+        names = self.snapshot.dataset_names(places)
+        for id_, edge in self.source.one_a_source(self.side, names, indirect=self.follows is None):
+            near, far = (Node(*self.snapshot.known_as(end.place)) for end in self._ends(edge))
+            if near.place in places:
+                yield Step(near, far, id_, edge, wholesale=not is_table_only(edge))
+
+    def _kept(self, found: list[Stored]) -> list[Stored]:
+        return [pair for pair in found if self.follows(pair[1])] if self.follows else found
+
+    def _ends(self, edge: Edge) -> tuple[Node, Node]:
+        return (target_of(edge), source_of(edge)) if self.upstream else (source_of(edge), target_of(edge))
