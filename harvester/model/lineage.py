@@ -23,6 +23,7 @@ EVERY = "*"
 
 IDENTITY, TRANSFORMATION, AGGREGATION = DIRECT = ("IDENTITY", "TRANSFORMATION", "AGGREGATION")
 JOIN, FILTER, GROUP_BY, SORT, WINDOW, CONDITIONAL = "JOIN", "FILTER", "GROUP_BY", "SORT", "WINDOW", "CONDITIONAL"
+SUBTYPES = (*DIRECT, JOIN, FILTER, GROUP_BY, SORT, WINDOW, CONDITIONAL)
 
 _MOST_EXPRESSIONS = 5
 
@@ -115,11 +116,13 @@ def chain(inner: str | None, outer: str | None) -> str | None:
 
 def merge(links: Iterable[Link]) -> tuple[Link, ...]:
     """One link for each source, target and subtype, in an order that depends on nothing else."""
-    groups: dict[tuple[Name, str, str, str], list[Link]] = {}
+    groups: dict[str, list[Link]] = {}
     for link in links:
-        key = (link.source, link.source_column or "", link.target_column or "", link.subtype or "")
+        # One string hashes and sorts in less time than a tuple of them.
+        source = "\1".join(link.source)
+        key = f"{source}\0{link.source_column or ''}\0{link.target_column or ''}\0{link.subtype or ''}"
         groups.setdefault(key, []).append(link)
-    return tuple(group[0] if len(group := groups[key]) == 1 else _combine(group) for key in sorted(groups))
+    return tuple([group[0] if len(group := groups[key]) == 1 else _combine(group) for key in sorted(groups)])
 
 
 def _combine(links: list[Link]) -> Link:

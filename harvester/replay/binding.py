@@ -1,6 +1,7 @@
 """Turns an analysis into a run's lineage and effects: temp tables collapsed, filters applied, content addressed."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from harvester.sql.dialects import Rules
 _LIFECYCLES = {Mode.CREATE: "CREATE", Mode.OVERWRITE: "OVERWRITE", Mode.TRUNCATE: "TRUNCATE", Mode.ALTER: "ALTER"}
 _SERIAL = re.compile(r"(?<=[a-z_])(?:\d{4,}(?:_\d+)*|(?<=_)(?=[a-f]*\d)[0-9a-f]{8,})", re.IGNORECASE)
 """The timestamps and random suffixes of generated table names."""
+_SERIAL_CUES = (re.compile(r"[0-9][0-9]{3}"), re.compile(r"_[0-9a-f]{8}"))
 
 
 class Bound(NamedTuple):
@@ -34,6 +36,7 @@ class Binder:
         self.rules = rules
         self.scope = scope
         self.policy = policy
+        self.keeps = lru_cache(maxsize=100_000)(self._keeps)
 
     def bind(
         self,
@@ -82,7 +85,7 @@ class Binder:
         writes = any(isinstance(change, actions.Write) for change in changes) or bool(outputs)
         return Bound(tuple(effects), self.address(lineage), is_run or (is_noise and self.policy.keep_noise), writes)
 
-    def keeps(self, name: Name) -> bool:
+    def _keeps(self, name: Name) -> bool:
         return self.policy.keeps(name) and (self.policy.keep_noise or name[0] != OWN or not self.rules.is_system(name))
 
     def address(self, lineage: Lineage) -> Addressed:
@@ -93,7 +96,7 @@ class Binder:
         if not text:
             # Redacted statements must not all pass for one.
             sources = [dataset.name for dataset in lineage.inputs]
-        if any(digit in text for digit in "0123456789"):
+        if any(pattern.search(text) for pattern in _SERIAL_CUES):
             text = _SERIAL.sub("", text)
         job = f"{_SERIAL.sub('', subject).rstrip('_')}.{content_id((text, sorted(set(sources))))[:8]}"
         return Addressed(content_id((self.scope, lineage)), job, lineage)
@@ -116,13 +119,15 @@ class Binder:
 
     def _edges(self, write: actions.Write, facts: Facts, temporaries: Temporaries, *, inferred: bool) -> EdgeSet | None:
         links = write.links
-        if any(link.source[0] in LOCAL for link in links):
+        sources = {link.source for link in links}
+        if any(source[0] in LOCAL for source in sources):
             links = temporaries.collapse(links)
+            sources = {link.source for link in links}
         table = facts.get(self.rules.key(TABLE, write.target))
         if isinstance(table, Table) and table.generated and {"INSERT", "UPDATE"} & set(write.events):
             links = merge([*links, *(replace(link, source=table.name) for link in table.generated)])
-        unwanted = {source for source in {link.source for link in links} if not self.keeps(source)}
-        if inferred or unwanted or any(link.source_column == EVERY for link in links):
+        unwanted = {source for source in sources if not self.keeps(source)}
+        if inferred or unwanted or EVERY in [link.source_column for link in links]:
             links = merge(
                 replace(
                     Link(link.source, origin=link.origin) if link.source_column == EVERY else link,

@@ -8,7 +8,7 @@ from harvester.model.run import Parent
 from harvester.replay.graph import Node
 from harvester.replay.session import Session, Transaction
 
-LAYOUT = 1
+LAYOUT = 2
 """Raise it with any change to what is saved, or to what an analysis finds. Older state is then replayed afresh."""
 
 
@@ -25,3 +25,5 @@ class State(msgspec.Struct, array_like=True):
     played: int = 0
     callers: dict[str, Parent] = {}
     """Recent calls, by execution id, for the statements that name one as their parent."""
+    previous: dict[str, tuple[str, int]] = {}
+    """Each connection's last message and its time, where the next may read that result again."""

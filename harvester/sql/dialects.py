@@ -84,6 +84,8 @@ class Rules:
         return name.lower() if self.column_case[0] == "i" else name
 
     def written_key(self, text: str, quoted: bool = False) -> str:
+        if self.column_case[0] == "i" and not self.name_bytes:
+            return text.lower()
         return self.column_key(self._store(text, quoted, self.column_case))
 
     def key(self, kind: str, name: Name) -> Key:

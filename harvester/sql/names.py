@@ -24,6 +24,7 @@ class Names:
         self.facts = facts
         self.asked: dict[Question, Answer] = {}
         self.gaps: set[Gap] = set()
+        self._tables: dict[tuple[Part, ...], Table] = {}
         self.results: set[str] = set()
         """Variables that stand for the results of this statement's calls."""
 
@@ -62,6 +63,10 @@ class Names:
 
     def table(self, parts: Sequence[Part]) -> Table:
         """The table that a read or a write of this name reaches."""
+        key = tuple(parts)
+        return self._tables.get(key) or self._tables.setdefault(key, self._table(parts))
+
+    def _table(self, parts: Sequence[Part]) -> Table:
         written = self._stored(parts)
         if len(parts) == 2 and written[0] in _FILE_FORMATS and "/" in written[1]:
             return self.storage(parts[1].text)
@@ -133,9 +138,10 @@ class Names:
         return [(*prefix, schema, written[0]) for schema in path] or [(OWN, written[0])]
 
     def _stored(self, parts: Sequence[Part]) -> list[str]:
-        if not parts or parts[-1].text in ("", "?") or any(ARGUMENT.search(part.text) for part in parts):
+        stored = [self.rules.table_name(*part) for part in parts]
+        if not stored or stored[-1] in ("", "?") or ARGUMENT.search(".".join(stored)):
             raise UnknownNameError
-        return [self.rules.table_name(*part) for part in parts]
+        return stored
 
     def _spelled_as_temp(self, written: list[str]) -> bool:
         if self.rules.hash_temp and written[-1][0] == "#":

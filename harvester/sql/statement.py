@@ -3,35 +3,29 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable
-from functools import cache
 
 from msgspec.structs import replace
-from sqlglot import ErrorLevel, exp
-from sqlglot.generator import Generator
+from sqlglot import exp
 
 from harvester.model.actions import Action, Analysis, Mode, Read, Write
 from harvester.model.catalog import Column, Context, Facts, Table
 from harvester.model.lineage import DIRECT, EVERY, IDENTITY, Cause, Gap, Link, Name, dotted, merge
 from harvester.sql.dialects import Rules
 from harvester.sql.names import Names
+from harvester.sql.printing import printer_for
 from harvester.sql.query.scope import COUNTED, MASKED, Field, Flow, Relation, unknown_among
 from harvester.sql.text.cursor import Cursor, Part, UnknownNameError
 from harvester.sql.text.lexer import lexicon_for
-from harvester.sql.text.masking import SENTINEL
 
 _LONGEST_EXPRESSION = 500
 _SQLGLOT_LOG = logging.getLogger("sqlglot")
-
-
-@cache
-def _generator(rules: Rules) -> Generator:
-    return rules.dialect.generator(unsupported_level=ErrorLevel.IGNORE, comments=False)
 
 
 class Statement:
     def __init__(self, rules: Rules, context: Context, facts: Facts) -> None:
         self.rules = rules
         self.lexicon = lexicon_for(rules)
+        self.sql = printer_for(rules).sql
         self.context = context
         self.names = Names(rules, context, facts)
         self.gaps = self.names.gaps
@@ -54,7 +48,9 @@ class Statement:
         """The parts of a parsed name."""
         found = []
         for node in nodes:
-            if isinstance(node, exp.Identifier):
+            if node is None:
+                continue
+            if type(node) is exp.Identifier:
                 found.append(Part(node.this, node.quoted))
             elif isinstance(node, exp.Dot):
                 found += self.parts(node.this, node.expression)
@@ -68,7 +64,7 @@ class Statement:
                 found += self.parts(*(a if isinstance(a, exp.Literal) else 0 for a in node.expressions))
             elif isinstance(node, str):
                 found.append(Part(node))
-            elif node is not None:
+            else:
                 raise UnknownNameError
         return found
 
@@ -81,7 +77,7 @@ class Statement:
         return parts
 
     def column_name(self, node: exp.Expr) -> str:
-        if isinstance(node, exp.Identifier):
+        if type(node) is exp.Identifier:
             return self.rules.column_name(node.this, node.quoted)
         if isinstance(node, exp.Column | exp.ColumnDef | exp.Ordered):
             return self.column_name(node.this)
@@ -93,7 +89,7 @@ class Statement:
         return Field(name, self.rules.column_key(name), frozenset(flows), type_)
 
     def read(self, fields: Iterable[Field]) -> None:
-        self.reads.update(flow[:2] for field in fields for flow in field.flows)
+        self.reads.update([flow[:2] for field in fields for flow in field.flows])
 
     def consume(self, relation: Relation) -> None:
         """The relation goes to the client."""
@@ -126,7 +122,8 @@ class Statement:
     def write(self, table: Table, mode: Mode, fields: list[Field], relation: Relation, *events: str) -> None:
         """Changes the rows of a table that exists."""
         links = self.links(fields, relation)
-        if not self.scans[table.name] and not any(k.source == table.name and k.subtype in DIRECT for k in links):
+        own = [link.subtype for link in links if link.source == table.name]
+        if own and not self.scans[table.name] and set(own).isdisjoint(DIRECT):
             # Finding the rows to change does not make a table its own input.
             links = tuple(link for link in links if link.source != table.name)
         self.emit(Write(table.name, mode, links, events=events))
@@ -140,7 +137,7 @@ class Statement:
         self.emit(Write(table.name, mode, self.links(without_rival_stars(fields), relation), table))
 
     def emit(self, write: Write) -> None:
-        self.inputs.update(link.source for link in write.links)
+        self.inputs.update([link.source for link in write.links])
         self.actions.append(write)
 
     def print(self, node: int) -> str:
@@ -148,9 +145,6 @@ class Statement:
             text = self.sql(self.expressions[node])
             self._printed[node] = text if len(text) <= _LONGEST_EXPRESSION else text[:_LONGEST_EXPRESSION] + "…"
         return self._printed[node]
-
-    def sql(self, node: exp.Expr) -> str:
-        return _generator(self.rules).sql(node).replace(SENTINEL, "?")
 
     def parse(self, sql: str) -> exp.Expr | None:
         # sqlglot warns of every statement that it leaves unparsed, and we report those as gaps.

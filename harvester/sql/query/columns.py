@@ -23,8 +23,21 @@ def resolve(statement: Statement, node: exp.Expr, scope: Scope) -> tuple[Field, 
     """The field, and whether the reference goes on into it, as `address.city` does."""
     args = node.args
     name = args["this"]
-    if type(name) is exp.Identifier and not args.get("table"):
-        return bare(statement, Part(name.this, name.args.get("quoted", False)), scope), False
+    if type(name) is exp.Identifier:
+        text, quoted, table = name.args["this"], name.args.get("quoted", False), args.get("table")
+        written_key = statement.rules.written_key
+        key = written_key(text, quoted)
+        # Nearly every reference is to a known column of the nearest FROM, and takes one of these two short ways.
+        if not table:
+            for source in () if scope.merged else scope.sources:
+                if found := source.relation.by_key.get(key):
+                    return found, False
+            return bare(statement, Part(text, quoted), scope), False
+        if type(table) is exp.Identifier and not args.get("db"):
+            alias = (written_key(table.this, table.quoted),)
+            for source in scope.sources:
+                if source.names[-1:] == alias and (found := source.relation.by_key.get(key)):
+                    return found, False
     qualifier = statement.parts(args.get("catalog"), args.get("db"), args.get("table"))
     if isinstance(name, exp.Parameter):
         source = find_source(statement, qualifier, scope)

@@ -9,10 +9,11 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from harvester.model.catalog import Table
-from harvester.model.lineage import EVERY, IDENTITY, Name, chain
+from harvester.model.lineage import EVERY, IDENTITY, SUBTYPES, Name, chain
 from harvester.sql.dialects import Rules
 
 MASKED, COUNTED = 1, 2
+CHAINED = {outer: {inner: chain(inner, outer) or outer for inner in SUBTYPES} for outer in SUBTYPES}
 
 Flow: TypeAlias = tuple[Name, str | None, str, int, int]
 """A table, its column (None if unknown), a subtype, the id of the expression (0 for a plain copy), and flags."""
@@ -101,15 +102,20 @@ def unknown_among(fields: Iterable[Field]) -> list[Field]:
 
 def recast(fields: Iterable[Field], subtype: str, node: int = 0) -> set[Flow]:
     """The flows of the fields, after one more hop."""
+    chained = CHAINED[subtype]
     return {
-        (table, column, chain(inner, subtype) or subtype, node or expression, flags)
+        (table, column, chained[inner], node or expression, flags)
         for source in fields
         for table, column, inner, expression, flags in source.flows
     }
 
 
-@lru_cache(maxsize=2048)
 def relation_of(table: Table, rules: Rules) -> Relation:
+    return source_of(table, rules).relation
+
+
+@lru_cache(maxsize=2048)
+def source_of(table: Table, rules: Rules) -> Source:
     """Shared between statements, so never changed."""
     name = table.name
     fields = [
@@ -120,7 +126,7 @@ def relation_of(table: Table, rules: Rules) -> Relation:
         # The known columns may stand anywhere among the unknown ones.
         unknown = Field(None, None, frozenset([(name, EVERY, IDENTITY, 0, 0)]))
         fields = [unknown, *fields, unknown] if fields else [unknown]
-    return Relation(fields, set(), {name})
+    return Source(tuple(map(rules.column_key, name[1:])), Relation(fields, set(), {name}))
 
 
 class Nested(NamedTuple):

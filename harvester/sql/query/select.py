@@ -131,13 +131,12 @@ def project(statement: Statement, items: list[exp.Expr], scope: Scope) -> tuple[
     origins: list[exp.Expr] = []
     scope.projecting = True
     for item in items:
-        found = stars.expand(statement, item, scope)
+        inner, found = item.this if type(item) is exp.Alias else item, None
+        if type(inner) is not exp.Column or type(inner.this) is exp.Star:
+            found = stars.expand(statement, item, scope)
+            found = generators.in_select_list(statement, item, scope) if found is None else found
         if found is None:
-            found = generators.in_select_list(statement, item, scope)
-        if found is None:
-            inner, name = item, ""
-            if isinstance(item, exp.Alias):
-                inner, name = item.this, statement.column_name(item.args["alias"])
+            name = "" if inner is item else statement.column_name(item.args["alias"])
             found = [values.value(statement, inner, scope, name)]
             if not found[0].name or not (name or type(inner) is exp.Column):
                 found = [statement.field(_default_name(statement, inner, len(fields)), found[0].flows, found[0].type)]
@@ -209,22 +208,23 @@ def _keys(
 ) -> None:
     for key in _flatten(keys):
         chosen: list[Field] = []
-        if isinstance(key, exp.Literal) and not key.is_string:
+        if type(key) is exp.Literal and not key.is_string:
             chosen = [columns.by_position(statement, fields, key.name)]
-        elif isinstance(key, exp.Var | exp.Column) and key.name.upper() == "ALL" and not key.args.get("table"):
+        elif type(key) in (exp.Var, exp.Column) and key.name.upper() == "ALL" and not key.args.get("table"):
             chosen = fields
         elif (
             aliases_first and type(key) is exp.Column and type(key.this) is exp.Identifier and not key.args.get("table")
         ):
             wanted = statement.rules.column_key(statement.column_name(key))
             chosen = [field for field in fields if field.key == wanted][:1]
-        statement.read(chosen)
+        if chosen:
+            statement.read(chosen)
         scope.result.rows |= recast(chosen, subtype) if chosen else values.flows(statement, key, scope, subtype)
 
 
 def _flatten(keys: list[exp.Expr]) -> Iterator[exp.Expr]:
     for key in keys:
-        if isinstance(key, _GROUPINGS):
+        if type(key) in _GROUPINGS:
             yield from _flatten([key.this] if key.this else key.expressions)
         else:
             yield key

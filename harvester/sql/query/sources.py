@@ -5,7 +5,7 @@ from sqlglot import exp
 from harvester.model.catalog import Table
 from harvester.model.lineage import JOIN, TRANSFORMATION, Cause
 from harvester.sql.query import columns, generators, reshape, select, values
-from harvester.sql.query.scope import Field, Relation, Scope, Source, recast, relation_of
+from harvester.sql.query.scope import Field, Relation, Scope, Source, recast, source_of
 from harvester.sql.statement import Statement
 from harvester.sql.text.cursor import Part, UnknownNameError
 from harvester.sql.text.locations import looks_like_path
@@ -20,12 +20,12 @@ def alias_key(statement: Statement, name: exp.Expr) -> str:
 def add(statement: Statement, node: exp.Expr, scope: Scope) -> None:
     """Adds an item, with the joins that hang on it."""
     alias = node.args.get("alias")
-    if isinstance(node, exp.Subquery) and isinstance(node.this, exp.Table | exp.Subquery) and not alias:
+    if type(node) is exp.Subquery and isinstance(node.this, exp.Table | exp.Subquery) and not alias:
         _bracketed(statement, node.this, scope)
     else:
         source = _source(statement, node, scope)
-        if isinstance(alias, exp.TableAlias) and alias.this:
-            source = source._replace(names=(alias_key(statement, alias.this),))
+        if type(alias) is exp.TableAlias and alias.this:
+            source = Source((alias_key(statement, alias.this),), source.relation, source.row)
         for pivot in node.args.get("pivots") or ():
             relation = reshape.pivot(statement, pivot, source.relation, scope, source.names)
             alias = pivot.args.get("alias")
@@ -48,11 +48,11 @@ def _bracketed(statement: Statement, node: exp.Expr, scope: Scope) -> None:
 def _source(statement: Statement, node: exp.Expr, scope: Scope) -> Source:
     alias = node.args.get("alias")
     inner = node.this
-    if isinstance(node, exp.Stream):
+    if type(node) is exp.Stream:
         inside = Scope(scope.outer)
         add(statement, inner, inside)
         return Source(inside.sources[0].names, inside.result.with_fields(inside.star))
-    if isinstance(node, exp.Subquery | exp.Values) or isinstance(inner, exp.Subquery):
+    if type(node) in (exp.Subquery, exp.Values) or type(inner) is exp.Subquery:
         sees_left = isinstance(node, exp.Lateral) or statement.rules.name == "duckdb"
         outer = scope if sees_left else scope.outer or Scope()
         if isinstance(inner, exp.Subquery) and not isinstance(node, exp.Subquery):
@@ -61,8 +61,8 @@ def _source(statement: Statement, node: exp.Expr, scope: Scope) -> Source:
             return Source(names, renamed(statement, relation, alias))
         return Source((), renamed(statement, select.query(statement, node, outer), alias))
     try:
-        if isinstance(node, exp.Table | exp.TableFromRows) and (source := _named(statement, node, scope)):
-            return source._replace(relation=renamed(statement, source.relation, alias))
+        if type(node) in (exp.Table, exp.TableFromRows) and (source := _named(statement, node, scope)):
+            return Source(source.names, renamed(statement, source.relation, alias), source.row) if alias else source
     except UnknownNameError:
         statement.gap(Cause.DYNAMIC_SQL, "a table's name is computed at run time")
         return Source((), _NOWHERE)
@@ -71,6 +71,8 @@ def _source(statement: Statement, node: exp.Expr, scope: Scope) -> Source:
 
 def _named(statement: Statement, node: exp.Expr, scope: Scope) -> Source | None:
     name = node.this
+    if type(name) is exp.Identifier:
+        return _plain(statement, statement.table_parts(node), scope)
     if isinstance(name, exp.Anonymous) and name.name.upper() == "TABLE_CHANGES":
         argument = name.expressions[0]
         parts = statement.parts(*argument.parts) if isinstance(argument, exp.Column) else statement.parts(argument)
@@ -87,7 +89,10 @@ def _named(statement: Statement, node: exp.Expr, scope: Scope) -> Source | None:
         return None
     if isinstance(name, exp.Placeholder) or (isinstance(name, exp.Parameter) and statement.rules.stages):
         raise UnknownNameError
-    parts = statement.table_parts(node)
+    return _plain(statement, statement.table_parts(node), scope)
+
+
+def _plain(statement: Statement, parts: list[Part], scope: Scope) -> Source:
     if len(parts) == 1:
         key = statement.rules.written_key(*parts[0])
         if common := scope.common_table(key):
@@ -112,7 +117,7 @@ def _spells_name(function: exp.Expr) -> bool:
 
 def scan(statement: Statement, table: Table) -> Source:
     statement.scans[table.name] += 1
-    return Source(tuple(map(statement.rules.column_key, table.name[1:])), relation_of(table, statement.rules))
+    return source_of(table, statement.rules)
 
 
 def stage(statement: Statement, reference: str) -> Table:
@@ -149,6 +154,9 @@ def join(statement: Statement, node: exp.Expr, scope: Scope) -> None:
     args = node.args
     before, count = len(scope.star), len(scope.sources)
     add(statement, node.this, scope)
+    if not (args.get("using") or args.get("method") or args.get("kind") or args.get("match_condition")):
+        values.condition(statement, args.get("on"), scope, JOIN)
+        return
     left, right = scope.star[:before], scope.star[before:]
     side, kind = (args.get("side") or "").upper(), (args.get("kind") or "").upper()
     names = [statement.column_name(column) for column in args.get("using") or ()]

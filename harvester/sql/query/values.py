@@ -14,10 +14,9 @@ from harvester.model.lineage import (
     SORT,
     TRANSFORMATION,
     WINDOW,
-    chain,
 )
 from harvester.sql.query import calls, columns, select, stars
-from harvester.sql.query.scope import COUNTED, MASKED, Field, Flow, Relation, Scope, Source
+from harvester.sql.query.scope import CHAINED, COUNTED, MASKED, Field, Flow, Relation, Scope, Source
 from harvester.sql.statement import Statement
 from harvester.sql.text.cursor import Part
 
@@ -27,8 +26,6 @@ Plan: TypeAlias = tuple[Callable[[Any, Scope], Operands] | None, str | None, int
 """For a kind of node: its own way to list its operands, or else one use for all of them; and its flags."""
 
 _PLANS: dict[type[exp.Expr], Plan] = {}
-_SUBTYPES = (*DIRECT, CONDITIONAL, FILTER, SORT, WINDOW, "JOIN", "GROUP_BY")
-_CHAINED = {outer: {inner: chain(inner, outer) or outer for inner in _SUBTYPES} for outer in _SUBTYPES}
 _MASKING = {
     *("MD5", "MD5_DIGEST", "MD5_HEX", "MD5_BINARY", "MD5_NUMBER_LOWER64", "MD5_NUMBER_UPPER64", "SHA", "SHA1", "SHA2"),
     *("SHA1_DIGEST", "SHA2_DIGEST", "SHA1_HEX", "SHA2_HEX", "SHA224", "SHA256", "SHA384", "SHA512", "CRC32", "HASH"),
@@ -38,6 +35,7 @@ _MASKING = {
 }
 _COUNTING = {"COUNT", "COUNT_IF", "COUNT_BIG", "APPROX_DISTINCT", "APPROX_COUNT_DISTINCT", "REGR_COUNT"}
 _AGGREGATES = {"EVERY", "BIT_AND", "BIT_OR", "JSON_AGG", "JSONB_AGG", "XMLAGG", "RANGE_AGG", "HASH_AGG", "COUNT_BIG"}
+_WRAPPERS = (exp.Paren, exp.Where, exp.Having, exp.Qualify)
 _INERT = (exp.Literal, exp.Identifier, exp.Null, exp.Boolean, exp.DataType, exp.Var, exp.JSONPath, exp.NextValueFor)
 
 
@@ -61,23 +59,23 @@ def flows(statement: Statement, root: exp.Expr, scope: Scope, subtype: str = IDE
             if kind is exp.Anonymous:
                 if (result := calls.result(statement, node, scope)) is not None:
                     is_call = isinstance(result, exp.Placeholder)
-                    stack.append((result, _CHAINED[use][TRANSFORMATION] if is_call else use, flags))
+                    stack.append((result, CHAINED[use][TRANSFORMATION] if is_call else use, flags))
                     continue
                 step, marks = _by_name(node.name.upper())
             flags |= marks
             if operands:
                 for child, step in operands(node, scope):
                     if isinstance(child, exp.Expr):
-                        stack.append((child, _CHAINED[use][step], flags))
+                        stack.append((child, CHAINED[use][step], flags))
             elif step:
-                use = _CHAINED[use][step]
+                use = CHAINED[use][step]
                 for child in node.args.values():
                     if type(child) is list:
                         stack += [(item, use, flags) for item in child if isinstance(item, exp.Expr)]
-                    elif child and type(child) is not exp.Literal and isinstance(child, exp.Expr):
+                    elif child is not None and type(child) is not exp.Literal and isinstance(child, exp.Expr):
                         stack.append((child, use, flags))
             continue
-        chained, direct = _CHAINED[use], use in DIRECT
+        chained, direct = CHAINED[use], use in DIRECT
         for table, column, inner, inner_expression, inner_flags in sources:
             statement.reads.add((table, column))
             if direct and inner not in DIRECT:
@@ -95,9 +93,9 @@ def condition(statement: Statement, root: exp.Expr | None, scope: Scope, subtype
     stack = [root] if root else []
     while stack:
         node = stack.pop()
-        if isinstance(node, exp.And):
+        if type(node) is exp.And:
             stack += (node.this, node.expression)
-        elif isinstance(node, exp.Paren | exp.Where | exp.Having | exp.Qualify):
+        elif type(node) in _WRAPPERS:
             stack.append(node.this)
         else:
             scope.result.rows |= flows(statement, node, scope, subtype)
@@ -297,8 +295,9 @@ def value(statement: Statement, node: exp.Expr, scope: Scope, name: str = "") ->
         field, has_path = columns.resolve(statement, node, scope)
         if not has_path:
             statement.read([field])
-            label = name or field.name or ""
-            return Field(label, statement.rules.column_key(label), *field[2:])
+            if field.name and not name:
+                return field
+            return Field(name, statement.rules.column_key(name), *field[2:])
         return statement.field(name, flows(statement, node, scope), field.type)
     found = statement.field(
         name, flows(statement, node, scope), statement.sql(node.to) if type(node) is exp.Cast else None

@@ -10,7 +10,7 @@ from harvester.model.actions import Mode, Write
 from harvester.model.catalog import Column, Table
 from harvester.model.lineage import FILTER, JOIN, SORT, TRANSFORMATION, Cause, dotted
 from harvester.sql.query import columns, select, sources, stars, values
-from harvester.sql.query.scope import Field, Relation, Scope, Source, recast, relation_of, unknown_among
+from harvester.sql.query.scope import Field, Relation, Scope, Source, recast, relation_of, source_of, unknown_among
 from harvester.sql.statement import Statement
 from harvester.sql.text.cursor import Part
 from harvester.sql.text.locations import without_secrets
@@ -22,9 +22,7 @@ class Target:
     def __init__(self, statement: Statement, table: Table, source: Source | None = None) -> None:
         self.statement = statement
         self.table = table
-        self.source = source or Source(
-            tuple(map(statement.rules.column_key, table.name[1:])), relation_of(table, statement.rules)
-        )
+        self.source = source or source_of(table, statement.rules)
         self.assigned: list[Field] = []
 
     @classmethod

@@ -34,10 +34,10 @@ _ENDS = {"", ";", ")", ",", "INTO", "USING", "LOOP", "END"}
 _NO_VARIABLES = {"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE", "ALTER", "WITH", "IF", "WHILE", "CASE"}
 
 
-def applies(skeleton: str) -> bool:
+def applies(skeleton: str, words: set[str]) -> bool:
     if _PREPARED.fullmatch(skeleton):
         return False
-    cued = any(map(skeleton.__contains__, ("EXEC", "IDENTIFIER", "PREPARE", "TABLE", "CALL")))
+    cued = not words.isdisjoint(("EXEC", "EXECUTE", "EXECUTESQL", "IDENTIFIER", "PREPARE", "TABLE", "CALL"))
     return bool((_APPLIES.search if cued else _APPLIES.match)(skeleton))
 
 

@@ -4,7 +4,9 @@ A string becomes `'?'` and a number `?`. Where `?` is an operator, as in Postgre
 """
 
 import re
+import string
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from harvester.sql.dialects import Rules
@@ -21,6 +23,8 @@ _S, _N, _Q = "\x01", "\x02", "\x03"
 _MARKS = {STRING: _S, NUMBER: _N, QUOTED: _Q}
 _MARK = re.compile("[\x01-\x03]")
 _CONTROLS = str.maketrans("\x00\x01\x02\x03", "    ")
+_SEPARATORS = str.maketrans(dict.fromkeys(f"{string.punctuation}\x01\x02\x03", " "))
+_SYMBOL_CUES = ("[", "->", "#>", "FROM \x01", "JOIN \x01", "FROM\n\x01")
 _MOST_NESTING = 8
 
 _NAME = re.compile(r'[\w$.@#"`\[\] -]{1,500}')
@@ -33,7 +37,7 @@ _SQL_START = re.compile(
     re.IGNORECASE,
 )
 
-_ORDERING = re.compile(r"BY(?<=\sBY)\b|ON(?<=DISTINCT\sON)\b")
+_ORDERINGS = {"BY": re.compile(r"BY(?<=\sBY)\b"), "DISTINCT": re.compile(r"ON(?<=DISTINCT\sON)\b")}
 _ORDERING_PART = re.compile(r"[(),;\x02]|\b(?:LIMIT|HAVING|OFFSET|FETCH|SELECT|FROM|ROWS|RANGE|QUALIFY|WINDOW|ORDER)\b")
 _LIST_OPENER = re.compile(r"(?:\b(?:BY|ON|ROLLUP|CUBE|SETS)|[,(])\s*$")
 _ITEM_END = re.compile(r"\s*(?:[,);A-Z|]|$)")
@@ -80,19 +84,19 @@ def _address(value: str) -> str | None:
 class _Keep(NamedTuple):
     """Keeps the literals in the pattern's group, as far as `accept` lets them. `cues` only save time."""
 
-    cues: tuple[str, ...]
+    cues: frozenset[str]
     pattern: re.Pattern[str]
     accept: Callable[[str], str | None]
 
 
 def _rule(cues: str, pattern: str, accept: Callable[[str], str | None] = str) -> _Keep:
-    return _Keep(tuple(cues.split("|")), re.compile(pattern), accept)
+    return _Keep(frozenset(cues.split("|")), re.compile(pattern), accept)
 
 
 _KEEP = (
     # Names
     _rule("IDENTIFIER|TABLE", r"\b(?:IDENTIFIER|TABLE|TABLE_CHANGES)\s*\(\s*(\x01)", _matching(_NAME)),
-    _rule("SP_RENAME", r"\bSP_RENAME\b([^;\n]*)", _matching(_NAME)),
+    _rule("RENAME", r"\bSP_RENAME\b([^;\n]*)", _matching(_NAME)),
     _rule(
         "SET|USE",
         r"(?:\b(?:SET|LOCAL|SESSION)\s+SEARCH_PATH|(?:^|;)\s*(?:SET|USE)\s+(?:SCHEMA|CATALOG))\s*(?:TO|=)?\s*"
@@ -104,7 +108,7 @@ _KEEP = (
     _rule("ILIKE|COLUMNS", r"(?:\*\s*ILIKE|\bCOLUMNS\s*\()\s*(\x01)", _matching(_PATTERN)),
     # Paths into JSON
     _rule(
-        "[|JSON|GET",
+        "[|JSON|JSONB|GET",
         r"(?:(?<!ARRAY)(?<=[\w\]\x03)])\[|\b(?:GET|GET_PATH|GET_JSON_OBJECT|(?:TRY_)?VARIANT_GET"
         r"|JSONB?_(?:EXTRACT\w*|VALUE|QUERY))\s*\([\w.\x03\s]+,)\s*(\x01)",
         _matching(_JSON_PATH),
@@ -117,14 +121,14 @@ _KEEP = (
         without_secrets,
     ),
     _rule(
-        "LOCATION|URL|URI|DIRECTORY|OUTFILE|READ_|_FILES|_SCAN|PATH",
+        "LOCATION|URL|URI|URIS|DIRECTORY|OUTFILE|READ|FILES|SCAN|PATH",
         r"(?:\b(?:LOCATION|DIRECTORY|OUTFILE)|(?:\bSTAGE\b[^;]*?\bURL|\bEXTERNAL\b[^;]*?\bLOCATION"
         r"|\bOPTIONS\s*\([^;]*?\b(?:PATH|URIS?)|\bFILES\s*\([^;]*?\bURIS)\s*=?\s*\[?"
         r"|\b(?:READ_\w+|CLOUD_FILES|\w+_SCAN)\s*\(\s*\[?)\s*(\x01)",
         _path,
     ),
     _rule(
-        "FROM \x01|JOIN \x01|FROM\n\x01|PUT \x01|GET @",
+        "FROM \x01|JOIN \x01|FROM\n\x01|PUT|GET",
         r"(?<!DISTINCT )\b(?:FROM|JOIN|^PUT|^GET \S+)\s+(\x01)",
         _address,
     ),
@@ -180,11 +184,11 @@ class _Masker:
         self.procedures = procedures
         self.nesting = nesting
         sql = sql.replace("\r\n", "\n").replace("\xa0", " ")
-        if "\x00" in sql or _MARK.search(sql):
+        if "\x00" in sql or _S in sql or _N in sql or _Q in sql:
             sql = sql.translate(_CONTROLS)
         self.sensitive = False
         self._scan(sql)
-        self.dynamic = dynamic.applies(self.skeleton)
+        self.dynamic = dynamic.applies(self.skeleton, self.cues)
         if self.dynamic:
             self.sensitive = True
             self._scan(dynamic.inline(sql, lexicon, variables, procedures))
@@ -210,24 +214,30 @@ class _Masker:
         self.skeleton = (
             self.text.upper() if self.text.isascii() else self.text.encode(errors="replace").upper().decode()
         )
-        self.tokens = dict(zip((mark.start() for mark in _MARK.finditer(self.text)), tokens, strict=True))
+        self.literals = tokens
+        self.cues = {*self.skeleton.translate(_SEPARATORS).split(), *filter(self.skeleton.__contains__, _SYMBOL_CUES)}
         if tokens and "\\'" in sql and not self.lexicon.backslash and _never_closes(tokens[-1]):
             # Another dialect's escapes have turned the quoting inside out.
             first = next(token for token in tokens if token.kind == STRING and "\\'" in token.text + "\\'")
             self.sensitive = True
             self._scan(sql[: first.start] + MASKED)
 
+    @cached_property
+    def tokens(self) -> dict[int, Token]:
+        return dict(zip((mark.start() for mark in _MARK.finditer(self.text)), self.literals, strict=True))
+
     def result(self) -> Masked:
         if _S in self.skeleton or _N in self.skeleton:
             self._keep_by_rule()
             self._keep_ordinals()
             self._keep_code()
-        sql = _MARK.sub(self._fill, self.text)
+        plain = not self.kept and _Q not in self.text
+        sql = self.text.replace(_S, MASKED).replace(_N, "?") if plain else _MARK.sub(self._fill, self.text)
         # A list of constants has no lineage, and its length would make a new shape of every batch.
         if _BETWEEN_ROWS.search(sql):
             sql = _CONSTANT_ROWS.sub(r"\1", sql)
         sql = _CONSTANT_LIST.sub(_folded, sql)
-        if "PASSWORD" in self.skeleton or "IDENTIFIED" in self.skeleton:
+        if "PASSWORD" in self.cues or "IDENTIFIED" in self.cues:
             sql = _BARE_SECRET.sub(rf"\1{MASKED}", sql)
         return Masked(_BLANK_LINES.sub("\n", sql).strip(), self.sensitive, self.dynamic)
 
@@ -254,32 +264,33 @@ class _Masker:
     def _keep_by_rule(self) -> None:
         skeleton = self.skeleton
         for rule in (*_KEEP, _JSON_ARROW) if self.lexicon.rules.json_arrows else _KEEP:
-            if any(map(skeleton.__contains__, rule.cues)):
+            if not rule.cues.isdisjoint(self.cues):
                 for match in rule.pattern.finditer(skeleton):
                     self._keep(match.span(1), rule.accept)
-        if skeleton.count("PIVOT") > skeleton.count("UNPIVOT"):
+        if "PIVOT" in self.cues:
             for match in _PIVOT_VALUES.finditer(skeleton):
                 if "SELECT" not in match[1]:
                     self._keep(match.span(1), lambda value: value)
-        if "SET_CONFIG" in skeleton:
+        if "CONFIG" in self.cues:
             for match in _SET_CONFIG.finditer(skeleton):
                 self.sensitive = True
                 if self._value(match.start(1)).lower() == "search_path":
                     self._keep(match.span(), lambda value: value)
 
     def _keep_ordinals(self) -> None:
-        for position in _ordinals(self.skeleton):
-            self._keep((position, position + 1), lambda value: value if value.isdigit() and len(value) < 5 else None)
+        for cue in self.cues & _ORDERINGS.keys():
+            for at in _ordinals(self.skeleton, _ORDERINGS[cue]):
+                self._keep((at, at + 1), lambda value: value if value.isdigit() and len(value) < 5 else None)
 
     def _keep_code(self) -> None:
         """SQL in a string stays, with its own literals masked."""
         skeleton = self.skeleton
-        if "EXEC" in skeleton or "UNLOAD" in skeleton or "PREPARE" in skeleton:
+        if not self.cues.isdisjoint(("EXEC", "EXECUTE", "EXECUTESQL", "UNLOAD", "PREPARE")):
             for match in _CODE.finditer(skeleton):
                 self.sensitive = True
                 if _SQL_START.match(code := self._mask_inside(match.start(1))):
                     self.kept[match.start(1)] = self._quote_code(code, match.start(1))
-        if "DO" not in skeleton and "FUNCTION" not in skeleton and "PROCEDURE" not in skeleton:
+        if self.cues.isdisjoint(("DO", "FUNCTION", "PROCEDURE")):
             return
         for match in _BODY.finditer(skeleton):
             start, end = skeleton.rfind(";", 0, match.start()) + 1, (skeleton + ";").find(";", match.end())
@@ -315,9 +326,11 @@ def _never_closes(token: Token) -> bool:
     return token.kind == STRING and token.text[0] == "'" and token.text.count("'") % 2 == 1
 
 
-def _ordinals(skeleton: str) -> Iterator[int]:
+def _ordinals(skeleton: str, clause: re.Pattern[str]) -> Iterator[int]:
     """The places of numbers that are whole items of GROUP BY, ORDER BY or DISTINCT ON."""
-    for ordering in _ORDERING.finditer(skeleton):
+    for ordering in clause.finditer(skeleton):
+        if skeleton.find(_N, ordering.end()) < 0:
+            return
         lists = [True]
         for part in _ORDERING_PART.finditer(skeleton, ordering.end()):
             at, text = part.start(), part[0]
