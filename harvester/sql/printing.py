@@ -13,9 +13,9 @@ from harvester.sql.dialects import Rules
 from harvester.sql.text.masking import MASKED, SENTINEL
 
 _OPERATORS: dict[type[exp.Expr], str] = {
-    **{exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="},
-    **{exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.And: "AND", exp.Or: "OR"},
-}
+    exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=",
+    exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.And: "AND", exp.Or: "OR",
+}  # fmt: skip
 _AGGREGATES = (exp.Sum, exp.Avg, exp.Min, exp.Max)
 
 

@@ -40,8 +40,8 @@ def resolve(statement: Statement, node: exp.Expr, scope: Scope) -> tuple[Field, 
                     return found, False
     qualifier = statement.parts(args.get("catalog"), args.get("db"), args.get("table"))
     if isinstance(name, exp.Parameter):
-        source = find_source(statement, qualifier, scope)
-        return by_position(statement, source.relation.fields if source else [], name.name), False
+        named = find_source(statement, qualifier, scope)
+        return by_position(statement, named.relation.fields if named else [], name.name), False
     return dotted_name(statement, [*qualifier, *statement.parts(name)], scope)
 
 
