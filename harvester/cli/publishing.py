@@ -1,5 +1,142 @@
-"""The command that delivers: publish."""
+"""The command that delivers, and what `run` and `doctor` do for the destinations."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Iterator
+from operator import itemgetter
+from typing import TYPE_CHECKING, Annotated
 
-COMMANDS: tuple[Callable[..., None], ...] = ()
+import typer
+
+from harvester.cli.options import ConfigOption, Format, FormatOption, StoreOption, settings_from
+from harvester.errors import ConfigError, HarvesterError
+
+if TYPE_CHECKING:
+    from harvester.publish.base import DestinationSettings
+    from harvester.publish.publish import Request, Result
+    from harvester.settings import Settings
+    from harvester.sources import Finding
+    from harvester.store.store import Store
+
+_FIELDS = ("destination", "change", "item", "cause", "detail")
+_REJECTIONS_SHOWN = 5
+
+
+def publish(
+    url: Annotated[
+        str | None, typer.Option("--url", metavar="URL", help="An OpenLineage server, in place of the configured ones.")
+    ] = None,
+    destination: Annotated[str | None, typer.Option(metavar="NAME", help="Only this configured destination.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would change, and change nothing.")] = False,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Then read back, and list what is not there and why.")
+    ] = False,
+    retry: Annotated[bool, typer.Option("--retry", help="Also try again what was set aside.")] = False,
+    form: FormatOption = Format.TABLE,
+    store: StoreOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Send each destination what it lacks."""
+    from harvester.cli import output
+    from harvester.publish import destinations
+    from harvester.publish.base import MISSING
+    from harvester.publish.publish import Request
+    from harvester.settings.section import nearest
+    from harvester.store.store import Store
+
+    settings = settings_from(config, store)
+    named = destinations.named(settings, url)
+    if not named:
+        if destinations.is_disabled():
+            print("Nothing is sent, since OPENLINEAGE_DISABLED is set.", file=sys.stderr)
+            return
+        fix = "Name an OpenLineage server with --url or OPENLINEAGE_URL, or see docs/destinations.md."
+        raise ConfigError("there is no destination", fix=fix)
+    if destination is not None:
+        if destination not in named:
+            raise ConfigError(f"no destination is named {destination!r}", fix=nearest(destination, list(named)))
+        named = {destination: named[destination]}
+    chosen, errors = destinations.checked(named)
+    if errors and not chosen:
+        raise errors[0]
+    results = _deliver(Store(settings.store), chosen, errors, Request(dry_run, verify, retry))
+    rows = [
+        {"destination": result.health.destination, **difference._asdict()}
+        for result in sorted(results, key=lambda result: result.health.destination)
+        for difference in result.differences
+    ]
+    if rows or form is not Format.TABLE:
+        output.write(rows, form, _FIELDS, {field: itemgetter(field) for field in _FIELDS})
+    if errors:
+        raise typer.Exit(ConfigError.exit_code)
+    if any(map(_has_failed, results)) or (not dry_run and any(row["change"] == MISSING for row in rows)):
+        raise typer.Exit(1)
+
+
+def after_harvest(store: "Store", settings: "Settings") -> list[str]:
+    """Publishes what was just committed, and names the destinations that failed."""
+    import os
+
+    if not store.manifest.commit or not (settings.destinations or os.environ.get("OPENLINEAGE_URL")):
+        return []
+    from harvester.publish import destinations
+    from harvester.publish.publish import Request
+
+    named = destinations.named(settings)
+    chosen, errors = destinations.checked(named)
+    results = _deliver(store, chosen, errors, Request())
+    return [*(named.keys() - chosen.keys()), *(result.health.destination for result in results if _has_failed(result))]
+
+
+def findings(settings: "Settings") -> Iterator[tuple[str, "Finding"]]:
+    from harvester.publish import publish
+
+    return publish.findings(settings)
+
+
+def _deliver(
+    store: "Store", chosen: dict[str, "DestinationSettings"], errors: list[HarvesterError], request: "Request"
+) -> list["Result"]:
+    from harvester.publish import publish
+
+    for error in errors:
+        _say(f"error: {error}")
+    results = []
+    for result in publish.publish(store, chosen, request, lambda name, text: _say(f"{name}: {text}")):
+        _say(*_summary(result, request))
+        results.append(result)
+    return results
+
+
+def _has_failed(result: "Result") -> bool:
+    return bool(result.health.error or result.rejected)
+
+
+def _say(*lines: str) -> None:
+    from harvester.cli.output import printable
+
+    sys.stderr.write("".join(f"{printable(line)}\n" for line in lines))
+
+
+def _summary(result: "Result", request: "Request") -> list[str]:
+    from harvester.cli.progress import count
+
+    health = result.health
+    if request.dry_run:
+        headline = "nothing was sent" if result.differences else "nothing would change"
+    elif result.changes:
+        headline = ", ".join(
+            f"{number:,} {change.removesuffix('e')}ed" for change, number in sorted(result.changes.items())
+        )
+    else:
+        headline = f"{count(health.sent, 'event')} sent" if health.sent else "nothing new"
+    lines = [f"{health.destination}: {'failed' if health.error and not health.sent else headline}"]
+    if request.verify and not (request.dry_run or health.error or health.notices or result.differences):
+        lines.append("  read back, and all is there")
+    if health.set_aside:
+        lines.append(f"  {health.set_aside:,} set aside: see `harvester status`, then `harvester publish --retry`")
+    lines += (f"    {one.item}: {one.reason}" for one in result.rejected[:_REJECTIONS_SHOWN])
+    lines += (f"  warning: {notice}" for notice in health.notices)
+    return lines + [f"  error: {health.error}"] * bool(health.error)
+
+
+COMMANDS = (publish,)

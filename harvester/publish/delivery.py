@@ -63,11 +63,12 @@ class Delivery:
         if before and before.address == address:
             self.health.last_success, self.health.commit = before.last_success, before.commit
         self.rejected: list[SetAside] = []
-        """What this attempt set aside."""
+        """What this attempt set aside, and no earlier one had."""
         self._tell = tell
         self._path = f"{ROOT}/{content_id((kind, identity or address))}"
         self._pages: dict[str, Page] = {}
         self._aside = self.page("set-aside").entries()
+        self._reported = {entry.rpartition("\n")[0] for entry in self._aside}
         self._breaking: dict[tuple[str, str], str] = {}
         self._working = True
         self._saved = self._told = time.monotonic()
@@ -115,12 +116,16 @@ class Delivery:
         if seconds >= 1:
             self._tell(f"{error}; trying again in {seconds:.0f} s")
 
+    @property
+    def has_set_aside(self) -> bool:
+        return bool(self._aside)
+
     def is_set_aside(self, key: str, version: str) -> bool:
-        return f"{key} {version}" in self._aside
+        return f"{key}\n{version}" in self._aside
 
     def take_back(self, but: Collection[tuple[str, str]] = ()) -> None:
         """What was set aside is no longer, `but` for these keys and versions."""
-        for entry in self._aside.keys() - {f"{key} {version}" for key, version in but}:
+        for entry in self._aside.keys() - {f"{key}\n{version}" for key, version in but}:
             del self._aside[entry]
             self.page("set-aside").put(entry, None)
 
@@ -192,9 +197,10 @@ class Delivery:
         self._working = True
 
     def _set_aside(self, item: Item, reason: str) -> None:
-        aside = SetAside(item.label if item.key in item.label else f"{item.label} ({item.key})", reason)
-        self.rejected.append(aside)
-        self._aside[entry := f"{item.key} {item.version}"] = msgspec.json.encode(aside).decode()
+        aside = SetAside(item.label if item.key.endswith(item.label) else f"{item.label} ({item.key})", reason)
+        if item.key not in self._reported:
+            self.rejected.append(aside)
+        self._aside[entry := f"{item.key}\n{item.version}"] = msgspec.json.encode(aside).decode()
         self.page("set-aside").put(entry, self._aside[entry])
         if len(self.rejected) >= _MOST_REJECTED_FIRST and not (self.health.sent or self.health.last_success):
             fix = "Check the address and the kind, then run `harvester publish --retry`."

@@ -48,6 +48,7 @@ class Http:
         *,
         token: SecretStr | None = None,
         headers: Mapping[str, SecretStr] | None = None,
+        own_headers: Mapping[str, str] | None = None,
     ) -> None:
         self.url = httpx.URL(url)
         self.host = f"{self.url.scheme}://{self.url.netloc.decode()}"
@@ -58,7 +59,11 @@ class Http:
             raise ConfigError("a token or header holds a line break or is not ASCII", fix="Copy it again.")
         hidden = (bearer, *given.values(), self.url.password, *self.url.params.values())
         self._secrets = [secret for secret in hidden if len(secret) > 3]
-        own = {"User-Agent": f"lineage-harvester/{__version__}", "Content-Type": "application/json"}
+        own = {
+            "User-Agent": f"lineage-harvester/{__version__}",
+            "Content-Type": "application/json",
+            **(own_headers or {}),
+        }
         self._client = httpx.Client(
             headers=own | ({"Authorization": f"Bearer {bearer}"} if bearer else {}) | given,
             timeout=retries.settings.timeout,

@@ -1,0 +1,1 @@
+"""The catalogs, servers and files that lineage is published to."""

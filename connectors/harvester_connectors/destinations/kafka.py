@@ -1,0 +1,122 @@
+"""OpenLineage events on a Kafka topic. Only the broker's acknowledgement counts: a producer drops messages silently."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from pydantic import Field
+
+from harvester.errors import ConfigError
+from harvester.publish import DeliveryError, Event, EventDestination, EventSettings, RejectedError, Retries
+from harvester.settings.section import Secret, Strings
+
+_ENVELOPE = 10_000
+"""Room for the key and the record's header."""
+_REJECTING = ("MSG_SIZE_TOO_LARGE", "INVALID_RECORD", "INVALID_MSG")
+
+_QUIET = logging.getLogger(__name__)
+_QUIET.addHandler(logging.NullHandler())
+_QUIET.propagate = False
+
+
+class KafkaSettings(EventSettings):
+    servers: Strings = Field(min_length=1)
+    topic: str = Field(pattern=r"^[\w.-]{1,249}$")
+    options: dict[str, Secret | int | bool] = {}
+    """librdkafka's, such as `sasl.password`."""
+
+    @property
+    def address(self) -> str:
+        return f"kafka://{','.join(sorted(self.servers))}/{self.topic}"
+
+
+class Kafka(EventDestination[KafkaSettings]):
+    """The client retries by itself, in order and without duplicates, until `timeout`."""
+
+    settings_type = KafkaSettings
+    at_once = 500
+
+    def __init__(self, settings: KafkaSettings, retries: Retries) -> None:
+        super().__init__(settings, retries)
+        try:
+            import confluent_kafka
+        except ImportError:
+            fix = "Install the kafka extra: pip install '.[kafka]' in the project's folder."
+            raise ConfigError("the Kafka client is not installed", fix=fix) from None
+        self._failure = confluent_kafka.KafkaException
+        self._trouble: Any = None
+        self._taken: set[Event] = set()
+        self._options: dict[str, Any] = {
+            "bootstrap.servers": ",".join(settings.servers),
+            "client.id": "lineage-harvester",
+            "enable.idempotence": True,
+            "enable.metrics.push": False,
+            "compression.type": "gzip",
+            # As the Java client chooses, so that a job's events share a partition with its other producers'.
+            "partitioner": "murmur2_random",
+            "message.timeout.ms": int(settings.timeout * 1000),
+            "message.max.bytes": 1_000_000,
+        } | {
+            key: value if isinstance(value, int) else value.get_secret_value()
+            for key, value in settings.options.items()
+        }
+        try:
+            self._producer = confluent_kafka.Producer(self._options | {"error_cb": self._hear, "logger": _QUIET})
+        except self._failure as error:
+            raise ConfigError(f"options: {self._told(error.args[0])}", fix="Use librdkafka's names.") from None
+
+    def check(self) -> str:
+        try:
+            topics = self._producer.list_topics(timeout=min(self.settings.timeout, 10)).topics
+        except self._failure as error:
+            self._producer.poll(0)
+            raise self._error(error.args[0]) from None
+        if self.settings.topic not in topics:
+            return "the topic is not there, so the broker must create it"
+        return f"the topic has {len(topics[self.settings.topic].partitions)} partitions"
+
+    def close(self) -> None:
+        self._producer.purge()
+
+    def largest(self) -> int:
+        return max(int(self._options["message.max.bytes"]) - _ENVELOPE, 1)
+
+    def send(self, events: Sequence[Event]) -> None:
+        """A rejected batch is sent again in halves, so what the broker has taken of it is remembered."""
+        errors: list[Any] = []
+        waiting = [event for event in events if event not in self._taken]
+        for event in waiting:
+            try:
+                report = partial(self._report, event, errors)
+                self._producer.produce(self.settings.topic, event.body, event.key, on_delivery=report)
+            except self._failure as error:
+                errors.append(error.args[0])
+        while self._producer.flush(0.2):
+            if self._trouble and self._trouble.name() == "_AUTHENTICATION":
+                raise self._error(self._trouble)
+        if errors:
+            raise self._error(next((error for error in errors if error.name() not in _REJECTING), errors[0]))
+        self._taken.difference_update(events)
+
+    def _report(self, event: Event, errors: list[Any], error: Any, _: object) -> None:
+        if error:
+            errors.append(error)
+        else:
+            self._taken.add(event)
+
+    def _hear(self, error: Any) -> None:
+        if error.name() != "_ALL_BROKERS_DOWN":
+            self._trouble = error
+
+    def _error(self, error: Any) -> DeliveryError:
+        if error.name() in _REJECTING:
+            return RejectedError(self._told(error))
+        cause = self._trouble if self._trouble and error.name() in ("_MSG_TIMED_OUT", "_TRANSPORT") else error
+        if "AUTH" in cause.name():
+            fix = "Give it credentials that are valid, and that may write to the topic."
+            return DeliveryError(f"Kafka refused the credentials: {self._told(cause)}", fix=fix)
+        return DeliveryError(f"Kafka: {self._told(cause)}", fix="Nothing is lost: the next publish goes on from here.")
+
+    def _told(self, error: Any) -> str:
+        return str(error.str()).rstrip(".")

@@ -1,0 +1,109 @@
+"""Any server that takes OpenLineage events over HTTP."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Literal
+
+import httpx
+
+from harvester.publish import (
+    DeliveryError,
+    Difference,
+    Event,
+    EventDestination,
+    EventSettings,
+    Http,
+    RejectedError,
+    Retries,
+    Target,
+    UnavailableError,
+    Url,
+)
+from harvester.publish.http import public
+from harvester.publish.retries import ServerError
+from harvester.settings.section import Secret
+from harvester_connectors.destinations import marquez
+
+_USUAL = "/api/v1/lineage"
+_SHAPES = {"/openapi/openlineage/api/v1/lineage": "datahub", "/api/v1/openlineage/lineage": "openmetadata"}
+
+
+class OpenLineageSettings(EventSettings):
+    url: Url
+    endpoint: str | None = None
+    token: Secret | None = None
+    headers: dict[str, Secret] = {}
+    shape: Literal["plain", "marquez", "datahub", "openmetadata"] | None = None
+
+    @property
+    def target(self) -> str:
+        """The endpoint is added to the address, unless that ends in one already."""
+        url = httpx.URL(self.url)
+        base = url.path.rstrip("/")
+        if self.endpoint is not None:
+            path = f"{base}/{self.endpoint.lstrip('/')}"
+        else:
+            path = base if base.endswith((_USUAL, *_SHAPES)) else base.removesuffix("/api/v1") + _USUAL
+        return str(url.copy_with(path=path))
+
+    @property
+    def address(self) -> str:
+        return public(self.target)
+
+
+class OpenLineageServer(EventDestination[OpenLineageSettings]):
+    settings_type = OpenLineageSettings
+
+    def __init__(self, settings: OpenLineageSettings, retries: Retries) -> None:
+        super().__init__(settings, retries)
+        self._http = Http(settings.target, retries, token=settings.token, headers=settings.headers)
+        url = httpx.URL(settings.target)
+        api = str(url.copy_with(path=url.path.removesuffix("/lineage")))
+        self._api = Http(api, retries, token=settings.token, headers=settings.headers)
+
+    def check(self) -> str:
+        """The standard has no request but the one that stores an event."""
+        if self.shape() == "marquez":
+            self._api.request("GET", "/namespaces?limit=1")
+            return "Marquez"
+        self._http.request("GET", allow=[400, 404, 405, 500, 501])
+        return f"it answers, and gets {self.shape()} events. Only a publish shows whether it takes them."
+
+    def close(self) -> None:
+        self._http.close()
+        self._api.close()
+
+    def shape(self) -> str:
+        return self._shape
+
+    def send(self, events: Sequence[Event]) -> None:
+        for event in events:
+            response = self._http.request("POST", "", event.body)
+            if self._shape == "openmetadata":
+                with suppress(ValueError, AttributeError):
+                    if response.json().get("lineageEdgesCreated") == 0:
+                        raise RejectedError("it stored no edge: it lacks the tables, or a service for their namespace")
+
+    def read_back(self, targets: Iterable[Target]) -> Iterator[Difference] | None:
+        return marquez.differences(self._api, targets) if self._shape == "marquez" else None
+
+    @cached_property
+    def _shape(self) -> str:
+        address = self.settings.address
+        known = next((shape for end, shape in _SHAPES.items() if address.endswith(end)), None)
+        return (
+            self.settings.shape or known or ("marquez" if address.endswith(_USUAL) and self._is_marquez() else "plain")
+        )
+
+    def _is_marquez(self) -> bool:
+        try:
+            found = self._api.get("/namespaces?limit=1")
+        except DeliveryError as error:
+            # No answer is no reason to send Marquez edges that it will never forget.
+            if isinstance(error, UnavailableError):
+                if isinstance(error, ServerError):
+                    error.fix = 'If it is up, and is not Marquez, set shape = "plain".'
+                raise
+            return False
+        return isinstance(found, dict) and "namespaces" in found

@@ -1,0 +1,176 @@
+"""What each kind of server needs changed in an event. docs/destinations.md gives the reasons in full."""
+
+import re
+from collections.abc import Callable
+from typing import TypeAlias
+
+import orjson
+
+from harvester.model.lineage import EVERY, content_id
+from harvester.openlineage.facets import facet
+from harvester.store import queries
+from harvester.store.queries import Row
+from harvester.store.store import Store
+
+Shape: TypeAlias = Callable[[bytes, Row], bytes | None]
+"""Takes an event and its run's lineage. None means that the server has no use for it."""
+
+_FINGERPRINT = re.compile(r"\.[0-9a-f]{8}$")
+_MARQUEZ_WIDTH = 255
+_SQL_WHEN_CUT = 10_000
+
+
+def is_named(job: str) -> bool:
+    """A job that dbt or a scheduler named may run many statements. Any other is one shape of statement."""
+    return not _FINGERPRINT.search(job)
+
+
+def shape(name: str, store: Store, largest: int | None = None) -> Shape:
+    if name == "plain":
+        return lambda body, _: _within(body, largest)
+    change = _Marquez(store) if name == "marquez" else {"datahub": _datahub, "openmetadata": _openmetadata}[name]
+
+    def shaped(body: bytes, lineage: Row) -> bytes | None:
+        event = orjson.loads(body)
+        _split_job(event, lineage)
+        _keep_flows(event, lambda _output, _column, source: _is_direct(source))
+        return _within(orjson.dumps(event), largest) if change(event, lineage) else None
+
+    return shaped
+
+
+def _split_job(event: Row, lineage: Row) -> None:
+    """These servers show only a job's last run, which for a dbt model is the DROP of its backup."""
+    if is_named(event["job"]["name"]):
+        inputs, outputs = ([entry["dataset"] for entry in lineage[side]] for side in ("inputs", "outputs"))
+        subject = outputs[0] if outputs else content_id(inputs)[:8]
+        verb = lineage["verb"].lower().replace(" ", "_")
+        event["job"]["name"] = ".".join(filter(None, (event["job"]["name"], verb, subject)))
+
+
+def _is_direct(source: Row) -> bool:
+    return source["field"] != EVERY and any(step["type"] == "DIRECT" for step in source["transformations"])
+
+
+def _keep_flows(event: Row, keeps: Callable[[Row, str, Row], bool]) -> None:
+    for output, lineage in _lineages(event):
+        fields = {}
+        for column, field in lineage["fields"].items():
+            if sources := [source for source in field["inputFields"] if keeps(output, column, source)]:
+                steps = [step for source in sources for step in source["transformations"] if step["type"] == "DIRECT"]
+                fields[column] = {
+                    "inputFields": sources,
+                    # These two are deprecated, and all that the servers show.
+                    "transformationType": "MASKED" if all(step["masking"] for step in steps) else steps[0]["subtype"],
+                    "transformationDescription": steps[0]["description"][:_MARQUEZ_WIDTH],
+                }
+        lineage["fields"] = fields
+
+
+class _Marquez:
+    """It never forgets a column edge, and takes a column with another type for another column."""
+
+    def __init__(self, store: Store) -> None:
+        versions, schemas = queries.versions(store), queries.schemas(store)
+        self._edge_sets = {id_ for version in versions for id_ in version["edge_set_ids"]}
+        self._flows = {
+            (
+                (edge.source_namespace, edge.source_dataset, edge.source_column),
+                (edge.target_namespace, edge.target_dataset, edge.target_column),
+            )
+            for edges in queries.edge_sets(store, self._edge_sets).values()
+            for edge in edges
+            if edge.type == "DIRECT"
+        }
+        self._types = {
+            (version["namespace"], version["dataset"]): {
+                column["name"]: column["type"] for column in schemas[version["schema_id"]]["columns"]
+            }
+            for version in versions
+        }
+
+    def __call__(self, event: Row, lineage: Row) -> bool:
+        _keep_flows(event, self._is_current)
+        if not event["outputs"]:
+            # One failed night must not take a job's lasting outputs off the graph.
+            lasting = (output for output in lineage["outputs"] if output["edge_set_id"] in self._edge_sets)
+            event["outputs"] = [self._described(output["namespace"], output["dataset"]) for output in lasting]
+        for dataset in _datasets(event):
+            if schema := dataset["facets"].get("schema"):
+                types = self._types.get((dataset["namespace"], dataset["name"]), {})
+                schema["fields"] = [
+                    field | ({"type": type_[:_MARQUEZ_WIDTH]} if (type_ := types.get(field["name"])) else {})
+                    for field in schema["fields"]
+                    if len(field["name"]) <= _MARQUEZ_WIDTH
+                ]
+        parent = event["run"]["facets"].get("parent", {}).get("job")
+        for named in (event["job"], *[parent] * bool(parent), *_datasets(event), *_sources(event)):
+            named["namespace"] = re.sub(r"[^A-Za-z0-9_.:/@+-]", "_", named["namespace"])
+        return True
+
+    def _is_current(self, output: Row, column: str, source: Row) -> bool:
+        ends = (source["namespace"], source["name"], source["field"]), (output["namespace"], output["name"], column)
+        return ends in self._flows and max(len(column), len(source["field"])) <= _MARQUEZ_WIDTH
+
+    def _described(self, namespace: str, name: str) -> Row:
+        fields = [{"name": column} for column in self._types.get((namespace, name), ())]
+        facets = facet("dataSource", name=namespace) | facet("schema", fields=fields)
+        return {"namespace": namespace, "name": name, "facets": facets}
+
+
+def _datahub(event: Row, lineage: Row) -> bool:
+    # Its converter fails on a parent whose producer it does not know.
+    event["run"]["facets"].pop("parent", None)
+    for dataset in _datasets(event):
+        # These would replace what its own connectors found, and a symlink would move the dataset to Hive.
+        for key in ("schema", "symlinks", "ownership", "tags", "documentation"):
+            dataset["facets"].pop(key, None)
+    for output, found in _lineages(event):
+        if output["namespace"].startswith("snowflake://"):
+            found["fields"] = {column.lower(): field for column, field in found["fields"].items()}
+    for named in (*_datasets(event), *_sources(event)):
+        if named["namespace"].startswith("snowflake://"):
+            named.update({key: named[key].lower() for key in ("name", "field") if key in named})
+        named["namespace"] = re.sub("^unitycatalog:", "databricks:", named["namespace"])
+    # Work that did not last has no outputs, and would clear the job's edges.
+    return bool(event["outputs"] or not lineage["outputs"])
+
+
+def _openmetadata(event: Row, _: Row) -> bool:
+    for output, found in _lineages(event):
+        output["outputFacets"] = output.get("outputFacets", {}) | {"columnLineage": found}
+    return bool(event["eventType"] == "COMPLETE" and event["inputs"] and event["outputs"])
+
+
+def _within(body: bytes, largest: int | None) -> bytes:
+    """Gives up the text, then the schemas, then the columns, and keeps the tables."""
+    if largest is None or len(body) <= largest:
+        return body
+    event = orjson.loads(body)
+    if sql := event["job"]["facets"].get("sql"):
+        sql["query"] = sql["query"][: min(_SQL_WHEN_CUT, largest // 10)]
+    for keys in ((), ("schema", "tags"), ("columnLineage", "harvester_columnsRead")):
+        for dataset in _datasets(event):
+            for place in ("facets", "inputFacets"):
+                if place in dataset:
+                    dataset[place] = {key: value for key, value in dataset[place].items() if key not in keys}
+        if len(body := orjson.dumps(event)) <= largest:
+            break
+    return body
+
+
+def _datasets(event: Row) -> list[Row]:
+    return [*event["inputs"], *event["outputs"]]
+
+
+def _lineages(event: Row) -> list[tuple[Row, Row]]:
+    return [(output, found) for output in event["outputs"] if (found := output["facets"].get("columnLineage"))]
+
+
+def _sources(event: Row) -> list[Row]:
+    return [
+        source
+        for _, lineage in _lineages(event)
+        for sources in (lineage["dataset"], *(field["inputFields"] for field in lineage["fields"].values()))
+        for source in sources
+    ]

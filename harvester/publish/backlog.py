@@ -1,0 +1,114 @@
+"""Sends a destination the events that it lacks.
+
+The record has a page for each day, with the id of each run. A day is opened only if its data files changed, so a night
+costs the same however long the history is, and a run that arrives late is still found.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from harvester.model.batches import TIME
+from harvester.model.lineage import content_id
+from harvester.model.times import day_of, micros
+from harvester.openlineage import shapes
+from harvester.openlineage.events import Builder
+from harvester.publish.base import Event, EventDestination, EventSettings
+from harvester.publish.delivery import Delivery, Item
+from harvester.store.manifest import DataFile
+from harvester.store.queries import Row, among, rows_of
+from harvester.store.tables import LINEAGE, RUNS
+
+_STARTED = "started"
+_ORDER = [(name, "ascending") for name in ("started_at", "source", "sequence", "part")]
+
+
+class Backlog:
+    def __init__(self, delivery: Delivery, settings: EventSettings) -> None:
+        self.delivery = delivery
+        self.store = delivery.store
+        self._since = micros(settings.since) if settings.since else None
+        self._days = delivery.page("days")
+
+    def take_back(self) -> None:
+        """What was set aside is due again."""
+        if self.delivery.has_set_aside:
+            self._days.remove(self._days.entries())
+            self.delivery.save()
+            self.delivery.take_back()
+
+    def publish(self, destination: EventDestination[Any]) -> None:
+        shape: shapes.Shape | None = None
+        unwanted = 0
+
+        def send(events: Sequence[tuple[Event, Row]]) -> None:
+            nonlocal unwanted
+            assert shape
+            shaped = [event._replace(body=body) for event, lineage in events if (body := shape(event.body, lineage))]
+            if shaped:
+                destination.send(shaped)
+            unwanted += len(events) - len(shaped)
+
+        try:
+            for day, mark, runs in self._open_days():
+                if runs.num_rows:
+                    shape = shape or shapes.shape(destination.shape(), self.store, destination.largest())
+                    self.delivery.send(self.delivery.page(day), self._items(runs), send, destination.at_once)
+                self.delivery.close(day)
+                self._days.put(day, mark)
+        finally:
+            self.delivery.health.sent -= unwanted
+
+    def waiting(self) -> Iterator[tuple[str, pa.Table]]:
+        """Each day's runs that are neither delivered nor set aside."""
+        for day, _, runs in self._open_days():
+            self.delivery.close(day)
+            if self.delivery.has_set_aside:
+                pairs = zip(runs["run_id"].to_pylist(), runs["version"].to_pylist(), strict=True)
+                runs = runs.filter(pa.array([not self.delivery.is_set_aside(*pair) for pair in pairs], pa.bool_()))
+            if runs.num_rows:
+                yield day, runs
+
+    def _open_days(self) -> Iterator[tuple[str, str, pa.Table]]:
+        by_day: dict[str, list[DataFile]] = defaultdict(list)
+        for file in self.store.files(RUNS):
+            if file.date and (self._since is None or file.date >= day_of(self._since)):
+                by_day[file.date].append(file)
+        done = self._days.entries()
+        for day, files in sorted(by_day.items()):
+            mark = content_id((sorted(file.name for file in files), self._since))
+            if done.get(day) != mark:
+                yield day, mark, self._lacking(day, self.store.read(RUNS, files))
+
+    def _lacking(self, day: str, runs: pa.Table) -> pa.Table:
+        """A run whose outcome or lineage was corrected after it was sent lacks its last event again."""
+        if self._since is not None:
+            runs = runs.filter(pc.greater_equal(runs["started_at"], pa.scalar(self._since, TIME)))
+        sent = self.delivery.page(day).table()
+        had = sent["value"].take(pc.index_in(runs["run_id"], sent["key"].combine_chunks()))
+        version = pc.binary_join_element_wise(runs["status"], runs["lineage_id"], " ")
+        runs = runs.append_column("version", version).append_column("is_new", pc.is_null(had))
+        return runs.filter(pc.fill_null(pc.not_equal(had, version), True))
+
+    def _items(self, runs: pa.Table) -> Iterator[Item]:
+        used = among(self._lineage, "lineage_id", pc.unique(runs["lineage_id"]).to_pylist())
+        lineages = {row["lineage_id"]: row for row in rows_of(used)}
+        for run in rows_of(runs.sort_by(_ORDER)):
+            lineage = lineages[run["lineage_id"]]
+            # The key that the OpenLineage clients give Kafka.
+            key = f"run:{self.store.manifest.sources[run['source']].job_namespace}/{run['parent_job'] or run['job']}"
+            for version, body in zip((_STARTED, run["version"]), self._builder.events(run, lineage), strict=True):
+                if run["is_new"] or version != _STARTED:
+                    yield Item(run["run_id"], version, run["job"], (Event(key, run["started_at"], body), lineage))
+
+    @cached_property
+    def _builder(self) -> Builder:
+        return Builder(self.store)
+
+    @cached_property
+    def _lineage(self) -> pa.Table:
+        return self.store.read(LINEAGE)

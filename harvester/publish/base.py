@@ -1,0 +1,113 @@
+"""The protocol between publishing and a connector."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
+
+from pydantic import Field
+
+from harvester.publish.graph import Difference, Query, Target, Unknown
+from harvester.publish.retries import Retries, RetrySettings
+
+ADD, UPDATE, REMOVE = "add", "update", "remove"
+MISSING, STALE = "missing", "stale"
+"""What is still to add or to remove after a publish."""
+UNKNOWN_TABLE, UNKNOWN_COLUMN = "unknown table", "unknown column"
+
+Claim: TypeAlias = tuple[str, ...]
+"""Something that we wrote to a catalog, in the catalog's own terms, so that it can be removed when it ends."""
+
+
+class DestinationSettings(RetrySettings):
+    kind: str
+
+    @property
+    @abstractmethod
+    def address(self) -> str:
+        """Where it is, without credentials. The delivery record belongs to it."""
+
+
+class EventSettings(DestinationSettings):
+    since: datetime | date | None = None
+
+
+class CatalogSettings(DestinationSettings):
+    recheck_hours: float = Field(default=12, ge=0)
+
+
+Settings = TypeVar("Settings", bound=DestinationSettings)
+
+
+class Destination(ABC, Generic[Settings]):
+    """Does not read the store. It wraps each request in `retries`, and fails only with a `DeliveryError`."""
+
+    settings_type: ClassVar[type[DestinationSettings]]
+    at_once: ClassVar[int] = 1
+    """How many items one write may carry."""
+
+    def __init__(self, settings: Settings, retries: Retries) -> None:
+        self.settings = settings
+        self.retries = retries
+
+    @abstractmethod
+    def check(self) -> str:
+        """Tries the address and the credentials, changes no lineage, and says what it found."""
+
+    def close(self) -> None:
+        """Lets go of any connection."""
+
+
+class Event(NamedTuple):
+    """`key` is the same for the events that must stay in order, and `body` is JSON."""
+
+    key: str
+    time: int
+    body: bytes
+
+
+class EventDestination(Destination[Settings]):
+    """Takes the OpenLineage events of every run, oldest first."""
+
+    def shape(self) -> str:
+        """Which server's needs the events should meet: plain, marquez, datahub or openmetadata."""
+        return "plain"
+
+    def largest(self) -> int | None:
+        """The most bytes that an event may have."""
+        return None
+
+    @abstractmethod
+    def send(self, events: Sequence[Event]) -> None:
+        """Returns only once all are acknowledged."""
+
+    def read_back(self, targets: Iterable[Target]) -> Iterator[Difference] | None:
+        """How it differs from current lineage, or None if it cannot be asked."""
+        return None
+
+
+@dataclass
+class Plan:
+    """What a catalog needs for one item. `ours` holds once the `writes`, which only it understands, are applied."""
+
+    changes: list[Difference] = field(default_factory=list)
+    writes: list[Any] = field(default_factory=list)
+    ours: set[Claim] = field(default_factory=set)
+    unknown: set[Unknown] = field(default_factory=set)
+
+
+class Catalog(Destination[Settings]):
+    """Keeps current lineage, beside that of other tools."""
+
+    @abstractmethod
+    def plan(self, item: Target | Query, ours: set[Claim]) -> Plan:
+        """Reads what is there, and writes nothing. Only what is among `ours` may be changed or removed."""
+
+    @abstractmethod
+    def apply(self, writes: Sequence[Any]) -> None:
+        """Returns only once all are acknowledged."""
+
+    def explain(self, unknown: Unknown) -> tuple[str, str]:
+        """The likely cause in a word, and the remedy."""
+        return "absent", "The catalog does not have it."

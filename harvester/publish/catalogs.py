@@ -1,0 +1,137 @@
+"""Brings a catalog in line with current lineage."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+
+from harvester.model.lineage import content_id
+from harvester.publish.base import UNKNOWN_COLUMN, UNKNOWN_TABLE, Catalog, Claim, Plan
+from harvester.publish.current import Current
+from harvester.publish.delivery import Delivery, Item
+from harvester.publish.graph import Dataset, Difference, Query, Target, Unknown
+from harvester.publish.retries import RejectedError
+
+_ENDED = "ended"
+
+
+class _Held(msgspec.Struct, omit_defaults=True):
+    """What the catalog has of ours for one item. It is `waiting` for tables or columns that the catalog lacked."""
+
+    dataset: Dataset | None = None
+    ours: set[Claim] = set()
+    waiting: bool = False
+
+
+class _Entry(NamedTuple):
+    key: str
+    content: Target | Query
+
+
+class Reconciler:
+    def __init__(self, delivery: Delivery, catalog: Catalog[Any]) -> None:
+        self.delivery = delivery
+        self.catalog = catalog
+        self.changes: Counter[str] = Counter()
+        self._unknown: set[Unknown] = set()
+        # Pages are saved in this order, so an item never counts as delivered before its claims are stored.
+        self._claims, self._versions, self._marks = map(delivery.page, ("claims", "versions", "marks"))
+        self._held = {key: msgspec.json.decode(text, type=_Held) for key, text in self._claims.entries().items()}
+
+    def publish(self, current: Current, *, retry: bool) -> None:
+        """Other tools may erase our edges, so now and then each target is read back even if it has not changed."""
+        now, settings = time.time(), self.catalog.settings
+        marks = self._marks.entries()
+        # A secret's value is not dumped, and the settings that map names are.
+        mapping = content_id(settings.model_dump(mode="json", exclude={"retries", "backoff", "timeout"}))
+        recheck = not 0 <= now - float(marks.get("checked", 0)) < settings.recheck_hours * 3600
+        everything = retry or marks.get("mapping") != mapping
+        items = self._items(current)
+        versions = self._versions.entries()
+        self.delivery.take_back(but=() if everything or recheck else [(item.key, item.version) for item in items])
+        due = (
+            item
+            for item in items
+            if everything
+            or versions.get(item.key) != item.version
+            or self._held.get(item.key, _Held()).waiting
+            or (recheck and isinstance(item.payload.content, Target))
+        )
+        try:
+            self.delivery.send(self._versions, due, self._send, self.catalog.at_once)
+        finally:
+            self.delivery.health.sent = self.changes.total()
+        self._versions.remove(versions.keys() - {item.key for item in items if item.version != _ENDED})
+        if everything or recheck:
+            self._marks.put("checked", str(now))
+            self._marks.put("mapping", mapping)
+        if self._unknown:
+            columns = sum(unknown.column is not None for unknown in self._unknown)
+            self.delivery.health.notices.append(
+                f"it lacks {len(self._unknown) - columns:,} of the tables and {columns:,} of the columns, whose "
+                "lineage waits for them. `harvester publish --verify` says why."
+            )
+
+    def differences(self, current: Current) -> Iterator[Difference]:
+        """Reads everything back, and writes nothing."""
+        unknown: set[Unknown] = set()
+        for item in self._items(current):
+            try:
+                plan = self._plan(item.payload)
+            except RejectedError as error:
+                yield Difference("rejected", item.label, detail=error.message)
+            else:
+                unknown |= plan.unknown
+                yield from plan.changes
+        for one in sorted(unknown, key=lambda one: (one.dataset, one.column or "")):
+            cause = Catalog.explain(self.catalog, one)
+            with suppress(RejectedError):
+                cause = self.catalog.explain(one)
+            yield Difference(UNKNOWN_COLUMN if one.column else UNKNOWN_TABLE, str(one), *cause)
+
+    def _items(self, current: Current) -> list[Item]:
+        items = {}
+        contents: list[Target | Query] = [*current.targets(), *current.queries()]
+        for content in contents:
+            if isinstance(content, Query):
+                key, label = f"query {content.id}", content.job
+            else:
+                key, label = f"{content.dataset.namespace} {content.dataset.name}", str(content.dataset)
+            items[key] = Item(key, content_id(content), label, _Entry(key, content))
+        # What ended goes first: its edges may be the same in the catalog as those that take their place.
+        ended = [
+            Item(key, _ENDED, str(held.dataset), _Entry(key, Target(held.dataset)))
+            for key, held in self._held.items()
+            if key not in items and held.dataset
+        ]
+        return [*ended, *items.values()]
+
+    def _plan(self, entry: _Entry) -> Plan:
+        return self.catalog.plan(entry.content, self._held.get(entry.key, _Held()).ours)
+
+    def _send(self, entries: Sequence[_Entry]) -> None:
+        plans = [self._plan(entry) for entry in entries]
+        if writes := [write for plan in plans for write in plan.writes]:
+            # Claimed before it is written: after a kill, an edge of ours must not pass for another tool's.
+            for entry, plan in zip(entries, plans, strict=True):
+                self._hold(entry, plan.ours | self._held.get(entry.key, _Held()).ours, waiting=bool(plan.unknown))
+            self._claims.save()
+            self.catalog.apply(writes)
+        for entry, plan in zip(entries, plans, strict=True):
+            self._hold(entry, plan.ours, waiting=bool(plan.unknown))
+            self._unknown |= plan.unknown
+            self.changes.update(change.change for change in plan.changes)
+
+    def _hold(self, entry: _Entry, ours: set[Claim], *, waiting: bool) -> None:
+        dataset = entry.content.dataset if isinstance(entry.content, Target) else None
+        held = _Held(dataset, ours, waiting) if ours or waiting else None
+        if held == self._held.get(entry.key):
+            return
+        if held:
+            self._held[entry.key] = held
+        else:
+            del self._held[entry.key]
+        self._claims.put(entry.key, msgspec.json.encode(held, order="deterministic").decode() if held else None)

@@ -1,0 +1,124 @@
+"""Reads current lineage, and the shapes of ad-hoc queries, from the store."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from harvester.model.execution import LASTING
+from harvester.model.lineage import EVERY, content_id
+from harvester.model.run import AD_HOC
+from harvester.openlineage.shapes import is_named
+from harvester.publish.graph import Dataset, Flow, Query, Target
+from harvester.store import queries
+from harvester.store.queries import Row, among, rows_of
+from harvester.store.store import Store
+from harvester.store.tables import LINEAGE, RUNS
+
+_GROUP = ["lineage_id", "source", "job", "trigger", "user"]
+_MOST_USERS = 100
+
+
+class Current:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._versions = queries.versions(store)
+        schemas = queries.schemas(store)
+        in_force = (schemas[version["schema_id"]] for version in self._versions)
+        self._schemas = {(row["namespace"], row["dataset"]): row for row in (*schemas.values(), *in_force)}
+        self._existing = {(version["namespace"], version["dataset"]) for version in self._versions}
+        self._edges = queries.edge_sets(store, (id_ for version in self._versions for id_ in version["edge_set_ids"]))
+        sources = {(edge.source_namespace, edge.source_dataset) for edges in self._edges.values() for edge in edges}
+        self._existing |= sources
+        self._spellings = Counter((namespace, name.lower()) for namespace, name in self._existing)
+        self._datasets: dict[tuple[str, str], Dataset] = {}
+
+    def targets(self) -> Iterator[Target]:
+        writers: dict[str, list[tuple[Row, list[Row]]]] = defaultdict(list)
+        for lineage, runs in self._statements:
+            for output in lineage["outputs"]:
+                if output["edge_set_id"] in self._edges:
+                    writers[output["edge_set_id"]].append((lineage, runs))
+        edge_sets: dict[Dataset, set[str]] = defaultdict(set)
+        for version in self._versions:
+            if version["edge_set_ids"]:
+                edge_sets[self._dataset(version["namespace"], version["dataset"])].update(version["edge_set_ids"])
+        for dataset, ids in sorted(edge_sets.items()):
+            made = {id_: self._query(id_, writers[id_]) for id_ in sorted(ids) if id_ in writers}
+            flows = (
+                Flow(
+                    self._dataset(edge.source_namespace, edge.source_dataset),
+                    *(edge.source_column, edge.target_column, edge.subtype, edge.expression, edge.masking),
+                    id_ if id_ in made else None,
+                )
+                for id_ in sorted(ids)
+                for edge in self._edges[id_]
+            )
+            yield Target(dataset, tuple(flows), tuple(sorted(made.values(), key=lambda query: query.last_run)))
+
+    def queries(self) -> Iterator[Query]:
+        """Ad-hoc reads. A job that nothing names is named after its shape already."""
+        shapes: dict[str, list[tuple[Row, list[Row]]]] = defaultdict(list)
+        for lineage, runs in self._statements:
+            inputs = sorted((entry["namespace"], entry["dataset"]) for entry in lineage["inputs"])
+            for run in runs if inputs and not lineage["outputs"] else ():
+                if run["trigger"] == AD_HOC:
+                    text = "".join(lineage["sql"].lower().split()) if is_named(run["job"]) else ""
+                    shapes[content_id((run["job"], text, inputs))].append((lineage, [run]))
+        return (self._query(id_, statements) for id_, statements in sorted(shapes.items()))
+
+    @cached_property
+    def _statements(self) -> list[tuple[Row, list[Row]]]:
+        """Each lineage, with its lasting runs summed up."""
+        parts = []
+        for file in self._store.files(RUNS):
+            runs = among(self._store.read_file(file, [*_GROUP, "status", "started_at"]), "status", LASTING)
+            parts.append(_spans(runs, "started_at", "started_at"))
+        by_lineage = defaultdict(list)
+        for row in rows_of(_spans(pa.concat_tables(parts), "first", "last")) if parts else ():
+            by_lineage[row["lineage_id"]].append(row)
+        lineage = self._store.read(LINEAGE, columns=["lineage_id", "sql", "inputs", "outputs", "columns_read"])
+        lineage = lineage.set_column(1, "sql", pc.fill_null(lineage["sql"], ""))
+        return [(row, by_lineage[row["lineage_id"]]) for row in rows_of(among(lineage, "lineage_id", by_lineage))]
+
+    def _query(self, id_: str, statements: list[tuple[Row, list[Row]]]) -> Query:
+        pairs = [(lineage, run) for lineage, runs in statements for run in runs]
+        # A rename carries the edges of the statement that filled the table, and says nothing of them.
+        lineage, latest = max(
+            pairs,
+            key=lambda pair: (
+                not any(output["previous_name"] for output in pair[0]["outputs"]),
+                *(pair[1]["last"], pair[1]["job"], pair[0]["lineage_id"]),
+            ),
+        )
+        columns = {(read["namespace"], read["dataset"]): read["columns"] for read in lineage["columns_read"]}
+        names = [(entry["namespace"], entry["dataset"]) for entry in lineage["inputs"]]
+        return Query(
+            id_,
+            lineage["sql"],
+            self._store.manifest.sources[latest["source"]].job_namespace,
+            latest["job"],
+            min(run["first"] for _, run in pairs),
+            max(run["last"] for _, run in pairs),
+            tuple(sorted({run["user"] for _, run in pairs if run["user"]})[:_MOST_USERS]),
+            tuple((self._dataset(*name), _named(columns.get(name, ()))) for name in names),
+        )
+
+    def _dataset(self, namespace: str, name: str) -> Dataset:
+        key = (namespace, name)
+        if key not in self._datasets:
+            schema = self._schemas.get(key) or {"name_parts": name.split("."), "kind": "table"}
+            has_twin = self._spellings[namespace, name.lower()] > (key in self._existing)
+            self._datasets[key] = Dataset(namespace, name, tuple(schema["name_parts"]), schema["kind"], has_twin)
+        return self._datasets[key]
+
+
+def _spans(runs: pa.Table, first: str, last: str) -> pa.Table:
+    spans = runs.group_by(_GROUP, use_threads=False).aggregate([(first, "min"), (last, "max")])
+    return spans.rename_columns({f"{first}_min": "first", f"{last}_max": "last"})
+
+
+def _named(columns: Iterable[str]) -> tuple[str, ...]:
+    return tuple(column for column in columns if column != EVERY)

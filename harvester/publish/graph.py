@@ -1,0 +1,79 @@
+"""Current lineage as a catalog takes it: each distinct edge and each shape of query once, however often it ran."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from harvester.model.lineage import DIRECT, EVERY
+
+
+class Dataset(msgspec.Struct, frozen=True, order=True):
+    """It `has_twin` if another dataset's name differs only in case, so that no other spelling can stand for it."""
+
+    namespace: str
+    name: str
+    parts: tuple[str, ...]
+    kind: str = "table"
+    has_twin: bool = False
+
+    def __str__(self) -> str:
+        return self.name if self.kind != "file" else f"{self.namespace}/{self.name.lstrip('/')}"
+
+
+class Query(msgspec.Struct, frozen=True):
+    """All runs of one statement. Times are microseconds since the epoch, and `reads` has each input's columns."""
+
+    id: str
+    sql: str
+    job_namespace: str
+    job: str
+    first_run: int
+    last_run: int
+    users: tuple[str, ...]
+    reads: tuple[tuple[Dataset, tuple[str, ...]], ...]
+
+
+class Flow(msgspec.Struct, frozen=True):
+    """An edge into a `Target`, and the id of the query that made it, if the store holds one."""
+
+    source: Dataset
+    source_column: str | None
+    target_column: str | None
+    subtype: str | None
+    expression: str | None
+    masking: bool
+    query: str | None
+
+    @property
+    def columns(self) -> tuple[str, str] | None:
+        """The two columns, if a value passes between them. A catalog would draw a filter or a join as such a flow."""
+        source, target = self.source_column, self.target_column
+        return (source, target) if source and target and self.subtype in DIRECT and source != EVERY else None
+
+
+class Target(msgspec.Struct, frozen=True):
+    """A dataset with all its current edges. When they have ended it comes once more, with none."""
+
+    dataset: Dataset
+    flows: tuple[Flow, ...] = ()
+    queries: tuple[Query, ...] = ()
+    """The one that ran last comes last."""
+
+
+class Unknown(NamedTuple):
+    """A dataset, or one of its columns, that a catalog does not have."""
+
+    dataset: Dataset
+    column: str | None = None
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, (str(self.dataset), self.column)))
+
+
+class Difference(NamedTuple):
+    """A row of `publish --dry-run` or `--verify`."""
+
+    change: str
+    item: str
+    cause: str | None = None
+    detail: str | None = None

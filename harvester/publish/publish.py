@@ -1,0 +1,145 @@
+"""Delivers to all destinations at once, so that none holds up another."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, as_completed
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import pyarrow.compute as pc
+
+from harvester.errors import HarvesterError
+from harvester.publish import destinations
+from harvester.publish.backlog import Backlog
+from harvester.publish.base import (
+    ADD,
+    MISSING,
+    REMOVE,
+    STALE,
+    Catalog,
+    DestinationSettings,
+    EventDestination,
+    EventSettings,
+)
+from harvester.publish.catalogs import Reconciler
+from harvester.publish.current import Current
+from harvester.publish.delivery import Delivery
+from harvester.publish.graph import Difference
+from harvester.publish.record import Health, SetAside
+from harvester.publish.retries import Retries
+from harvester.settings import Settings
+from harvester.sources.base import Finding, attempt
+from harvester.store.store import Store
+
+
+class Request(NamedTuple):
+    dry_run: bool = False
+    verify: bool = False
+    retry: bool = False
+
+
+@dataclass
+class Result:
+    """`changes` counts what a catalog was told, and is None for a destination that takes events."""
+
+    health: Health
+    rejected: list[SetAside] = field(default_factory=list)
+    changes: Counter[str] | None = None
+    differences: list[Difference] = field(default_factory=list)
+
+
+def publish(
+    store: Store, chosen: Mapping[str, DestinationSettings], request: Request, tell: Callable[[str, str], None]
+) -> Iterator[Result]:
+    """In the order in which they finish."""
+    work = (partial(_publish, store, name, one, request, partial(tell, name)) for name, one in chosen.items())
+    return (future.result() for future in as_completed([*map(_started, work)]))
+
+
+def _started(work: Callable[[], Result]) -> Future[Result]:
+    """A pool's threads would keep the process alive after Ctrl-C."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def _publish(
+    store: Store, name: str, settings: DestinationSettings, request: Request, tell: Callable[[str], None]
+) -> Result:
+    try:
+        delivery = Delivery(store, name, settings.kind, settings.address, tell=tell, dry_run=request.dry_run)
+    except HarvesterError as error:
+        return Result(Health(name, settings.kind, settings.address, error=str(error)))
+    result = Result(delivery.health, delivery.rejected)
+    kind = destinations.type_of(settings.kind)
+    with delivery, closing(kind(settings, Retries(settings, delivery.waiting))) as destination:
+        if isinstance(destination, Catalog):
+            _to_catalog(delivery, destination, request, result)
+        else:
+            assert isinstance(destination, EventDestination)
+            _to_events(delivery, destination, request, result)
+    return result
+
+
+def _to_catalog(delivery: Delivery, catalog: Catalog[Any], request: Request, result: Result) -> None:
+    current, reconciler = Current(delivery.store), Reconciler(delivery, catalog)
+    result.changes = reconciler.changes
+    if not request.dry_run:
+        reconciler.publish(current, retry=request.retry)
+    if request.dry_run or request.verify:
+        words = {} if request.dry_run else {ADD: MISSING, REMOVE: STALE}
+        for found in reconciler.differences(current):
+            result.differences.append(found._replace(change=words.get(found.change, found.change)))
+
+
+def _to_events(delivery: Delivery, destination: EventDestination[Any], request: Request, result: Result) -> None:
+    backlog = Backlog(delivery, destination.settings)
+    if request.retry:
+        backlog.take_back()
+    if request.dry_run:
+        result.differences += (
+            Difference("send", f"{runs.num_rows:,} of the runs of {day}") for day, runs in backlog.waiting()
+        )
+    else:
+        backlog.publish(destination)
+    if request.verify:
+        found = destination.read_back(Current(delivery.store).targets())
+        if found is None:
+            delivery.health.notices.append("it cannot be read back, so nothing was verified")
+        result.differences += found or ()
+
+
+def findings(settings: Settings) -> Iterator[tuple[str, Finding]]:
+    """For `doctor`, which does not wait for a destination that is down."""
+
+    def trial(name: str, values: destinations.Values) -> str:
+        one = destinations.settings_of(name, values)
+        once = Retries(one.model_copy(update={"retries": 0}))
+        with closing(destinations.type_of(one.kind)(one, once)) as destination:
+            return f"{one.address}: {destination.check()}"
+
+    for name, values in destinations.named(settings).items():
+        yield name, attempt("destination", partial(trial, name, values))
+
+
+def oldest_unsent(store: Store, settings: Settings) -> dict[str, int]:
+    """For each source, when the oldest run began whose events a destination still lacks."""
+    oldest: dict[str, int] = {}
+    for name, values in destinations.named(settings).items():
+        one = destinations.settings_of(name, values)
+        if isinstance(one, EventSettings):
+            for _, runs in Backlog(Delivery(store, name, one.kind, one.address, dry_run=True), one).waiting():
+                for source in pc.unique(runs["source"]).to_pylist():
+                    first = pc.min(runs.filter(pc.equal(runs["source"], source))["started_at"]).value
+                    oldest[source] = min(oldest.get(source, first), first)
+    return oldest
