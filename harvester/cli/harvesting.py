@@ -1,33 +1,25 @@
-"""The commands that write: run, demo and init."""
+"""The commands that write history: run, backfill and rebuild."""
 
 import os
 import sys
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from enum import StrEnum
-from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harvester.cli.options import ConfigOption, Format, FormatOption, Since, StoreOption, Until, range_of, settings_from
+from harvester.cli.options import ConfigOption, Since, StoreOption, Until, range_of, settings_from
 from harvester.errors import ConfigError
 
 if TYPE_CHECKING:
+    from harvester.cli.choosing import Choice
+    from harvester.harvest.update import Job
     from harvester.settings import Settings
-    from harvester.sources import SourceSettings
+    from harvester.sources import SourceSettings, Window
+    from harvester.store.manifest import Outcome
     from harvester.store.store import Store
-
-_BUNDLED = Path(__file__).parent / "bundled"
-_DEMO_STORE = "lineage-demo"
-_DEMO_SOURCES = {
-    "postgres": ("postgresql.log", "postgres://shop.example:5432"),
-    "snowflake": ("snowflake", "snowflake://example-shop"),
-    "databricks": ("databricks", "unitycatalog://shop.example"),
-}
-_DEMO_TABLES = (
-    *("shop.analytics.customer_orders", "shop.mart.customer_emails", "shop.mart.ledger"),
-    *("SALES.MART.REVENUE", "lake.gold.visits"),
-)
 
 
 class TableFormat(StrEnum):
@@ -35,184 +27,153 @@ class TableFormat(StrEnum):
     PARQUET = "parquet"
 
 
+class Engine(StrEnum):
+    LOCAL = "local"
+    SPARK = "spark"
+
+
+Paths = Annotated[
+    list[str] | None, typer.Argument(metavar="[PATH]...", help="Logs: files, folders, globs or object storage.")
+]
+Kind = Annotated[str | None, typer.Option(help="Such as postgres, query-log or spark. Default: told from the files.")]
+Dialect = Annotated[str | None, typer.Option(help="A query log's SQL dialect, such as snowflake or databricks.")]
+Name = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Only this configured source; with paths, the name to file them under."),
+]
+Pairs = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A source's setting, such as timezone=Asia/Kolkata."),
+]
+Workers = Annotated[int | None, typer.Option(min=1, help="Processes that analyse SQL. Default: one a core, up to 8.")]
+EngineOption = Annotated[Engine, typer.Option(help="Where the work is done. The scripts in jobs/ choose spark.")]
+StoreFormat = Annotated[TableFormat | None, typer.Option(help="For a new store. Default: delta.")]
+
+
 def run(
-    paths: Annotated[
-        list[str] | None, typer.Argument(metavar="[PATH]...", help="Logs: files, folders, globs or object storage.")
-    ] = None,
-    kind: Annotated[
-        str | None, typer.Option(help="postgres, query-log, snowflake or databricks. Default: told from the files.")
-    ] = None,
-    dialect: Annotated[
-        str | None, typer.Option(help="A query log's SQL dialect, such as snowflake or databricks.")
-    ] = None,
-    source: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Only this configured source; with paths, the name to file them under."),
-    ] = None,
-    set_: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="A source's setting, such as timezone=Asia/Kolkata."),
-    ] = None,
+    paths: Paths = None,
+    kind: Kind = None,
+    dialect: Dialect = None,
+    source: Name = None,
+    set_: Pairs = None,
     since: Since = None,
     until: Until = None,
-    workers: Annotated[
-        int | None, typer.Option(min=1, help="Processes that analyse SQL. Default: one a core, up to 8.")
-    ] = None,
+    workers: Workers = None,
+    engine: EngineOption = Engine.LOCAL,
     store: StoreOption = None,
-    store_format: Annotated[TableFormat | None, typer.Option(help="For a new store. Default: delta.")] = None,
+    store_format: StoreFormat = None,
     config: ConfigOption = None,
 ) -> None:
     """Harvest the given logs, or else the configured sources."""
-    settings = settings_from(config, store)
-    if store_format:
-        settings = settings.model_copy(
-            update={"store": settings.store.model_copy(update={"format": store_format.value})}
-        )
-    overrides = _overrides(set_ or []) | ({"dialect": dialect} if dialect else {})
-    if paths:
-        sources = _from_paths(paths, kind, source, overrides, settings)
-    else:
-        sources = _configured(settings, kind, source, overrides, f"{config or 'harvester.toml'}: ")
-    _harvest(sources, settings.model_copy(update={"workers": workers or settings.workers}), range_of(since, until))
+    from harvester.cli.choosing import Choice
+    from harvester.sources import Window
+
+    settings = _settings(config, store, store_format, workers)
+    sources = _sources(Choice(paths, kind, dialect, source, set_), settings, config, engine)
+    harvest_all(sources, settings, Window(*range_of(since, until)), engine)
 
 
-def demo(store: StoreOption = None, config: ConfigOption = None) -> None:
-    """Harvest the bundled logs, and show the result."""
-    from harvester.cli import output
-    from harvester.settings import Settings, StoreSettings
-    from harvester.store.queries import current_edges
+def backfill(
+    since: Since,
+    paths: Paths = None,
+    kind: Kind = None,
+    dialect: Dialect = None,
+    source: Name = None,
+    set_: Pairs = None,
+    until: Until = None,
+    workers: Workers = None,
+    engine: EngineOption = Engine.LOCAL,
+    store: StoreOption = None,
+    store_format: StoreFormat = None,
+    config: ConfigOption = None,
+) -> None:
+    """Harvest a past range. If it is stopped, the same command goes on from there."""
+    from harvester.cli.choosing import Choice
+    from harvester.harvest.backfill import backfill as backfill_one
+    from harvester.sources import Window
+    from harvester.store.store import Store
 
-    settings = Settings(store=StoreSettings(path=store or _DEMO_STORE))
-    sources: dict[str, SourceSettings] = {}
-    for kind, (path, namespace) in _DEMO_SOURCES.items():
-        sources |= _from_paths([str(_BUNDLED / path)], kind, f"demo-{kind}", {"namespace": namespace}, settings)
-    opened = _harvest(sources, settings, (None, None))
-    edges = list(current_edges(opened))
-    print(
-        f"\nThe lineage of {len(_DEMO_TABLES)} of its {len({edge.target_dataset for edge in edges})} derived tables:\n"
+    settings, window = _settings(config, store, store_format, workers), Window(*range_of(since, until))
+    sources = _sources(Choice(paths, kind, dialect, source, set_), settings, config, engine)
+    _each(
+        Store(settings.store, create=True),
+        sources,
+        settings,
+        engine,
+        lambda job: backfill_one(job, sources[job.source], window),
     )
-    output.trees([edge for edge in edges if edge.target_dataset in _DEMO_TABLES])
-    print("\nNext:")
-    for command in ("edges", "edges --as-of '2026-12-25 04:11:05'", "runs", "events", "status"):
-        print(f"  harvester {command} --store {settings.store.path}")
 
 
-def doctor(form: FormatOption = Format.TABLE, store: StoreOption = None, config: ConfigOption = None) -> None:
-    """Say what the store and the configured sources lack."""
-    from harvester.cli import output
-    from harvester.harvest.doctor import findings
+def rebuild(
+    source: Annotated[str | None, typer.Option(metavar="NAME", help="Only this source.")] = None,
+    workers: Workers = None,
+    engine: EngineOption = Engine.LOCAL,
+    store: StoreOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Derive all lineage again from the store alone, as after an upgrade."""
+    from harvester.harvest.harvest import rebuild as rebuild_one
+    from harvester.settings.section import nearest
+    from harvester.store.store import Store
 
-    rows = [{"of": of, **finding._asdict()} for of, finding in findings(settings_from(config, store))]
-    fields = ("verdict", "of", "subject", "detail")
-    output.write(rows, form, fields, {field: itemgetter(field) for field in fields})
-    if any(row["verdict"] == "failed" for row in rows):
-        raise typer.Exit(1)
-
-
-def init(store: StoreOption = None, config: ConfigOption = None) -> None:
-    """Write a commented settings file."""
-    import json
-
-    path = config or Path("harvester.toml")
-    text = (_BUNDLED / "harvester.toml").read_text(encoding="utf-8")
-    if store:
-        text = text.replace(
-            '"lineage-store"',
-            json.dumps(store if "://" in store else str(Path(store).absolute()), ensure_ascii=False),
-            1,
-        )
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError:
-        raise ConfigError(f"{path} exists already", fix="Edit it, or name another file with --config.") from None
-    except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}", fix="Name another file with --config.") from None
-    print(f"Wrote {path}. Describe your sources in it, then: harvester run{f' --config {path}' if config else ''}")
+    settings = _settings(config, store, None, workers)
+    opened = Store(settings.store)
+    names = [name for name, entry in opened.manifest.sources.items() if entry.fingerprint]
+    if source and source not in names:
+        raise ConfigError(f"the store has no source named {source!r}", fix=nearest(source, names))
+    _each(opened, [source] if source else names, settings, engine, rebuild_one)
 
 
-def _overrides(pairs: list[str]) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for pair in pairs:
-        key, equals, value = pair.partition("=")
-        if not equals:
-            raise ConfigError("--set takes KEY=VALUE", fix="For example: --set timezone=Asia/Kolkata")
-        table, dot, inner = key.partition(".")
-        values[table] = values.get(table, {}) | {inner: value} if dot else value
-    return values
+def harvest_all(
+    sources: dict[str, "SourceSettings"], settings: "Settings", window: "Window", engine: Engine
+) -> "Store":
+    from harvester.harvest.harvest import harvest
+    from harvester.store.store import Store
+
+    store = Store(settings.store, create=True)
+    _each(store, sources, settings, engine, lambda job: harvest(job, sources[job.source], window))
+    return store
 
 
-def _from_paths(
-    paths: list[str], kind: str | None, name: str | None, overrides: dict[str, Any], settings: "Settings"
+def _settings(config: Path | None, store: str | None, form: TableFormat | None, workers: int | None) -> "Settings":
+    settings = settings_from(config, store)
+    table_format = form.value if form else settings.store.format
+    return settings.model_copy(
+        update={
+            "store": settings.store.model_copy(update={"format": table_format}),
+            "workers": workers or settings.workers or min(os.cpu_count() or 1, 8),
+        }
+    )
+
+
+def _sources(
+    choice: "Choice", settings: "Settings", config: Path | None, engine: Engine
 ) -> dict[str, "SourceSettings"]:
-    """The name does not depend on the path, so that tomorrow's file continues today's history."""
-    from harvester.settings import check_source_name
-    from harvester.sources import registry
-    from harvester.sql.dialects import rules_for
-
-    base = settings.sources.get(name or "", {})
-    kind = kind or base.get("kind")
-    dialect = rules_for(overrides["dialect"]).name if "dialect" in overrides else None
-    by_kind = {kind: paths} if kind else registry.detect(paths, overrides.get("storage_options", {}), dialect)
-    if name and len(by_kind) > 1:
-        raise ConfigError(
-            f"the paths hold {' and '.join(by_kind)} files, which cannot be one source", fix="Add --kind."
-        )
-    sources = {}
-    for found, patterns in by_kind.items():
-        values: dict[str, Any] = base | overrides | {"kind": found, "path": patterns}
-        fixed = getattr(registry.source_type(found), "dialect", None)
-        if fixed and (len(by_kind) > 1 or rules_for(values.get("dialect", fixed)).name == fixed):
-            values.pop("dialect", None)
-        label = name or (f"{found}-{rules_for(values['dialect']).name}" if "dialect" in values else found)
-        check_source_name(label)
-        sources[label] = registry.settings_of(values, f"source {label}: ")
+    sources = choice.sources(settings, config)
+    if engine is Engine.SPARK:
+        choice.refuse_secrets(sources)
     return sources
 
 
-def _configured(
-    settings: "Settings", kind: str | None, name: str | None, overrides: dict[str, Any], place: str
-) -> dict[str, "SourceSettings"]:
-    from harvester.settings.section import nearest
-    from harvester.sources import registry
-
-    if not settings.sources:
-        raise ConfigError(
-            "there is nothing to harvest", fix="Name a log (harvester run PATH), or configure sources (harvester init)."
-        )
-    if name and name not in settings.sources:
-        raise ConfigError(f"no source is named {name!r}", fix=nearest(name, list(settings.sources)))
-    chosen = {
-        key: values
-        for key, values in settings.sources.items()
-        if name in (None, key) and kind in (None, values.get("kind"))
-    }
-    if not chosen:
-        raise ConfigError(f"no configured source is of the kind {kind!r}", fix="Leave --kind out.")
-    return {key: registry.settings_of(values | overrides, f"{place}sources.{key}: ") for key, values in chosen.items()}
-
-
-def _harvest(
-    sources: dict[str, "SourceSettings"], settings: "Settings", window: tuple[int | None, int | None]
-) -> "Store":
+def _each(
+    store: "Store", names: Iterable[str], settings: "Settings", engine: Engine, work: Callable[["Job"], "Outcome"]
+) -> None:
+    """One source's failure does not hold up the others."""
     from harvester.cli import progress
-    from harvester.harvest.harvest import harvest
-    from harvester.sources import Window, registry
-    from harvester.store.store import Store
+    from harvester.harvest.spark import spark
+    from harvester.harvest.update import Job
 
-    settings = settings.model_copy(update={"workers": settings.workers or min(os.cpu_count() or 1, 8)})
-    store = Store(settings.store, create=True)
     failed = []
-    for name, source in sorted(sources.items(), key=lambda item: registry.source_type(item[1].kind).completes_others):
-        with progress.shown(name) as reporter:
-            outcome = harvest(store, name, source, settings, Window(*window), reporter)
-        progress.summarize(outcome, store.manifest.sources.get(name))
-        failed += [name] * bool(outcome.errors)
+    with spark(store.folder) if engine is Engine.SPARK else nullcontext() as cluster:
+        for name in names:
+            with progress.shown(name) as reporter:
+                outcome = work(Job(store, name, settings, reporter, cluster))
+            progress.summarize(outcome, store.manifest.sources.get(name))
+            failed += [name] * bool(outcome.errors)
     print(f"Store: {store.folder.url} ({store.manifest.table_format})", file=sys.stderr)
     if failed:
         print(f"Failed: {', '.join(failed)}", file=sys.stderr)
         raise typer.Exit(1)
-    return store
 
 
-COMMANDS = (demo, init, doctor, run)
+COMMANDS = (run, backfill, rebuild)

@@ -1,5 +1,6 @@
 """The options that commands share."""
 
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -56,10 +57,28 @@ def _root(
 def settings_from(config: Path | None, store: str | None) -> "Settings":
     from harvester.settings import load
 
+    _spare_pandas()
     settings = load(config)
     return (
         settings.model_copy(update={"store": settings.store.model_copy(update={"path": store})}) if store else settings
     )
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def _spare_pandas() -> None:
+    """Arrow imports pandas, if it can, when it first makes an array. That costs up to a second, for nothing."""
+    import pyarrow as pa
+
+    sys.meta_path.insert(0, finder := _NoPandas())
+    try:
+        pa.array([])
+    finally:
+        sys.meta_path.remove(finder)
 
 
 def open_store(config: Path | None, store: str | None) -> "Store":

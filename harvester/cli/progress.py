@@ -9,22 +9,33 @@ from harvester.cli.output import printable
 from harvester.harvest.progress import Progress
 from harvester.store.manifest import Outcome, SourceEntry
 
-_SECONDS_BETWEEN_LINES = 30
+_FEWEST_SECONDS, _MOST_SECONDS = 2, 30
+"""Between two lines."""
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
 
 
 class _Lines:
     def __init__(self, source: str) -> None:
         self.source = source
-        self.stage, self.total, self.done, self.told = "", 0, 0, 0.0
+        self.stage, self.total, self.done, self.began, self.told = "", 0, 0, 0.0, 0.0
+        self.tenths = 0
 
     def begin(self, stage: str, total: int) -> None:
-        self.stage, self.total, self.done = stage, total, 0
+        self.stage, self.total, self.done, self.tenths, self.began = stage, total, 0, 0, time.monotonic()
         self._tell(stage)
 
     def advance(self, amount: int) -> None:
         self.done += amount
-        if time.monotonic() - self.told > _SECONDS_BETWEEN_LINES:
-            self._tell(f"{self.stage}, {min(self.done / max(self.total, 1), 1):.0%} done")
+        share, now = min(self.done / max(self.total, 1), 1), time.monotonic()
+        if now - self.told > (_FEWEST_SECONDS if int(share * 10) > self.tenths else _MOST_SECONDS):
+            self.tenths = int(share * 10)
+            left = f", about {_duration((now - self.began) * (1 - share) / share)} left" if 0 < share < 1 else ""
+            self._tell(f"{self.stage}, {share:.0%} done{left}")
 
     def _tell(self, text: str) -> None:
         self.told = time.monotonic()
@@ -64,7 +75,10 @@ def count(number: int, noun: str) -> str:
 
 
 def summarize(outcome: Outcome, entry: SourceEntry | None) -> None:
-    if outcome.new or outcome.replayed_again:
+    is_rebuild = outcome.command == "rebuild" and not outcome.errors
+    if is_rebuild:
+        headline = f"{count(outcome.replayed_again + outcome.runs, 'run')} derived again in {outcome.seconds:.1f} s"
+    elif outcome.new or outcome.replayed_again:
         headline = (
             f"{count(outcome.runs, 'new run')} from {count(outcome.new, 'new record')} in {outcome.seconds:.1f} s"
         )
@@ -73,7 +87,7 @@ def summarize(outcome: Outcome, entry: SourceEntry | None) -> None:
     lines = [f"{outcome.source}: {headline}"]
     if outcome.analysed:
         lines.append(f"  {count(outcome.analysed, 'statement shape')} analysed")
-    if outcome.replayed_again:
+    if outcome.replayed_again and not is_rebuild:
         lines.append(
             f"  {count(outcome.replayed_again, 'earlier run')} replayed again, for late records or changed settings"
         )

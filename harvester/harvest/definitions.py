@@ -2,30 +2,84 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from datetime import date
+from functools import partial
+from typing import NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
+from harvester.harvest.cluster import Cluster, each, shares
+from harvester.harvest.journal import Journal
+from harvester.harvest.spool import Spool
 from harvester.model import actions
+from harvester.model.batches import TIME, to_values
 from harvester.model.catalog import Column, Context, Definition
-from harvester.model.execution import DEFINITION, Execution
+from harvester.model.execution import DEFINITION, FAILED, STATEMENT, Execution
 from harvester.model.lineage import OWN, Name, content_id
 from harvester.model.report import Changed, Flow, Report, Written
+from harvester.model.times import DAY, day_of, micros
 from harvester.sql.analysis import analyse
 from harvester.sql.dialects import Rules
 from harvester.sql.text import script
 from harvester.sql.text.lexer import lexicon_for
+from harvester.store.commit import Draft
 
-MAY_DEFINE = r"(?i)\b(?:CREATE|ALTER|DROP)\b|\bSELECT\b[\s\S]*\bINTO\b"
+_MAY_DEFINE = r"(?i)\b(?:CREATE|ALTER|DROP)\b|\bSELECT\b[\s\S]*\bINTO\b"
 
 
-def as_executions(
-    definitions: Sequence[Definition], known: dict[str, str], ddl: Sequence[str], span: tuple[int, int], rules: Rules
-) -> tuple[list[Execution], list[Execution]]:
-    """Records for the start of the new history and for its end. `known` keeps the digests of those already given.
+class Survey(NamedTuple):
+    """Of a history: the times of its first and last statements, and the distinct ones that may be DDL, in order."""
 
-    An object goes in at the start as it was then, which is today's with the history's `ddl` undone. If that cannot be
+    span: list[int]
+    ddl: list[str]
+
+
+class Placed(NamedTuple):
+    """Records for the start of a history, and for its end."""
+
+    first: Sequence[Execution] = ()
+    last: Sequence[Execution] = ()
+
+
+def survey(draft: Draft, spool: Spool, since: int | None, cluster: Cluster | None) -> Survey:
+    """Of the spool and, given `since`, of the journal from then on."""
+    stored = [micros(date.fromisoformat(day)) // DAY for day in Journal(draft).sizes()] if since is not None else []
+    days = sorted({*spool.days, *(day for day in stored if day >= (since or 0) // DAY)})
+    tasks = [
+        (group, spool.part(group), draft.part(day_of(day * DAY) for day in group if stored))
+        for group in shares(days, cluster)
+    ]
+    found = list(each(cluster, partial(_survey, since or 0), tasks))
+    times = [time for part in found for time in part.span]
+    return Survey(times[:1] + times[-1:], [*dict.fromkeys(sql for part in found for sql in part.ddl)])
+
+
+def _survey(since: int, task: tuple[list[int], Spool, Draft]) -> Survey:
+    days, spool, draft = task
+    span: list[int] = []
+    ddl: dict[str, None] = {}
+    for day in days:
+        rows = pa.concat_tables([Journal(draft).in_order(day_of(day * DAY)), spool.day(day)]).sort_by("logged_at")
+        rows = rows.filter(pc.and_(pc.equal(rows["kind"], STATEMENT), pc.not_equal(rows["status"], FAILED)))
+        rows = rows.filter(pc.greater_equal(rows["logged_at"], pa.scalar(since, TIME)))
+        span += to_values(rows["logged_at"][:1]) + to_values(rows["logged_at"][-1:])
+        for chunk in rows["sql"].chunks:
+            defines = pc.match_substring_regex(chunk.dictionary, _MAY_DEFINE).take(chunk.indices)
+            ddl |= dict.fromkeys(to_values(chunk.filter(defines)))
+    return Survey(span, list(ddl))
+
+
+def place(definitions: Sequence[Definition], known: dict[str, str], history: Survey, rules: Rules) -> Placed:
+    """`known` keeps the digests of the definitions already given.
+
+    An object goes in at the start as it was then, which is today's with the history's DDL undone. If that cannot be
     done, it stays unknown until the end: a gap is better than a column that did not exist yet.
     """
+    span, ddl = history
+    if not span:
+        return Placed()
     changes: dict[str, list[tuple[Name, actions.Change | None]]] = {}
     for name, change in (found for sql in ddl for found in _changes(sql, rules)):
         changes.setdefault(name[-1], []).append((name, change))
@@ -42,13 +96,13 @@ def as_executions(
         if not is_gone and (own or known.get(key, digest) != digest):
             last.append(_execution(definition, span[1], "end "))
         known[key] = digest
-    return first, last
+    return Placed(first, last)
 
 
 def _changes(sql: str, rules: Rules) -> Iterator[tuple[Name, actions.Change | None]]:
     """Each name that a statement redefines, with the change if it alters columns or ends the name."""
     for statement in script.split(sql, lexicon_for(rules)):
-        if not re.search(MAY_DEFINE, statement):
+        if not re.search(_MAY_DEFINE, statement):
             continue
         # A CREATE TABLE's query does not matter here, and only workers may parse what could be huge.
         for action in analyse(statement[:20_000], rules, Context(), {}).actions:

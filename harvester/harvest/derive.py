@@ -1,34 +1,35 @@
 """Replays the journal from the latest checkpoint that still holds, and writes all that follows from it."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import closing
+from datetime import date
 
 import msgspec
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from harvester import __version__
-from harvester.harvest.journal import Journal
+from harvester.harvest.cluster import TASKS_A_SLOT, Cluster
+from harvester.harvest.journal import Journal, Point
 from harvester.harvest.progress import Progress
-from harvester.harvest.workers import Workers
-from harvester.model.batches import TIME, to_executions
+from harvester.harvest.spread import Spread
+from harvester.harvest.stretch import Mark, Setup, Stretch
 from harvester.model.lineage import content_id
 from harvester.model.times import day_of
-from harvester.replay.catalog import Catalog
-from harvester.replay.engine import Replay
+from harvester.replay.engine import undecided
 from harvester.replay.planner import Planner
-from harvester.replay.policy import Policy
 from harvester.replay.state import LAYOUT, State
 from harvester.settings import Settings
-from harvester.sql.dialects import rules_for
 from harvester.store.commit import Commit
-from harvester.store.manifest import Checkpoint, Outcome, SourceEntry
-from harvester.store.tables import RUNS
+from harvester.store.manifest import Checkpoint, Manifest, Outcome, SourceEntry
+from harvester.store.runs import RunWriter
+from harvester.store.tables import EXECUTIONS, RUNS
 from harvester.store.writer import Writer
 
-_ROWS_AT_ONCE = 20_000
 _KEPT_CHECKPOINTS = 6
 _LATE_DAYS = 2
 """A checkpoint also opens each of the last days replayed, which is where late rows tend to fall."""
+_ROWS_A_STRETCH = 200_000
+_DAYS_A_STRETCH = 5
+"""Less than the idle time that ends a connection, which a condensed stretch would misjudge."""
 
 
 class Saved(msgspec.Struct, array_like=True):
@@ -41,78 +42,116 @@ def fingerprint(entry: SourceEntry, settings: Settings) -> str:
     return content_id((LAYOUT, entry.dialect, entry.namespace, rules))
 
 
+def rows_after(manifest: Manifest, source: str, time: int) -> int:
+    """About how many of the journal's rows a new record at this time would have replayed again."""
+    entry = manifest.sources.get(source)
+    held = _holding(entry, (time, True)) if entry else []
+    first = day_of(held[-1].logged_at) if held else ""
+    files = (file for file in manifest.files if (file.source, file.table) == (source, EXECUTIONS))
+    return sum(file.rows for file in files if (file.date or "") > first)
+
+
+def _holding(entry: SourceEntry, point: Point | None) -> list[Checkpoint]:
+    return [checkpoint for checkpoint in entry.checkpoints if point and (checkpoint.logged_at, True) <= point]
+
+
+class _InOrder:
+    """The replay in this process, which `Spread` matches on a cluster."""
+
+    def __init__(self, setup: Setup, planner: Planner, state: State) -> None:
+        self.planner = planner
+        self.replay = setup.replay(planner, state)
+        self.state = self.replay.state
+        self.runs_with_gaps = 0
+
+    def play(self, stretches: Sequence[Stretch], writer: Writer, progress: Progress) -> Iterator[Stretch]:
+        for stretch in stretches:
+            runs, rest = RunWriter(writer.commit, writer.segment), stretch.rows
+            for executions, ends_day in stretch.batches():
+                self.replay.play(executions)
+                found, versions = self.replay.take()
+                writer.add(runs.add(found, ends_day=ends_day).values(), versions)
+                progress.advance(len(executions))
+                rest -= len(executions)
+            self.runs_with_gaps += runs.with_gaps
+            progress.advance(rest)
+            yield stretch
+
+
 class Derivation:
     def __init__(
-        self, commit: Commit, entry: SourceEntry, settings: Settings, outcome: Outcome, progress: Progress
+        self,
+        commit: Commit,
+        entry: SourceEntry,
+        settings: Settings,
+        outcome: Outcome,
+        progress: Progress,
+        cluster: Cluster | None,
     ) -> None:
         self.commit = commit
         self.entry = entry
         self.settings = settings
         self.outcome = outcome
         self.progress = progress
-        self.journal = Journal(commit)
+        self.cluster = cluster
         self._analyser = f"{__version__} {LAYOUT} {entry.dialect}\n".encode()
 
-    def run(self, point: tuple[int, bool] | None) -> Catalog:
+    def run(self, point: Point | None) -> State:
         """`point` is where the journal changed. None derives everything again."""
-        commit, entry, settings = self.commit, self.entry, self.settings
+        commit, entry, outcome = self.commit, self.entry, self.outcome
         runs_before = self._stored_runs()
-        entry.checkpoints = [c for c in entry.checkpoints if point and (c.logged_at, True) <= point]
+        entry.checkpoints = _holding(entry, point)
         start = entry.checkpoints[-1] if entry.checkpoints else entry.seal or Checkpoint(0, 0, 0, "")
         commit.remove([file for file in commit.files if file.segment and file.segment > start.segment])
-        self.outcome.replayed_again = runs_before - self._stored_runs()
+        outcome.replayed_again = runs_before - self._stored_runs()
         saved = msgspec.msgpack.decode(commit.store.blob(start.blob), type=Saved) if start.blob else Saved()
-        analyses = commit.store.blob(entry.analyses)
+        stored = commit.store.blob(entry.analyses)
+        analyses = stored[len(self._analyser) :] if stored.startswith(self._analyser) else b""
 
-        with closing(Workers(entry.dialect, settings.workers or 1, settings.statement_timeout)) as workers:
-            planner = Planner(workers, analyses[len(self._analyser) :] if analyses.startswith(self._analyser) else b"")
-            policy = Policy(settings.filters, settings.triggers)
-            replay = Replay(
-                rules_for(entry.dialect), f"{commit.source} {entry.namespace}", policy, planner, saved.state
+        setup = Setup.of(commit.source, entry, self.settings)
+        with closing(setup.workers(self.settings.workers or 1)) as workers:
+            player = (
+                Spread(setup, self.cluster, workers, analyses, saved.state)
+                if self.cluster
+                else _InOrder(setup, Planner(workers, analyses), saved.state)
             )
-            self._replay(replay, Writer(commit, entry.namespace, saved.written, start.segment + 1), start)
+            self._replay(player, Writer(commit, entry.namespace, saved.written, start.segment + 1), start)
 
-        if planner.analysed:
-            entry.analyses = commit.put_blob(self._analyser + planner.save())
+        if player.planner.analysed:
+            entry.analyses = commit.put_blob(self._analyser + player.planner.save())
         entry.checkpoints = entry.checkpoints[-_KEPT_CHECKPOINTS:]
-        entry.undecided = replay.undecided
-        self.outcome.analysed = planner.analysed
-        self.outcome.runs = self._stored_runs() - runs_before
-        return replay.ledger.catalog
+        entry.undecided = undecided(state := player.state())
+        outcome.analysed, outcome.runs_with_gaps = player.planner.analysed, player.runs_with_gaps
+        outcome.runs = self._stored_runs() - runs_before
+        return state
 
     def _stored_runs(self) -> int:
         return sum(file.rows for file in self.commit.files if file.table == RUNS)
 
-    def _replay(self, replay: Replay, writer: Writer, start: Checkpoint) -> None:
-        days = [day for day in self.journal.days() if day >= day_of(start.logged_at)]
-        self.progress.begin("replaying", self.journal.rows_from(day_of(start.logged_at)))
-        ledger, reached = replay.ledger, None
-        for position, day in enumerate(days, 1):
-            rows = self.journal.in_order(day)
-            times = rows["logged_at"]
-            done = _count(pc.less(times, pa.scalar(start.logged_at, TIME))) + start.ties * (
-                day == day_of(start.logged_at)
-            )
-            self.progress.advance(done)
-            for offset in range(done, rows.num_rows, _ROWS_AT_ONCE):
-                replay.play(executions := to_executions(rows.slice(offset, _ROWS_AT_ONCE)))
-                self.outcome.runs_with_gaps += sum(1 for run in ledger.runs if run.lineage.lineage.gaps)
-                writer.add(ledger.runs, ledger.versions)
-                ledger.runs, ledger.versions = [], []
-                self.progress.advance(len(executions))
-            writer.flush(RUNS)
-            if done < rows.num_rows:
-                reached = (times[-1].value, _count(pc.equal(times, times[-1])))
-            if reached and position >= len(days) - _LATE_DAYS:
-                self._checkpoint(replay, writer, *reached)
-                reached = None
+    def _replay(self, player: _InOrder | Spread, writer: Writer, start: Checkpoint) -> None:
+        stretches, reached = self._stretches(Mark(start.logged_at, start.ties)), None
+        self.progress.begin("replaying", sum(stretch.rows for stretch in stretches))
+        for stretch in player.play(stretches, writer, self.progress):
+            reached = stretch.reached or reached
+            if reached and stretch.is_late:
+                writer.flush()
+                blob = self.commit.put_blob(msgspec.msgpack.encode(Saved(player.state(), writer.written)))
+                self.entry.checkpoints.append(Checkpoint(writer.segment, *reached, blob))
+                writer.segment, reached = writer.segment + 1, None
 
-    def _checkpoint(self, replay: Replay, writer: Writer, logged_at: int, ties: int) -> None:
-        writer.flush()
-        blob = self.commit.put_blob(msgspec.msgpack.encode(Saved(replay.state(), writer.written)))
-        self.entry.checkpoints.append(Checkpoint(writer.segment, logged_at, ties, blob))
-        writer.segment += 1
-
-
-def _count(matches: pa.ChunkedArray) -> int:
-    return int(pc.sum(matches).as_py() or 0)
+    def _stretches(self, start: Mark) -> list[Stretch]:
+        sizes = {day: rows for day, rows in Journal(self.commit).sizes().items() if day >= day_of(start.logged_at)}
+        days = sorted(sizes)
+        early, late = days[: -_LATE_DAYS - 1], days[-_LATE_DAYS - 1 :]
+        most = min(sum(sizes.values()) // (self.cluster.slots * TASKS_A_SLOT if self.cluster else 1), _ROWS_A_STRETCH)
+        groups: list[list[str]] = []
+        for day in early:
+            last = groups[-1] if groups else []
+            is_near = last and (date.fromisoformat(day) - date.fromisoformat(last[0])).days < _DAYS_A_STRETCH
+            if is_near and sum(map(sizes.__getitem__, (*last, day))) <= most:
+                last.append(day)
+            else:
+                groups.append([day])
+        return [Stretch(self.commit, group, start, is_late=False) for group in groups] + [
+            Stretch(self.commit, [day], start, is_late=True) for day in late
+        ]

@@ -1,19 +1,20 @@
 """The journal holds each execution once, masked and by day. All else in the store is derived from it."""
 
-import tempfile
+from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from harvester.model.batches import REPEATED, SCHEMA, TIME, to_batch, to_executions, to_values
+from harvester.harvest.cluster import Cluster, each, shares
+from harvester.harvest.spool import Spool
+from harvester.model.batches import REPEATED, SCHEMA, compact, to_batch, to_executions, to_values
 from harvester.model.execution import OUTCOME, RETRACTION, STATUSES, UNREADABLE, Execution
 from harvester.model.times import DAY, day_of
 from harvester.sources import Window
-from harvester.store.commit import Commit
+from harvester.store.commit import Draft
 from harvester.store.manifest import DataFile
 from harvester.store.tables import EXECUTIONS, TABLES
 
@@ -24,90 +25,60 @@ _FILLED_IN = (
     *("job", "parent_id", "parent_job", "traced", "rows_written"),
 )
 _ROWS_A_FILE = 500_000
-_SPILL_BYTES = 100_000_000
 
-
-class Spool:
-    """Shaped batches, sorted into days. A source may yield them in any order, and more of them than fit in memory."""
-
-    def __init__(self, window: Window, horizon: int) -> None:
-        self.window = window
-        self.horizon = horizon
-        self.rows = self.expired = 0
-        self._held: dict[int, list[pa.RecordBatch]] = {}
-        self._bytes = 0
-        self._spilled: dict[int, list[Path]] = {}
-        self._folder = tempfile.TemporaryDirectory(prefix="harvester-")
-
-    def add(self, batch: pa.RecordBatch) -> None:
-        for bound, compare in ((self.window.since, pc.greater_equal), (self.window.until, pc.less)):
-            if bound is not None:
-                batch = batch.filter(compare(batch["logged_at"], pa.scalar(bound, TIME)))
-        if self.horizon:
-            kept = batch.filter(pc.greater_equal(batch["logged_at"], pa.scalar(self.horizon, TIME)))
-            self.expired += batch.num_rows - kept.num_rows
-            batch = kept
-        self.rows += batch.num_rows
-        self._bytes += batch.nbytes
-        days = pc.divide(batch["logged_at"].view(pa.int64()), DAY)
-        distinct = pc.unique(days).to_pylist()
-        for day in distinct:
-            self._held.setdefault(day, []).append(
-                batch if len(distinct) == 1 else _compact(batch.filter(pc.equal(days, day)))
-            )
-        if self._bytes > _SPILL_BYTES:
-            self._spill()
-
-    @property
-    def days(self) -> list[int]:
-        return sorted({*self._held, *self._spilled})
-
-    def day(self, day: int) -> pa.Table:
-        spilled = [batch for path in self._spilled.get(day, ()) for batch in pa.ipc.open_stream(path.read_bytes())]
-        return pa.Table.from_batches([*spilled, *self._held.get(day, ())], SCHEMA)
-
-    def close(self) -> None:
-        self._held = {}
-        self._folder.cleanup()
-
-    def _spill(self) -> None:
-        for day, batches in self._held.items():
-            paths = self._spilled.setdefault(day, [])
-            paths.append(Path(self._folder.name, f"{day}-{len(paths)}.arrows"))
-            with pa.OSFile(str(paths[-1]), "wb") as file, pa.ipc.new_stream(file, SCHEMA) as stream:
-                for batch in batches:
-                    stream.write_batch(batch)
-        self._held, self._bytes = {}, 0
-
-
-def _compact(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Drops the texts that no row uses."""
-    columns = []
-    for column in batch.columns:
-        if column.type == REPEATED and len(column.dictionary) > 16:
-            used = column.indices.dictionary_encode()
-            column = pa.DictionaryArray.from_arrays(used.indices, column.dictionary.take(used.dictionary))
-        columns.append(column)
-    return pa.record_batch(columns, schema=SCHEMA)
+Point: TypeAlias = tuple[int, bool]
+"""The earliest place in the replay's order that a change affects: a time, and whether the change only adds rows."""
 
 
 class Change(NamedTuple):
-    """`point` is the earliest place in the replay's order that is affected: a time, and whether it only adds rows."""
-
     added: int
     unreadable: int
-    point: tuple[int, bool] | None
+    point: Point | None
+
+
+def take(draft: Draft, spool: Spool, first: pa.RecordBatch, last: pa.RecordBatch, cluster: Cluster | None) -> Change:
+    """Merges a spool, and the records that go before and after it."""
+    # The catalog's place may lie outside the window.
+    head, tail = (Spool(spool.folder, spool.prefix, Window(), spool.horizon) for _ in range(2))
+    head.add(first)
+    tail.add(last)
+    days = sorted({*head.days, *spool.days, *tail.days})
+    tasks = [
+        (draft.part(map(_date, group)), group, [one.part(group) for one in (head, spool, tail)])
+        for group in shares(days, cluster)
+    ]
+    changes = []
+    for part, found in each(cluster, _merge, tasks):
+        draft.adopt(part)
+        changes += found
+    points = (change.point for change in changes if change.point)
+    return Change(sum(c.added for c in changes), sum(c.unreadable for c in changes), min(points, default=None))
+
+
+def _merge(task: tuple[Draft, list[int], list[Spool]]) -> tuple[Draft, list[Change]]:
+    draft, days, spools = task
+    try:
+        return draft, [Journal(draft).merge(day, pa.concat_tables([one.day(day) for one in spools])) for day in days]
+    except BaseException:
+        draft.abandon()
+        raise
+
+
+def _date(day: int) -> str:
+    return day_of(day * DAY)
 
 
 class Journal:
-    def __init__(self, commit: Commit) -> None:
-        self.commit = commit
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
 
-    def days(self) -> list[str]:
-        return sorted({file.date for file in self.commit.files if file.table == EXECUTIONS and file.date})
-
-    def rows_from(self, day: str) -> int:
-        return sum(file.rows for file in self.commit.files if file.table == EXECUTIONS and (file.date or "") >= day)
+    def sizes(self) -> Counter[str]:
+        """The number of rows of each day."""
+        sizes: Counter[str] = Counter()
+        for file in self.draft.files:
+            if file.table == EXECUTIONS and file.date:
+                sizes[file.date] += file.rows
+        return sizes
 
     def in_order(self, day: str) -> pa.Table:
         """What the replay walks. Executions of one instant stay in the order in which they came."""
@@ -115,7 +86,7 @@ class Journal:
         return _sorted(table.filter(pc.invert(_is(table, UNREADABLE))))
 
     def merge(self, day: int, incoming: pa.Table) -> Change:
-        date = day_of(day * DAY)
+        date = _date(day)
         stored = self._stored(date)
         count = stored.num_rows
         rows = _whole(pa.concat_tables([stored, incoming]))
@@ -126,7 +97,7 @@ class Journal:
         rows = rows.filter(pc.invert(_is(rows, OUTCOME, RETRACTION)))
         new = rows.filter(pc.greater_equal(rows["row"], count))
         if amended:
-            self.commit.remove(self._files(date))
+            self.draft.remove(self._files(date))
         self._write(date, rows if amended else new)
         replayed = new.filter(pc.invert(_is(new, UNREADABLE)))
         points = [(time, False) for time in amended]
@@ -134,22 +105,22 @@ class Journal:
         return Change(new.num_rows, new.num_rows - replayed.num_rows, min(points, default=None))
 
     def _files(self, date: str) -> list[DataFile]:
-        return [file for file in self.commit.files if file.table == EXECUTIONS and file.date == date]
+        return [file for file in self.draft.files if file.table == EXECUTIONS and file.date == date]
 
     def _stored(self, date: str) -> pa.Table:
         names = [name for name in SCHEMA.names if name != "tag"]
         repeated = [name for name in names if SCHEMA.field(name).type == REPEATED]
         parts = [SCHEMA.empty_table()]
         for file in self._files(date):
-            part = self.commit.store.read_file(file, names, repeated)
+            part = self.draft.store.read_file(file, names, repeated)
             parts.append(part.append_column("tag", pa.nulls(part.num_rows, REPEATED)).select(SCHEMA.names).cast(SCHEMA))
         return pa.concat_tables(parts)
 
     def _write(self, date: str, rows: pa.Table) -> None:
         for batch in _sorted(rows.select(SCHEMA.names)).to_batches(_ROWS_A_FILE):
             if batch.num_rows:
-                table = pa.table(_compact(batch)).append_column("source", pa.repeat(self.commit.source, batch.num_rows))
-                self.commit.add(EXECUTIONS, table.select(TABLES[EXECUTIONS].names), date=date)
+                table = pa.table(compact(batch)).append_column("source", pa.repeat(self.draft.source, batch.num_rows))
+                self.draft.add(EXECUTIONS, table.select(TABLES[EXECUTIONS].names), date=date)
 
 
 def _whole(table: pa.Table) -> pa.Table:

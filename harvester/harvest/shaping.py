@@ -1,13 +1,15 @@
 """Takes everything that must not be stored out of a batch: literals, comments, tags and error messages."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from harvester.harvest import labels
 from harvester.model.batches import REPEATED, SCHEMA, to_array, to_values
+from harvester.model.catalog import Key
 from harvester.model.execution import UNREADABLE
+from harvester.sources import labels
 from harvester.sql.dialects import Rules
 from harvester.sql.text.dynamic import Procedures, Variables
 from harvester.sql.text.lexer import COMMENT, lexicon_for
@@ -18,15 +20,43 @@ _MOST_REMEMBERED = 100_000_000
 _MOST_SESSIONS = 1000
 
 
+class Memory:
+    """What masking carries from one statement to later ones, so that dynamic SQL can be followed."""
+
+    def __init__(self, variables: dict[str, Variables], procedures: Procedures) -> None:
+        self.variables = variables
+        self.procedures = procedures
+        self.used_at: dict[str, int] = {}
+        """When each connection last set or used any of it."""
+
+    def agrees_with(self, before: Self, after: Self) -> bool:
+        """Whether what took the memory from `before` to `after` would have found the same in this one."""
+        if after.used_at and self.procedures != before.procedures:
+            return False
+        return all(self.variables.get(key, {}) == before.variables.get(key, {}) for key in after.used_at)
+
+    def absorb(self, later: Self) -> None:
+        if later.used_at:
+            self.procedures = later.procedures
+            self.variables |= {key: later.variables.get(key, {}) for key in later.used_at}
+
+    def variables_to_keep(self, facts: Iterable[Key]) -> dict[str, Variables]:
+        """A variable holds a literal, so it is stored only if it names a table that the store already names."""
+        names = {key[-1].lower() for key in facts} if any(self.variables.values()) else ()
+        kept = {
+            session: {name: value for name, value in held.items() if value.split(".")[-1].strip('"').lower() in names}
+            for session, held in self.variables.items()
+        }
+        return dict([(session, held) for session, held in kept.items() if held][-_MOST_SESSIONS:])
+
+
 class Shaper:
     """Masking in Python is exact but slow. So RE2 blanks whole columns, and only a new result is masked exactly."""
 
-    def __init__(self, rules: Rules, variables: dict[str, Variables], procedures: Procedures) -> None:
+    def __init__(self, rules: Rules, memory: Memory) -> None:
         self.rules = rules
         self.lexicon = lexicon = lexicon_for(rules)
-        self.variables = variables
-        self.procedures = procedures
-        self._set_at: dict[str, int] = {}
+        self.memory = memory
         self._masked: dict[str, Masked] = {}
         self._remembered = 0
         kept = "|".join(filter(None, [lexicon.quoted, lexicon.address]))
@@ -77,14 +107,6 @@ class Shaper:
             found.append(masked)
         return found
 
-    def variables_to_keep(self, names_a_table: Callable[[str], bool]) -> dict[str, Variables]:
-        """A variable holds a literal, so it is stored only if it names a table that the store already names."""
-        kept = {
-            session: {name: value for name, value in held.items() if names_a_table(value.split(".")[-1].strip('"'))}
-            for session, held in self.variables.items()
-        }
-        return dict([(session, held) for session, held in kept.items() if held][-_MOST_SESSIONS:])
-
     def _remember(self, key: str, masked: Masked) -> Masked:
         if self._remembered > _MOST_REMEMBERED:
             self._masked, self._remembered = {}, 0
@@ -94,18 +116,18 @@ class Shaper:
 
     def _with_variables(self, batch: pa.RecordBatch, masked: list[Masked]) -> pa.Array:
         """`SET t = 'orders'` and a later `IDENTIFIER($t)` can only be joined before the literal is gone."""
-        sql = batch["sql"]
+        sql, memory = batch["sql"], self.memory
         indices, times, sessions = (to_values(column) for column in (sql.indices, batch["logged_at"], batch["session"]))
         shapes = [None if index is None else masked[index].sql for index in indices]
         rows = [row for row, index in enumerate(indices) if index is not None and masked[index].uses_variables]
         for row in sorted(rows, key=times.__getitem__):
             session = sessions[row] or f"user {batch['user'][row].as_py()}"
-            if times[row] < self._set_at.get(session, 0):
+            if times[row] < memory.used_at.get(session, 0):
                 # The input is out of order, and a later value says nothing about this moment.
-                self.variables.pop(session, None)
-            self._set_at[session] = times[row]
-            variables = self.variables.setdefault(session, {}) if self.rules.session_variables else None
-            shapes[row] = mask(sql[row].as_py(), self.rules, variables, self.procedures).sql
+                memory.variables.pop(session, None)
+            memory.used_at[session] = times[row]
+            variables = memory.variables.setdefault(session, {}) if self.rules.session_variables else None
+            shapes[row] = mask(sql[row].as_py(), self.rules, variables, memory.procedures).sql
         return to_array(shapes, REPEATED)
 
     def _jobs_in_comments(self, sql: pa.DictionaryArray) -> pa.Array:

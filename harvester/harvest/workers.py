@@ -12,6 +12,7 @@ from harvester.errors import HarvesterError
 from harvester.harvest import worker
 from harvester.model.actions import Analysis, Task
 from harvester.model.lineage import Cause, Gap
+from harvester.replay.planner import CHUNK
 from harvester.sql.analysis import failure
 
 _TASKS_A_WORKER = 48
@@ -65,6 +66,10 @@ class Workers:
 
     def submit(self, tasks: list[Task]) -> Future[list[Analysis]]:
         return self._threads.submit(self._run, tasks)
+
+    def analyse(self, tasks: list[Task]) -> list[Analysis]:
+        futures = [self.submit(tasks[first : first + CHUNK]) for first in range(0, len(tasks), CHUNK)]
+        return [analysis for future in futures for analysis in future.result()]
 
     def close(self) -> None:
         self._closing = True

@@ -55,3 +55,14 @@ def to_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
 
 def to_executions(table: pa.Table | pa.RecordBatch) -> list[Execution]:
     return [*map(Execution, *(to_values(table.column(name)) for name in SCHEMA.names))]
+
+
+def compact(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Drops the texts that no row uses."""
+    columns = []
+    for column in batch.columns:
+        if column.type == REPEATED and len(column.dictionary) > 16:
+            used = column.indices.dictionary_encode()
+            column = pa.DictionaryArray.from_arrays(used.indices, column.dictionary.take(used.dictionary))
+        columns.append(column)
+    return pa.record_batch(columns, schema=SCHEMA)

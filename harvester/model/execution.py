@@ -52,5 +52,10 @@ class Execution(msgspec.Struct, array_like=True, gc=False):
     """Lineage that the engine itself reported, as JSON."""
 
     @property
+    def connection(self) -> str:
+        """Where the log names no sessions, each user counts as one."""
+        return self.session or f"user {self.user}"
+
+    @property
     def place(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file or self.id

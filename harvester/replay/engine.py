@@ -2,14 +2,15 @@
 
 import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, partial
+from itertools import count
 
 from harvester.model import actions
 from harvester.model.catalog import TRIGGERS
 from harvester.model.execution import DEFINITION, DISCONNECT, LASTING, PREPARED, STATEMENT, SUCCESS, Execution
 from harvester.model.lineage import Cause, Gap
-from harvester.model.run import Parent, Run
+from harvester.model.run import Parent, Run, Version
 from harvester.model.times import DAY, HOUR
 from harvester.replay.binding import Binder
 from harvester.replay.defaults import Contexts
@@ -32,6 +33,12 @@ _MOST_CALLERS = 10_000
 _FARTHEST_AHEAD = 2000
 _ENDS_FAILURE = re.compile(r"(?:ROLLBACK|ABORT|COMMIT|END)\b", re.IGNORECASE)
 _COMMITS = re.compile(r"(?:COMMIT|END)\b", re.IGNORECASE)
+
+
+def undecided(state: State) -> int:
+    """Runs that wait for their transaction to end."""
+    open_ = [session.transaction for session in state.sessions.values() if session.transaction]
+    return sum(entry.run is not None for transaction in (*open_, *state.two_phase) for entry in transaction.pending)
 
 
 class Replay:
@@ -68,21 +75,15 @@ class Replay:
             self.callers,
         )
 
-    @property
-    def undecided(self) -> int:
-        """Runs that wait for their transaction to end."""
-        open_ = [session.transaction for session in self.sessions.values() if session.transaction]
-        return sum(entry.run is not None for t in (*open_, *self.transactions.two_phase) for entry in t.pending)
-
-    def play(self, rows: Sequence[Execution]) -> None:
-        """`rows` are shaped, and in time order. What comes of them gathers in the ledger."""
+    def play(self, rows: Sequence[Execution], numbers: Iterable[int] | None = None) -> None:
+        """`rows` are shaped, and in time order. `numbers` are their places in the history, where some are left out."""
         self._rows, self._looked_to = rows, 0
         sessions = self.sessions
-        for self._position, execution in enumerate(rows):
-            self.played += 1
+        numbered = zip(numbers or count(self.played + 1), rows, strict=False)
+        for self._position, (self.played, execution) in enumerate(numbered):
             if execution.logged_at >= self.next_sweep:
                 self._sweep(execution.logged_at)
-            key = execution.session or f"user {execution.user}"
+            key = execution.session or execution.connection
             session = sessions.get(key) or self._blank
             if session.lent and not execution.parent_id:
                 session.variables = {name: held for name, held in session.variables.items() if name not in session.lent}
@@ -96,8 +97,22 @@ class Replay:
             self._execute(execution, session)
             if session.is_blank:
                 sessions.pop(key, None)
-        self.planner.forget_ahead(shape for _, shape in self._sent)
-        self._sent.clear()
+        self._forget_ahead()
+
+    def take(self) -> tuple[list[Run], list[Version]]:
+        """What has come of the rows played since it was last asked."""
+        ledger = self.ledger
+        found, ledger.runs, ledger.versions = (ledger.runs, ledger.versions), [], []
+        return found
+
+    def skip_to(self, played: int, last_seen: Mapping[str, int | None]) -> None:
+        """Accounts for executions that were left out. A connection whose `last_seen` is None has ended."""
+        self.played = played
+        for key in self.sessions.keys() & last_seen.keys():
+            if (time := last_seen[key]) is None:
+                self._disconnect([key])
+            else:
+                self.sessions[key].last_seen = time
 
     def plan(self, shape: Shape, view: View) -> Plan:
         plans = self.planner.plans.get(shape)
@@ -223,16 +238,23 @@ class Replay:
                 self.transactions.roll_back(session)
         self._disconnect([key for key, s in self.sessions.items() if s.is_blank or now - s.last_seen > IDLE_CONNECTION])
 
+    def _forget_ahead(self) -> None:
+        self.planner.forget_ahead(shape for _, shape in self._sent)
+        self._sent.clear()
+        self._looked_to = 0
+
     def _look_ahead(self) -> None:
         """Keeps the workers busy with the shapes that come next, as things stand now."""
+        if self.planner.is_astray:
+            self._forget_ahead()
         while self._sent and self._sent[0][0] < self._position:
             self.planner.forget_ahead([self._sent.popleft()[1]])
         room, found = self.planner.room, dict[Shape, View]()
         self._looked_to = max(self._looked_to, self._position)
-        end = min(len(self._rows), self._position + _FARTHEST_AHEAD)
+        end = min(len(self._rows), self._position + _FARTHEST_AHEAD + room)
         while len(found) < room and self._looked_to < end:
             execution = self._rows[self._looked_to]
-            session = self.sessions.get(execution.session or f"user {execution.user}") or self._blank
+            session = self.sessions.get(execution.connection) or self._blank
             message = Message(self, execution, session)
             for sql in self._split(execution.sql or "")[:room]:
                 shape = (sql, message.context(sql))

@@ -1,6 +1,6 @@
 """Analyses each shape once, and again only when something that the analysis asked about has changed."""
 
-import re
+import string
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from itertools import islice
@@ -15,10 +15,13 @@ from harvester.model.lineage import OWN, Cause, content_id
 from harvester.replay.binding import Bound
 from harvester.replay.session import View
 
-_WORDS = re.compile(r"[\w#$]+")
+_TO_SPACES = str.maketrans(dict.fromkeys(set(string.punctuation) - set("_#$"), " "))
 _MOST_SHAPES = 50_000
 _MOST_VARIANTS = 4
-_CHUNK = 16
+_LEAST_REACH = 96
+
+CHUNK = 16
+"""The tasks that go to a worker together, and share its time limit."""
 
 Shape: TypeAlias = tuple[str, Context]
 
@@ -43,7 +46,7 @@ class Plan:
 
 
 def words(sql: str) -> set[str]:
-    return set(_WORDS.findall(sql.lower()))
+    return set(sql.lower().translate(_TO_SPACES).split())
 
 
 class Planner:
@@ -53,13 +56,19 @@ class Planner:
         self.plans: dict[Shape, list[Plan]] = {}
         self._saved = msgspec.msgpack.decode(saved, type=dict[str, msgspec.Raw]) if saved else {}
         self._ahead: dict[Shape, tuple[Future[list[Analysis]], int]] = {}
+        self._unsaved: set[Shape] = set()
+        self._reach = _LEAST_REACH
+        """How far ahead it pays to look: farther while the guesses hold."""
 
     def known(self, shape: Shape, view: View) -> Plan | None:
         plans = self.plans.get(shape)
         if plans is None:
             if len(self.plans) >= _MOST_SHAPES:
-                self._shelve(list(islice(self.plans, _MOST_SHAPES // 2)))
-            saved = self._saved.pop(content_id(_stable(shape)), None) if self._saved else None
+                oldest = list(islice(self.plans, _MOST_SHAPES // 2))
+                self._shelve(oldest)
+                for old in oldest:
+                    del self.plans[old]
+            saved = self._saved.get(content_id(_stable(shape))) if self._saved else None
             plans = self.plans[shape] = (
                 [*map(Plan, msgspec.msgpack.decode(saved, type=list[Analysis]))] if saved else []
             )
@@ -76,8 +85,10 @@ class Planner:
         if shape in self._ahead:
             future, position = self._ahead.pop(shape)
             analysis = future.result()[position]
+            self._reach += 1
         missed: set[Key] = set()
         while analysis is None or not _holds(analysis, view):
+            self._reach = max(self._reach * 3 // 4, _LEAST_REACH) if analysis else self._reach
             missed.update(_key(question) for question, _ in (analysis.asked if analysis else ()))
             (analysis,) = self.analyser.submit([_task(shape, view, missed)]).result()
         self.analysed += 1
@@ -86,20 +97,26 @@ class Planner:
             replace(analysis, asked=tuple((question, answer(view, question)) for question, _ in analysis.asked))
         )
         self.plans[shape] = [plan, *self.plans.get(shape, ())][:_MOST_VARIANTS]
+        self._unsaved.add(shape)
         return plan
 
     @property
     def room(self) -> int:
         """How many more shapes are worth sending ahead."""
-        room = self.analyser.capacity - len(self._ahead)
-        return room if room >= _CHUNK else 0
+        room = min(self.analyser.capacity, self._reach) - len(self._ahead)
+        return room if room >= CHUNK else 0
+
+    @property
+    def is_astray(self) -> bool:
+        """The catalog has changed so much that what was sent ahead is better sent again."""
+        return len(self._ahead) > 4 * self._reach
 
     def is_new(self, shape: Shape, view: View) -> bool:
         return shape not in self._ahead and not self.plans.get(shape) and self.known(shape, view) is None
 
     def send_ahead(self, shapes: Sequence[tuple[Shape, View]]) -> None:
-        for start in range(0, len(shapes), _CHUNK):
-            chunk = shapes[start : start + _CHUNK]
+        for start in range(0, len(shapes), CHUNK):
+            chunk = shapes[start : start + CHUNK]
             future = self.analyser.submit([_task(shape, view, ()) for shape, view in chunk])
             self._ahead |= {shape: (future, position) for position, (shape, _) in enumerate(chunk)}
 
@@ -107,20 +124,27 @@ class Planner:
         for shape in shapes:
             self._ahead.pop(shape, None)
 
+    def forget_catalog(self) -> None:
+        """Keeps the analyses, for a replay that starts from another state."""
+        self._shelve(list(self.plans))
+        self.plans = {}
+
     def save(self) -> bytes:
         self._shelve(list(self.plans))
         return msgspec.msgpack.encode(self._saved)
 
     def _shelve(self, shapes: list[Shape]) -> None:
+        """What was used goes to the end, and is the last to be forgotten."""
         for shape in shapes:
-            # A limit may have been met by bad luck, so the next harvest tries again.
-            analyses = [
-                p.analysis
-                for p in self.plans.pop(shape)
-                if all(g.cause != Cause.LIMIT_EXCEEDED for g in p.analysis.gaps)
-            ]
-            if analyses:
-                self._saved[content_id(_stable(shape))] = msgspec.Raw(msgspec.msgpack.encode(analyses))
+            saved = self._saved.pop(key := content_id(_stable(shape)), None)
+            if shape in self._unsaved:
+                self._unsaved.remove(shape)
+                # A limit may have been met by bad luck, so the next harvest tries again.
+                found = (plan.analysis for plan in self.plans[shape])
+                analyses = [one for one in found if all(gap.cause != Cause.LIMIT_EXCEEDED for gap in one.gaps)]
+                saved = msgspec.Raw(msgspec.msgpack.encode(analyses)) if analyses else None
+            if saved:
+                self._saved[key] = saved
         for key in list(islice(self._saved, max(len(self._saved) - _MOST_SHAPES, 0))):
             del self._saved[key]
 

@@ -4,7 +4,7 @@ import codecs
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, datetime
-from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
 import pyarrow as pa
@@ -101,6 +101,8 @@ class Source(ABC, Generic[Settings]):
 
     settings_type: ClassVar[type[SourceSettings]] = SourceSettings
     dialect: str
+    reads_in_parallel: ClassVar[bool] = False
+    """A cluster may hand its slices to several copies of it, which `absorb` joins again."""
     completes_others: ClassVar[bool] = False
     """It tells of other sources' datasets, so it is harvested after them."""
     neighbours: Mapping[str, tuple[str, str]] = {}
@@ -136,12 +138,23 @@ class Source(ABC, Generic[Settings]):
     def position(self) -> str:
         """The cursor, in a few words for `status`."""
 
+    def absorb(self, parts: Sequence[Slice], copy: Self) -> bool:
+        """Moves the cursor past slices that a copy has read, as if they had been read here.
+
+        False, with nothing changed, if they would have read differently here. They are then read again.
+        """
+        return False
+
+    def count(self, database: str, query: str, value: str) -> int:
+        """Runs a read-only count with one bound value. No error quotes that value."""
+        raise SourceError("the source has no connection")
+
     def check(self) -> Iterator[Finding]:
         """Tries what a harvest needs, and changes nothing."""
         yield from ()
 
     def close(self) -> None:
-        """Lets go of any connection."""
+        """Lets go of any connection, until one is needed again. A closed source can be pickled."""
 
     def definitions(self) -> Sequence[Definition]:
         """The warehouse's objects as they are now, tables first."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from importlib.metadata import entry_points
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from pydantic import SecretStr
 
@@ -11,29 +11,46 @@ from harvester.errors import ConfigError, SourceError
 from harvester.settings.section import nearest, validate
 from harvester.sources.base import Source, SourceSettings
 
-_GROUP = "harvester.sources"
+Plugin = TypeVar("Plugin")
 
 
-def kinds() -> list[str]:
-    return sorted(entry_points(group=_GROUP).names)
+class Registry(Generic[Plugin]):
+    def __init__(self, group: str, noun: str) -> None:
+        self.group = group
+        self.noun = noun
+
+    def kinds(self) -> list[str]:
+        return sorted(entry_points(group=self.group).names)
+
+    def type_of(self, kind: object) -> type[Plugin]:
+        points = entry_points(group=self.group)
+        if kind not in [*points.names]:
+            raise ConfigError(f"unknown kind of {self.noun} {kind!r}", fix=nearest(str(kind), self.kinds()))
+        found: type[Plugin] = points[str(kind)].load()
+        return found
+
+    def settings_of(self, values: Mapping[str, Any], place: str) -> Any:
+        if "kind" not in values:
+            raise ConfigError(f"{place}kind is missing", fix=f"Use one of: {', '.join(self.kinds())}.")
+        plugin: Any = self.type_of(values["kind"])
+        return validate(plugin.settings_type, values, place)
+
+
+_SOURCES = Registry[Source[Any]]("harvester.sources", "source")
 
 
 def source_type(kind: object) -> type[Source[Any]]:
-    if kind not in kinds():
-        raise ConfigError(f"unknown kind of source {kind!r}", fix=nearest(str(kind), kinds()))
-    found: type[Source[Any]] = entry_points(group=_GROUP)[str(kind)].load()
-    return found
+    return _SOURCES.type_of(kind)
 
 
 def settings_of(values: Mapping[str, Any], place: str) -> SourceSettings:
-    if "kind" not in values:
-        raise ConfigError(f"{place}kind is missing", fix=f"Use one of: {', '.join(kinds())}.")
-    return validate(source_type(values["kind"]).settings_type, values, place)
+    settings: SourceSettings = _SOURCES.settings_of(values, place)
+    return settings
 
 
 def detect(patterns: Sequence[str], options: Mapping[str, str], dialect: str | None) -> dict[str, list[str]]:
     """Each pattern under the kind of source that fits its files best."""
-    types = {kind: source_type(kind) for kind in kinds()}
+    types = {kind: source_type(kind) for kind in _SOURCES.kinds()}
     # A source with a dialect of its own gives way when the user names another.
     most = {kind: 3 if dialect in (None, getattr(source, "dialect", dialect)) else 1 for kind, source in types.items()}
     found: dict[str, list[str]] = {}

@@ -10,18 +10,10 @@ from harvester.model.batches import TIME
 from harvester.model.times import day_of
 from harvester.store.manifest import DataFile
 from harvester.store.store import Store
-from harvester.store.tables import RUNS
+from harvester.store.tables import ACTIVITY, RUNS, TABLES
 
-ACTIVITY = "activity"
+SCHEMA = TABLES[ACTIVITY]
 _KEYS = ("source", "lineage_id", "job", "user", "trigger", "status")
-SCHEMA = pa.schema(
-    [
-        *((name, pa.string()) for name in _KEYS),
-        ("runs", pa.int64()),
-        ("last_started_at", TIME),
-        ("last_run_id", pa.string()),
-    ]
-)
 _TOTALS = [("runs", "sum"), ("last_started_at", "max"), ("last_run_id", "max")]
 
 

@@ -1,6 +1,8 @@
 """Writes one source's harvest, and makes it visible in a single step."""
 
+import copy
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
 
 import msgspec
@@ -10,9 +12,10 @@ from msgspec.structs import replace
 
 from harvester.errors import StoreError
 from harvester.model.times import day_of
-from harvester.store import mirror
+from harvester.store import activity, mirror
 from harvester.store.manifest import DataFile, Manifest, Retired, SourceEntry
 from harvester.store.store import STATE, Store, manifest_path
+from harvester.store.tables import ACTIVITY, EXECUTIONS, RUNS
 
 _GRACE = 5
 """How many commits a replaced file outlives."""
@@ -24,18 +27,32 @@ class ConflictError(StoreError):
     """Another harvest of the same source, or `maintain`, committed first."""
 
 
-class Commit:
-    def __init__(self, store: Store, source: str) -> None:
+class Draft:
+    """One source's files, as they will be once committed."""
+
+    def __init__(self, store: Store, source: str, files: list[DataFile], first_day: str) -> None:
         self.store = store
         self.source = source
-        self.files = [file for file in store.manifest.files if file.source == source]
-        self._base = store.manifest.sources.get(source)
-        self._basis = _basis(store.manifest, source)
-        self._first_day = day_of(self._base.horizon) if self._base and self._base.seal else ""
+        self.files = files
+        self._given = list(files)
+        self._first_day = first_day
         self._written: list[str] = []
 
+    def part(self, days: Iterable[str]) -> "Draft":
+        """A draft with only the journal of these days, which is small enough to send to an executor."""
+        store, wanted = copy.copy(self.store), set(days)
+        store.manifest = Manifest(store.manifest.format_version, store.manifest.table_format)
+        files = [file for file in self.files if file.date in wanted and file.table == EXECUTIONS]
+        return Draft(store, self.source, files, self._first_day)
+
+    def adopt(self, part: "Draft", *, segment: int | None = None) -> None:
+        given = set(part._given)
+        self.remove([*given.difference(part.files)])
+        self.files += [replace(file, segment=segment) for file in part.files if file not in given]
+        self._written += part._written
+
     def add(self, table: str, rows: pa.Table, *, date: str | None = None, segment: int | None = None) -> None:
-        if date and date < self._first_day:
+        if table == RUNS and date and date < self._first_day:
             # A statement may end after the horizon although its run, which goes by its start, has expired.
             return
         sink = pa.BufferOutputStream()
@@ -62,12 +79,33 @@ class Commit:
         self._write(path, pa.compress(data, "zstd", asbytes=True))
         return path
 
+    def abandon(self) -> None:
+        with suppress(StoreError):
+            while self._written:
+                self.store.folder.delete(self._written.pop())
+
+    def _write(self, path: str, data: bytes) -> None:
+        self._written.append(path)
+        self.store.folder.write(path, data)
+
+
+class Commit(Draft):
+    def __init__(self, store: Store, source: str) -> None:
+        self._base = base = store.manifest.sources.get(source)
+        self._basis = _basis(store.manifest, source)
+        files = [file for file in store.manifest.files if file.source == source]
+        super().__init__(store, source, files, day_of(base.horizon) if base and base.seal else "")
+
     def is_overtaken(self, latest: Manifest) -> bool:
         return _basis(latest, self.source) != self._basis
 
     def finish(self, entry: SourceEntry) -> None:
         """Another source's commit in the meantime does no harm: ours is laid over it."""
         store = self.store
+        for month, old, rows in activity.outdated(store, self._given, self.files):
+            self.remove(old)
+            if rows.num_rows:
+                self.add(ACTIVITY, rows, date=month)
         while True:
             before = store.latest()
             if self.is_overtaken(before):
@@ -82,15 +120,6 @@ class Commit:
         mirror.bring_up_to_date(store)
         for path in (*expired, *[manifest_path(after.commit - _KEPT_MANIFESTS)] * (after.commit > _KEPT_MANIFESTS)):
             store.folder.delete(path)
-
-    def abandon(self) -> None:
-        with suppress(StoreError):
-            while self._written:
-                self.store.folder.delete(self._written.pop())
-
-    def _write(self, path: str, data: bytes) -> None:
-        self._written.append(path)
-        self.store.folder.write(path, data)
 
     def _laid_over(self, before: Manifest, entry: SourceEntry) -> tuple[Manifest, list[str]]:
         number = before.commit + 1

@@ -1,12 +1,17 @@
 """The store's tables. docs/store.md describes every column."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import pyarrow as pa
 
 from harvester.model import batches
 from harvester.model.batches import TIME
 
 EXECUTIONS, RUNS, LINEAGE, EDGES, SCHEMAS, VERSIONS = "executions", "runs", "lineage", "edges", "schemas", "versions"
-BY_DATE = (EXECUTIONS, RUNS)
+ACTIVITY = "activity"
+BY_DATE = (EXECUTIONS, RUNS, ACTIVITY)
+ROWS_A_FILE = 250_000
 
 _TEXT, _FLAG, _NUMBER = pa.string(), pa.bool_(), pa.int64()
 
@@ -34,6 +39,14 @@ TABLES: dict[str, pa.Schema] = {
             *[(name, TIME) for name in ("started_at", "ended_at", "committed_at")],
             *_texts("user", "application", "session", "execution_id", "parent_run_id", "parent_job", "error", "file"),
             *[(name, _NUMBER) for name in ("line", "part", "sequence", "rows_written")],
+        ]
+    ),
+    ACTIVITY: pa.schema(
+        [
+            *_texts("source", "lineage_id", "job", "user", "trigger", "status"),
+            ("runs", _NUMBER),
+            ("last_started_at", TIME),
+            ("last_run_id", _TEXT),
         ]
     ),
     LINEAGE: pa.schema(
@@ -79,3 +92,9 @@ TABLES: dict[str, pa.Schema] = {
         ]
     ),
 }
+
+
+def to_table(table: str, rows: Sequence[tuple[Any, ...]]) -> pa.Table:
+    schema = TABLES[table]
+    columns = zip(zip(*rows, strict=True), schema, strict=True)
+    return pa.table([batches.to_array(values, field.type) for values, field in columns], schema=schema)

@@ -1,6 +1,7 @@
 """The Postgres source: which files to read, from where, and in what order."""
 
 import copy
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import IO, Self
@@ -14,7 +15,7 @@ from harvester.errors import SourceError
 from harvester.files import File
 from harvester.model.catalog import Definition
 from harvester.model.execution import OUTCOME
-from harvester.model.times import SECOND, iso
+from harvester.model.times import DAY, SECOND, iso
 from harvester.settings.section import Secret, Strings
 from harvester.sources import FileSettings, Finding, Slice, Source, Window, to_batch
 from harvester.sources.base import attempt, check_files
@@ -103,7 +104,11 @@ class PostgresSource(Source[PostgresSettings]):
             self.notices.append(
                 "no Postgres log was found. Point path at the server's log_directory, with logging_collector = on."
             )
-        return [Slice(file.name, file.size, (file, form)) for *_, file, form in sorted(found)]
+        # A statement's outcome may be logged long after it began.
+        latest = window.until + DAY if window.until else math.inf
+        return [
+            Slice(file.name, file.size, (file, form)) for _, first, *_, file, form in sorted(found) if first < latest
+        ]
 
     def read(self, part: Slice) -> Iterator[pa.RecordBatch]:
         file, form = part.detail

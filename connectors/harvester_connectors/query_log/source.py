@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from pathlib import PurePath
-from typing import Annotated
+from typing import Annotated, Self
 
 import msgspec
 import pyarrow as pa
@@ -72,6 +72,7 @@ class Cursor(msgspec.Struct, array_like=True):
 
 class QueryLogSource(Source[QueryLogSettings]):
     settings_type = QueryLogSettings
+    reads_in_parallel = True
 
     def __init__(self, settings: QueryLogSettings, cursor: bytes | None) -> None:
         super().__init__(settings, cursor)
@@ -79,6 +80,8 @@ class QueryLogSource(Source[QueryLogSettings]):
         self.state = msgspec.msgpack.decode(cursor, type=Cursor) if cursor else Cursor()
         self.layout = columns.layout(settings.columns)
         self.paths = files.Paths(settings.path, settings.storage_options)
+        self.window = Window()
+        self._timeless_files: set[str] = set()
 
     @staticmethod
     def fit(name: str, head: bytes) -> int:
@@ -87,7 +90,7 @@ class QueryLogSource(Source[QueryLogSettings]):
         return int(PurePath(name).suffix in tabular.SUFFIXES and not name.startswith("postgres"))
 
     def slices(self, window: Window) -> Sequence[Slice]:
-        listed = self.paths.list()
+        self.window, listed = window, self.paths.list()
         wanted = [
             f for f in listed if f.url in self.paths.named or PurePath(f.plain_name).suffix in ("", *tabular.SUFFIXES)
         ]
@@ -117,6 +120,17 @@ class QueryLogSource(Source[QueryLogSettings]):
         yield self._batch(batch, timeless)
         self.state.seen[file.url] = file
 
+    def absorb(self, parts: Sequence[Slice], copy: Self) -> bool:
+        urls = [part.detail.url for part in parts]
+        if copy._timeless_files.intersection(urls):
+            return False
+        for url in urls:
+            self.state.unfinished.pop(url, None)
+        self.state.seen |= {url: copy.state.seen[url] for url in urls if url in copy.state.seen}
+        self.state.unfinished |= {url: copy.state.unfinished[url] for url in urls if url in copy.state.unfinished}
+        self.state.latest = max(self.state.latest, copy.state.latest)
+        return True
+
     def check(self) -> Iterator[Finding]:
         yield check_files(self.paths)
 
@@ -142,6 +156,7 @@ class QueryLogSource(Source[QueryLogSettings]):
         stand_in = max(file.modified // 1000 * 1000, self.state.latest)
         if form == tabular.SQL:
             converter.has_times = False
+            self._timeless_files.add(file.url)
             digest = self._digest(file)[1]
             if digest in self.state.scripts:
                 return
@@ -156,6 +171,10 @@ class QueryLogSource(Source[QueryLogSettings]):
                 )
                 continue
             if not execution.logged_at and execution.kind != UNREADABLE:
+                self._timeless_files.add(file.url)
+                if self.window.until:
+                    self.notices.append(f"{file.name} has no times, so it is in no past range. Harvest it with `run`.")
+                    return
                 if execution.id in self.state.timeless or execution.id in timeless:
                     continue
                 timeless.add(execution.id)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -77,6 +77,7 @@ def now() -> int:
 
 
 class WarehouseSource(Source[Settings]):
+    reads_in_parallel = True
     history: tuple[View, ...]
     objects: ClassVar[tuple[View, ...]]
 
@@ -134,6 +135,12 @@ class WarehouseSource(Source[Settings]):
             yield from self._window(*part.detail)
             self._stopped = False
             self.state.reached = max(self.state.reached, part.detail[1])
+
+    def absorb(self, parts: Sequence[Slice], copy: Self) -> bool:
+        if self._stopped:
+            return False
+        self._stopped, self.state.reached = copy._stopped, max(self.state.reached, copy.state.reached)
+        return True
 
     def definitions(self) -> Sequence[Definition]:
         if not self.settings.catalog or self._stopped:

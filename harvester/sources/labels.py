@@ -38,4 +38,6 @@ def job_named_in(text: str) -> str | None:
 
 def kind_of_error(message: str) -> str:
     """A message may quote any value, in any way, so none of its own words are kept."""
+    if message in _ERRORS:
+        return message
     return next((kind for kind, pattern in _ERRORS.items() if re.search(pattern, message, re.IGNORECASE)), "error")

@@ -1,0 +1,93 @@
+"""Which sources a command means: those of its paths, or else the configured ones."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import SecretStr
+
+from harvester.errors import ConfigError
+from harvester.settings import Settings, check_source_name
+from harvester.settings.section import nearest
+from harvester.sources import SourceSettings, registry
+from harvester.sql.dialects import rules_for
+
+
+class Choice(NamedTuple):
+    paths: list[str] | None
+    kind: str | None
+    dialect: str | None
+    source: str | None
+    pairs: list[str] | None
+
+    def sources(self, settings: Settings, config: Path | None) -> dict[str, SourceSettings]:
+        overrides = _overrides(self.pairs or []) | ({"dialect": self.dialect} if self.dialect else {})
+        if self.paths:
+            found = from_paths(self.paths, self.kind, self.source, overrides, settings)
+        else:
+            found = _configured(settings, self.kind, self.source, overrides, f"{config or 'harvester.toml'}: ")
+        return dict(sorted(found.items(), key=lambda item: registry.source_type(item[1].kind).completes_others))
+
+    def refuse_secrets(self, sources: dict[str, SourceSettings]) -> None:
+        for key in (pair.partition("=")[0] for pair in self.pairs or ()):
+            name, _, inner = key.partition(".")
+            values = [getattr(source, name, None) for source in sources.values()]
+            values += [value.get(inner) for value in values if isinstance(value, dict)]
+            if inner not in ("env", "file") and any(isinstance(value, SecretStr) for value in values):
+                raise ConfigError(
+                    f"--set {key} gives a secret, and Spark shows and logs the command line",
+                    fix='Put it in the settings file, as { env = "NAME" } or { file = "PATH" }.',
+                )
+
+
+def _overrides(pairs: list[str]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise ConfigError("--set takes KEY=VALUE", fix="For example: --set timezone=Asia/Kolkata")
+        table, dot, inner = key.partition(".")
+        values[table] = values.get(table, {}) | {inner: value} if dot else value
+    return values
+
+
+def from_paths(
+    paths: list[str], kind: str | None, name: str | None, overrides: dict[str, Any], settings: Settings
+) -> dict[str, SourceSettings]:
+    """The name does not depend on the path, so that tomorrow's file continues today's history."""
+    base = settings.sources.get(name or "", {})
+    kind = kind or base.get("kind")
+    dialect = rules_for(overrides["dialect"]).name if "dialect" in overrides else None
+    by_kind = {kind: paths} if kind else registry.detect(paths, overrides.get("storage_options", {}), dialect)
+    if name and len(by_kind) > 1:
+        raise ConfigError(
+            f"the paths hold {' and '.join(by_kind)} files, which cannot be one source", fix="Add --kind."
+        )
+    sources = {}
+    for found, patterns in by_kind.items():
+        values: dict[str, Any] = base | overrides | {"kind": found, "path": patterns}
+        fixed = getattr(registry.source_type(found), "dialect", None)
+        if fixed and (len(by_kind) > 1 or rules_for(values.get("dialect", fixed)).name == fixed):
+            values.pop("dialect", None)
+        label = name or (f"{found}-{rules_for(values['dialect']).name}" if "dialect" in values else found)
+        check_source_name(label)
+        sources[label] = registry.settings_of(values, f"source {label}: ")
+    return sources
+
+
+def _configured(
+    settings: Settings, kind: str | None, name: str | None, overrides: dict[str, Any], place: str
+) -> dict[str, SourceSettings]:
+    if not settings.sources:
+        raise ConfigError(
+            "there is nothing to harvest", fix="Name a log (harvester run PATH), or configure sources (harvester init)."
+        )
+    if name and name not in settings.sources:
+        raise ConfigError(f"no source is named {name!r}", fix=nearest(name, list(settings.sources)))
+    chosen = {
+        key: values
+        for key, values in settings.sources.items()
+        if name in (None, key) and kind in (None, values.get("kind"))
+    }
+    if not chosen:
+        raise ConfigError(f"no configured source is of the kind {kind!r}", fix="Leave --kind out.")
+    return {key: registry.settings_of(values | overrides, f"{place}sources.{key}: ") for key, values in chosen.items()}

@@ -1,0 +1,70 @@
+"""Reads a source's slices, masks them, and spools them."""
+
+import copy
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from harvester.errors import SourceError
+from harvester.harvest.cluster import TASKS_A_SLOT, Cluster, grouped
+from harvester.harvest.progress import Progress, Silent
+from harvester.harvest.shaping import Memory, Shaper
+from harvester.harvest.spool import Spool
+from harvester.sources import Slice, Source
+from harvester.sql.dialects import rules_for
+
+
+class Reader:
+    def __init__(self, source: Source[Any], memory: Memory, spool: Spool) -> None:
+        self.source = source
+        self.memory = memory
+        self.spool = spool
+        self.errors: list[str] = []
+
+    def read(self, slices: Sequence[Slice], cluster: Cluster | None, progress: Progress) -> None:
+        if cluster:
+            self._spread(slices, cluster, progress)
+            return
+        shaper = Shaper(rules_for(self.source.dialect), self.memory)
+        for part in slices:
+            try:
+                for batch in self.source.read(part):
+                    self.spool.add(shaper.shape(batch))
+                    progress.advance(0)
+            except SourceError as error:
+                self.errors.append(str(error))
+            progress.advance(part.size)
+
+    def close(self) -> None:
+        self.source.close()
+
+    def _spread(self, slices: Sequence[Slice], cluster: Cluster, progress: Progress) -> None:
+        """Executors read side by side, as if nothing came before. Where that was wrong, one reads again."""
+        self.source.close()
+        count = cluster.slots * TASKS_A_SLOT if self.source.reads_in_parallel else 1
+        groups = grouped(slices, lambda part: part.size, count)
+        before = self._fork()
+        for group, reader in zip(groups, cluster.map(partial(_read, before), groups), strict=True):
+            if group is groups[0]:
+                self.source = reader.source
+            elif self.memory.agrees_with(before.memory, reader.memory) and self.source.absorb(group, reader.source):
+                self.source.notices += reader.source.notices
+            else:
+                (reader,) = cluster.map(partial(_read, self._fork()), [group])
+                self.source = reader.source
+            self.memory.absorb(reader.memory)
+            self.spool.extend(reader.spool)
+            self.errors += reader.errors
+            progress.advance(sum(part.size for part in group))
+
+    def _fork(self) -> "Reader":
+        memory = Memory(*copy.deepcopy((self.memory.variables, self.memory.procedures)))
+        return Reader(self.source, memory, self.spool.part())
+
+
+def _read(reader: Reader, slices: Sequence[Slice]) -> Reader:
+    with closing(reader):
+        reader.read(slices, None, Silent())
+    reader.spool.spill()
+    return reader

@@ -1,0 +1,119 @@
+"""Shaped batches, sorted into days. A source may yield them in any order, and more of them than fit in memory."""
+
+import copy
+import tempfile
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from harvester.errors import StoreError
+from harvester.files import STORE_MARK
+from harvester.model.batches import SCHEMA, TIME, compact
+from harvester.model.times import DAY
+from harvester.sources import Window
+from harvester.store.folder import Disk, Folder
+
+SPOOLS = f"{STORE_MARK}/spools"
+
+_SPILL_BYTES = 100_000_000
+_PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+
+
+class Spool:
+    """Its files lie in `folder`, and their paths start with `prefix`."""
+
+    def __init__(self, folder: Folder, prefix: str, window: Window, horizon: int) -> None:
+        self.folder = folder
+        self.prefix = prefix
+        self.window = window
+        self.horizon = horizon
+        self.rows = self.expired = self._bytes = 0
+        self.spilled: dict[int, list[str]] = {}
+        self._held: dict[int, list[pa.RecordBatch]] = {}
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        for bound, compare in ((self.window.since, pc.greater_equal), (self.window.until, pc.less)):
+            if bound is not None:
+                batch = batch.filter(compare(batch["logged_at"], pa.scalar(bound, TIME)))
+        if self.horizon:
+            kept = batch.filter(pc.greater_equal(batch["logged_at"], pa.scalar(self.horizon, TIME)))
+            self.expired += batch.num_rows - kept.num_rows
+            batch = kept
+        self.rows += batch.num_rows
+        self._bytes += batch.nbytes
+        days = pc.divide(batch["logged_at"].view(pa.int64()), DAY)
+        distinct = pc.unique(days).to_pylist()
+        for day in distinct:
+            self._held.setdefault(day, []).append(
+                batch if len(distinct) == 1 else compact(batch.filter(pc.equal(days, day)))
+            )
+        if self._bytes > _SPILL_BYTES:
+            self.spill()
+
+    @property
+    def days(self) -> list[int]:
+        return sorted({*self._held, *self.spilled})
+
+    def day(self, day: int) -> pa.Table:
+        spilled = [batch for path in self.spilled.get(day, ()) for batch in pa.ipc.open_stream(self._read(path))]
+        return pa.Table.from_batches([*spilled, *self._held.get(day, ())], SCHEMA)
+
+    def spill(self) -> None:
+        for day, batches in self._held.items():
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, SCHEMA, options=_PACKED) as stream:
+                for batch in batches:
+                    stream.write_batch(batch)
+            self.folder.write(path := f"{self.prefix}{uuid.uuid4().hex}.arrows", sink.getvalue().to_pybytes())
+            self.spilled.setdefault(day, []).append(path)
+        self._held, self._bytes = {}, 0
+
+    def part(self, days: Sequence[int] = ()) -> Self:
+        """A spool in the same place that holds only these days."""
+        part = copy.copy(self)
+        part.spilled = {day: self.spilled[day] for day in days if day in self.spilled}
+        part._held = {day: self._held[day] for day in days if day in self._held}
+        part.rows = part.expired = part._bytes = 0
+        return part
+
+    def extend(self, later: Self) -> None:
+        """Takes over the files of a part that has spilled."""
+        self.spill()
+        self.rows += later.rows
+        self.expired += later.expired
+        for day, paths in later.spilled.items():
+            self.spilled.setdefault(day, []).extend(paths)
+
+    def files(self) -> list[str]:
+        """Also those of executors that were lost."""
+        found = self.folder.walk(self.prefix.rpartition("/")[0])
+        return [file.url for file in found if file.url.startswith(self.prefix)]
+
+    def clear(self) -> None:
+        self.spilled, self._held = {}, {}
+        self.rows = self.expired = self._bytes = 0
+        with suppress(StoreError):
+            for path in self.files():
+                self.folder.delete(path)
+
+    def _read(self, path: str) -> bytes:
+        data = self.folder.read(path)
+        if data is None:
+            fix = "Run again. On a cluster, the store must lie where every node can read and write it."
+            raise StoreError(f"{self.folder.url}/{path} is missing", fix=fix)
+        return data
+
+
+@contextmanager
+def scratch(shared: Folder | None, window: Window, horizon: int) -> Iterator[Spool]:
+    """A spool for one harvest: on this machine, unless executors must share it."""
+    with tempfile.TemporaryDirectory(prefix="harvester-") as local:
+        spool = Spool(shared or Disk(local), f"{SPOOLS}/{uuid.uuid4().hex}-", window, horizon)
+        try:
+            yield spool
+        finally:
+            spool.clear()

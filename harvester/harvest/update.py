@@ -1,0 +1,171 @@
+"""One commit of one source: spooled records go into the journal, and all that follows from them is derived."""
+
+import copy
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import msgspec
+
+from harvester.errors import ConfigError, HarvesterError, StoreError
+from harvester.files import reason
+from harvester.harvest import definitions, derive, journal
+from harvester.harvest.cluster import Cluster
+from harvester.harvest.progress import Progress, Silent
+from harvester.harvest.reading import Reader
+from harvester.harvest.shaping import Memory, Shaper
+from harvester.harvest.spool import Spool
+from harvester.model.batches import to_batch
+from harvester.model.catalog import Definition
+from harvester.model.times import day_of
+from harvester.replay.state import State
+from harvester.settings import Settings
+from harvester.sources import Source, SourceSettings, registry
+from harvester.sql.dialects import default_namespace, rules_for
+from harvester.sql.text.dynamic import Procedures, Variables
+from harvester.store import mirror
+from harvester.store.commit import Commit, ConflictError
+from harvester.store.manifest import Outcome, SourceEntry
+from harvester.store.store import Store
+
+_KEPT_OUTCOMES = 30
+
+
+class Cursor(msgspec.Struct):
+    source: bytes | None = None
+    definitions: dict[str, str] = {}
+    variables: dict[str, Variables] = {}
+    procedures: Procedures = {}
+
+    def memory(self) -> Memory:
+        return Memory(*copy.deepcopy((self.variables, self.procedures)))
+
+
+class Job(NamedTuple):
+    """What a command works on, and with."""
+
+    store: Store
+    source: str
+    settings: Settings
+    progress: Progress = Silent()
+    cluster: Cluster | None = None
+    command: str = "run"
+    kind: str = ""
+    """The source's, for a failure that comes before the store knows it."""
+
+    def commit(self, work: Callable[["Update"], None], again: Callable[[int], bool]) -> Outcome:
+        """Does the work, and commits it. After a lost race, `again` is told how many were lost, and says whether to.
+
+        A source's failure is told in the outcome, and a store's is raised.
+        """
+        mirror.bring_up_to_date(self.store)
+        lost = 0
+        while True:
+            update = Update(self)
+            try:
+                work(update)
+                return update.finish()
+            except BaseException as error:
+                update.commit.abandon()
+                # The winner of a race may already have deleted a file that the loser goes on to read.
+                is_lost = isinstance(error, StoreError) and update.commit.is_overtaken(self.store.latest())
+                if is_lost and again(lost := lost + 1):
+                    continue
+                return self.fail(error, update.outcome.errors)
+
+    def fail(self, error: BaseException, earlier: Sequence[str] = ()) -> Outcome:
+        """Records the failure, so that `status` shows it. The cursor and the tables stay as they were."""
+        if isinstance(error, StoreError | ConfigError) or not isinstance(error, Exception):
+            raise error
+        update = Update(self)
+        update.outcome.errors = [*earlier, describe(error)]
+        with suppress(ConflictError):
+            update.finish()
+        return update.outcome
+
+
+def describe(error: Exception) -> str:
+    """An unforeseen error may quote a record, so only its kind is told."""
+    if isinstance(error, HarvesterError | OSError):
+        return str(error) if isinstance(error, HarvesterError) else reason(error)
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    where = f" in {trace.tb_frame.f_globals.get('__name__')}, line {trace.tb_lineno}" if trace else ""
+    return f"unexpected {type(error).__name__}{where}. Nothing was committed; please report it."
+
+
+class Update:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.started = time.monotonic()
+        job.store.manifest = job.store.latest()
+        self.commit = Commit(job.store, job.source)
+        self.entry = copy.deepcopy(job.store.manifest.sources.get(job.source) or SourceEntry(job.kind))
+        self.outcome = Outcome(job.source, job.command)
+
+    def cursor(self) -> Cursor:
+        stored = self.job.store.blob(self.entry.cursor)
+        return msgspec.msgpack.decode(stored, type=Cursor) if stored else Cursor()
+
+    def open(self, settings: SourceSettings, cursor: bytes | None) -> Source[Any]:
+        source = registry.source_type(settings.kind)(settings, cursor if settings.kind == self.entry.kind else None)
+        others = self.job.store.manifest.sources.items()
+        source.neighbours = {name: (e.dialect, e.namespace) for name, e in others if name != self.job.source}
+        self.identify(source)
+        return source
+
+    def identify(self, source: Source[Any]) -> None:
+        entry, settings, rules = self.entry, source.settings, rules_for(source.dialect)
+        if entry.fingerprint and (settings.kind, rules.name) != (entry.kind, entry.dialect):
+            raise ConfigError(
+                f"the store knows source {self.job.source!r} as {entry.kind} in the {entry.dialect} dialect",
+                fix="Give this source another name, or use another store.",
+            )
+        if entry.seal and source.namespace not in (None, "", entry.namespace):
+            raise ConfigError(
+                f"source {self.job.source!r} has expired history in the namespace {entry.namespace}",
+                fix="Set its namespace to that, or give this source another name.",
+            )
+        entry.kind, entry.dialect = settings.kind, rules.name
+        entry.namespace = source.namespace or entry.namespace or default_namespace(rules)
+        entry.job_namespace = settings.job_namespace or entry.namespace
+
+    def take(self, reader: Reader, placed: definitions.Placed) -> State | None:
+        """Gives the replay's last state, if there was anything to replay."""
+        spool, outcome = reader.spool, self.outcome
+        shaper = Shaper(rules_for(self.entry.dialect), reader.memory)
+        first, last = (shaper.shape(to_batch(executions)) for executions in placed)
+        change = journal.take(self.commit, spool, first, last, self.job.cluster)
+        outcome.read, outcome.new, outcome.unreadable = spool.rows, change.added, change.unreadable
+        outcome.errors = list(reader.errors)
+        if spool.expired:
+            outcome.notices.append(f"records before {day_of(spool.horizon)} have expired: {spool.expired:,} left out")
+        if derive.fingerprint(self.entry, self.job.settings) != self.entry.fingerprint:
+            return self.derive(None)
+        return self.derive(change.point) if change.point else None
+
+    def place(
+        self, current: Sequence[Definition], known: dict[str, str], spool: Spool, since: int | None = None
+    ) -> definitions.Placed:
+        """Puts today's catalog around the spooled history or, given `since`, around all history from then on."""
+        if not current:
+            return definitions.Placed()
+        survey = definitions.survey(self.commit, spool, since, self.job.cluster)
+        return definitions.place(current, known, survey, rules_for(self.entry.dialect))
+
+    def derive(self, point: journal.Point | None) -> State:
+        job = self.job
+        self.entry.fingerprint = derive.fingerprint(self.entry, job.settings)
+        return derive.Derivation(self.commit, self.entry, job.settings, self.outcome, job.progress, job.cluster).run(
+            point
+        )
+
+    def finish(self) -> Outcome:
+        self.outcome.finished_at = datetime.now(UTC).isoformat(timespec="seconds")
+        self.outcome.seconds = round(time.monotonic() - self.started, 2)
+        self.entry.harvests = [*self.entry.harvests, self.outcome][-_KEPT_OUTCOMES:]
+        self.commit.finish(self.entry)
+        return self.outcome

@@ -1,0 +1,42 @@
+import pickle
+from collections import Counter
+from contextlib import nullcontext
+
+import pytest
+
+from harvester.harvest import spark, spread
+
+
+class Pickled:
+    """A cluster without a JVM: calls run here, but share no memory with the driver or with each other."""
+
+    slots = 2
+
+    def __init__(self):
+        self.calls = Counter()
+        self.corrections = 0
+        self.rows_for_the_driver = 0
+
+    def map(self, function, items):
+        self.calls[getattr(function, "func", function).__name__] += len(items)
+        results = [_copy(_copy(function)(_copy(item))) for item in items]
+        self.corrections += any(getattr(result, "correction", None) for result in results)
+        return results
+
+
+def _copy(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """What `--engine spark` gets."""
+    found, predict = Pickled(), spread.Spread._predict
+
+    def counted(self, condensed):
+        found.rows_for_the_driver += len(condensed.rows)
+        return predict(self, condensed)
+
+    monkeypatch.setattr(spark, "spark", lambda _: nullcontext(found))
+    monkeypatch.setattr(spread.Spread, "_predict", counted)
+    return found

@@ -1,0 +1,121 @@
+"""A cluster gives the store that one process gives."""
+
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harvester.harvest.cluster import grouped
+from tests.engine.histories import DIALECT, SECRET, by_day, traffic
+from tests.postgres import sample
+from tests.support.product import Harvester, cli, query_rows, write_jsonl
+
+SPARK = ("--engine", "spark")
+BUNDLED = sample.STDERR.parent
+
+
+def both(place, *arguments):
+    here, there = Harvester(place / "here"), Harvester(place / "there")
+    here.run(*arguments)
+    there.run(*arguments, *SPARK)
+    assert there.tables() == here.tables()
+    assert [row["cursor"] for row in there.list("status")] == [row["cursor"] for row in here.list("status")]
+    return there
+
+
+def test_the_driver_sees_little_of_a_history_that_repeats(cluster, tmp_path):
+    rows = traffic(days=12, units_a_day=1000)
+    store = both(tmp_path, by_day(tmp_path / "logs", rows), *DIALECT)
+    assert store.flows()["db.s.mart.extra11"] == {"db.s.raw.extra11"}
+    assert cluster.corrections == 0
+    assert cluster.rows_for_the_driver < len(rows) / 20
+    assert SECRET not in store.contents()
+    assert not list(store.store.glob("_harvester/spools/*"))
+
+
+def test_a_later_night_goes_on_from_a_cluster_s_checkpoint(cluster, tmp_path):
+    rows = traffic(days=8, units_a_day=10)
+    for part in (rows[:60], rows[:100], rows):
+        both(tmp_path, by_day(tmp_path / "logs", part), *DIALECT)
+    assert "nothing new" in Harvester(tmp_path / "there").run("logs", *DIALECT).err
+
+
+@pytest.mark.parametrize("log", [*sample.LOGS, BUNDLED / "snowflake", BUNDLED / "databricks"], ids=lambda log: log.name)
+def test_each_kind_of_source(cluster, tmp_path, log):
+    assert both(tmp_path, log).list("edges")
+
+
+def test_a_wrong_prediction_is_made_good(cluster, tmp_path):
+    # Only a repeat in the middle sees the column that comes and goes.
+    copy = ["INSERT INTO t SELECT * FROM a"] * 4
+    day = ["CREATE TABLE a (x int)", *copy, "ALTER TABLE a ADD y int", *copy, "ALTER TABLE a DROP y", *copy]
+    rows = query_rows(["CREATE TABLE t (x int, y int)", *day]) + query_rows(copy, first=3, step=timedelta(days=1))
+    store = both(tmp_path, by_day(tmp_path / "logs", rows), *DIALECT)
+    assert cluster.corrections == 1
+    assert store.flows()["db.s.t.y"] == {"db.s.a.y"}
+
+
+def test_a_variable_is_followed_from_one_executor_s_file_into_another_s(cluster, tmp_path):
+    statements = ["SET t = 'orders'", "SELECT x FROM other", "CREATE TABLE copy AS SELECT x FROM IDENTIFIER($t)"]
+    logs = by_day(tmp_path / "logs", query_rows(statements, step=timedelta(days=1)))
+    (sources,) = both(tmp_path, logs, "--dialect", "snowflake").flows().values()
+    assert [source.upper() for source in sources] == ["DB.S.ORDERS.X"]
+
+
+def test_scripts_without_times_keep_the_order_of_their_names(cluster, tmp_path):
+    for number in range(5):
+        Path(f"{number}.sql").write_text(f"CREATE TABLE t{number + 1} AS SELECT x FROM t{number};")
+    assert len(both(tmp_path, "*.sql", *DIALECT).flows()) == 5
+
+
+def test_many_new_shapes_are_analysed_on_the_executors(cluster, tmp_path):
+    rows = query_rows([f"INSERT INTO t (x) SELECT c{number} FROM a WHERE b = 1" for number in range(400)])
+    both(tmp_path, write_jsonl(tmp_path / "log.jsonl", rows), *DIALECT)
+    assert cluster.calls["_analyse"]
+
+
+def test_a_secret_on_the_command_line_is_refused_before_spark_starts(harvester):
+    refusal = harvester.run(sample.CSV, "--set", f"dsn=postgresql://u:{SECRET}@127.0.0.1/db", *SPARK, code=2).err
+    assert "Spark shows and logs the command line" in refusal
+    assert SECRET not in refusal
+
+
+STATEMENTS = st.sampled_from(
+    [
+        *("BEGIN", "COMMIT", "ROLLBACK", "SAVEPOINT p", "ROLLBACK TO p", "SET search_path = other", "RESET ALL"),
+        *("CREATE TABLE a (x int)", "ALTER TABLE a ADD y int", "ALTER TABLE a RENAME TO b", "DROP TABLE a"),
+        *("CREATE TEMP TABLE a AS SELECT z AS x FROM c", "TRUNCATE t", "CREATE VIEW v AS SELECT * FROM t"),
+        *["INSERT INTO t SELECT * FROM a", "INSERT INTO t (x) SELECT x FROM a, b", "SELECT x FROM b"] * 3,
+    ]
+)
+EXECUTIONS = st.fixed_dictionaries(
+    {
+        "query_text": STATEMENTS,
+        "session_id": st.sampled_from("12"),
+        "execution_status": st.sampled_from(["success"] * 7 + ["failed"]),
+    }
+)
+
+
+@settings(max_examples=15)
+@given(statements=st.lists(EXECUTIONS, min_size=30, max_size=90), hours=st.sampled_from([2, 5, 30]))
+def test_any_history(cluster, tmp_path_factory, statements, hours):
+    place = tmp_path_factory.mktemp("history")
+    both(place, by_day(place / "logs", query_rows(statements, step=timedelta(hours=hours))), *DIALECT)
+
+
+def test_rebuild_on_a_cluster(cluster, harvester, tmp_path):
+    harvester.run(by_day(tmp_path / "logs", traffic(days=6, units_a_day=10)), *DIALECT)
+    before = harvester.tables()
+    cli("rebuild", *SPARK, *harvester.options)
+    assert cluster.calls["_play"]
+    assert harvester.tables() == before
+
+
+@given(sizes=st.lists(st.integers(0, 100)), count=st.integers(1, 9))
+def test_groups_keep_every_item_in_order(sizes, count):
+    groups = grouped(sizes, int, count)
+    assert [size for group in groups for size in group] == sizes
+    assert len(groups) <= count
