@@ -1,5 +1,6 @@
 """The commands that write history: run, backfill and rebuild."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -160,9 +161,12 @@ def _each(
 ) -> None:
     """One source's failure does not hold up the others."""
     from harvester.cli import progress
+    from harvester.harvest.harvest import rebuild as rebuild_one
     from harvester.harvest.spark import spark
     from harvester.harvest.update import Job
 
+    # A harvest makes millions of small records and few cycles, so the collector's usual pace is wasted.
+    gc.set_threshold(100_000, 20, 100)
     failed = []
     with spark(store.folder) if engine is Engine.SPARK else nullcontext() as cluster:
         for name in names:
@@ -170,6 +174,9 @@ def _each(
                 outcome = work(Job(store, name, settings, reporter, cluster))
             progress.summarize(outcome, store.manifest.sources.get(name))
             failed += [name] * bool(outcome.errors)
+        for name, entry in store.manifest.sources.items():
+            if entry.fingerprint and entry.is_logged_elsewhere != store.manifest.is_logged_elsewhere(entry):
+                failed += [name] * bool(rebuild_one(Job(store, name, settings)).errors)
     print(f"Store: {store.folder.url} ({store.manifest.table_format})", file=sys.stderr)
     if failed:
         print(f"Failed: {', '.join(failed)}", file=sys.stderr)

@@ -36,6 +36,7 @@ _PATTERNS = {
     _Kind.END: r"(?:COMMIT|END|ROLLBACK|ABORT)\b(?!\s+PREPARED)",
 }
 _CUES = {kind: re.compile(pattern, re.IGNORECASE | re.DOTALL) for kind, pattern in _PATTERNS.items()}
+_SCANS_RESULT = re.compile("RESULT_SCAN", re.IGNORECASE)
 _LAST_KEPT = 2
 """A stretch may end in the middle of a cycle of loading, so the last repeat alone is not enough."""
 
@@ -54,7 +55,9 @@ class _Connection:
     def __init__(self) -> None:
         self.settings: dict[str | None, Numbered] = {}
         self.block: list[Numbered] | None = None
-        self.has_temporaries = False
+        self.has_defined = False
+        """It may have temp tables, and so its writes may be like no other connection's."""
+        self.previous: list[Numbered] = []
         self.end: list[Numbered] = []
 
 
@@ -63,6 +66,7 @@ class _Condenser:
 
     def __init__(self, rules: Rules) -> None:
         self.lexicon = lexicon_for(rules)
+        self.scans_results = rules.stages
         self.kind_of = cache(self._kind_of)
         self.connections: dict[str, _Connection] = {}
         self.last_seen: dict[str, int | None] = {}
@@ -86,6 +90,7 @@ class _Condenser:
                 self._note((number, execution), connection)
         for connection in self.connections.values():
             self._keep([*connection.settings.values(), *(connection.block or ())], connection)
+            self.kept.update(row for row in connection.previous if row[1].logged_at // HOUR >= hour - 1)
         for rows, connection in (unit for units in self.latest.values() for unit in units):
             self._keep(rows, connection)
         self.kept.update(row for connection in self.used for row in connection.end)
@@ -97,7 +102,11 @@ class _Condenser:
         if kind is _Kind.SETTING and execution.status == SUCCESS:
             connection.settings.pop(execution.sql, None)
             connection.settings[execution.sql] = row
-        connection.has_temporaries |= kind is _Kind.OTHER
+        connection.has_defined |= kind is _Kind.OTHER
+        if self.scans_results and kind is not _Kind.READ and _SCANS_RESULT.search(execution.sql or ""):
+            self._keep([*connection.previous, row], connection)
+        if self.scans_results and execution.has_result:
+            connection.previous = [row]
         if kind is _Kind.BEGIN and connection.block is None:
             connection.block = [*connection.settings.values(), row]
         elif connection.block is not None:
@@ -114,7 +123,7 @@ class _Condenser:
     def _close(self, rows: list[Numbered], connection: _Connection) -> None:
         """`rows` stand or fall together."""
         kinds = [self.kind_of(execution.sql) for _, execution in rows]
-        if connection.has_temporaries and (rows[-1][1].kind != STATEMENT or {_Kind.WRITE, _Kind.OTHER} & {*kinds}):
+        if connection.has_defined and (rows[-1][1].kind != STATEMENT or {_Kind.WRITE, _Kind.OTHER} & {*kinds}):
             self._keep(rows, connection)
             return
         around = frozenset(
@@ -141,8 +150,7 @@ class _Condenser:
             connection.end = [row]
             if connection.block:
                 self._close(connection.block, connection)
-            if key not in self.last_seen or self.last_seen[key] is not None:
-                self.last_seen[key] = None
+            self.last_seen[key] = None
 
     def _keep(self, rows: list[Numbered], connection: _Connection) -> None:
         self.kept.update(rows)

@@ -39,7 +39,7 @@ class Saved(msgspec.Struct, array_like=True):
 
 def fingerprint(entry: SourceEntry, settings: Settings) -> str:
     rules = settings.model_dump(mode="json", include={"filters", "triggers"}, exclude_defaults=True)
-    return content_id((LAYOUT, entry.dialect, entry.namespace, rules))
+    return content_id((LAYOUT, entry.dialect, entry.namespace, entry.is_logged_elsewhere, rules))
 
 
 def rows_after(manifest: Manifest, source: str, time: int) -> int:
@@ -152,6 +152,6 @@ class Derivation:
                 last.append(day)
             else:
                 groups.append([day])
-        return [Stretch(self.commit, group, start, is_late=False) for group in groups] + [
+        return [Stretch(self.commit, group, start) for group in groups] + [
             Stretch(self.commit, [day], start, is_late=True) for day in late
         ]

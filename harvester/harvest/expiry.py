@@ -3,28 +3,22 @@
 from contextlib import closing
 
 import msgspec
-import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from harvester.errors import StoreError
 from harvester.harvest import derive
 from harvester.harvest.journal import Journal
-from harvester.harvest.workers import Workers
-from harvester.model.batches import TIME, to_executions, to_values
+from harvester.harvest.stretch import Mark, Setup, Stretch
+from harvester.model.batches import to_values
 from harvester.model.times import DAY, day_of
-from harvester.replay.engine import Replay
 from harvester.replay.planner import Planner
-from harvester.replay.policy import Policy
 from harvester.replay.state import State
 from harvester.settings import Settings
-from harvester.sql.dialects import rules_for
 from harvester.store import maintain
 from harvester.store.commit import Commit
 from harvester.store.manifest import Checkpoint, SourceEntry
 from harvester.store.tables import VERSIONS
-
-_ROWS_AT_ONCE = 20_000
 
 
 def horizon_for(entry: SourceEntry, before: int) -> int:
@@ -51,18 +45,14 @@ def _state_at(commit: Commit, entry: SourceEntry, settings: Settings, horizon: i
     start = next((one for one in reversed(entry.checkpoints) if one.logged_at < horizon), entry.seal)
     state = _get(commit, start).state if start else State()
     first, found = state.sequence, []
-    since, ties = (start.logged_at, start.ties) if start else (0, 0)
-    journal = Journal(commit)
-    with closing(Workers(entry.dialect, settings.workers or 1, settings.statement_timeout)) as workers:
-        policy = Policy(settings.filters, settings.triggers)
-        replay = Replay(rules_for(entry.dialect), f"{commit.source} {entry.namespace}", policy, Planner(workers), state)
-        for day in (day for day in journal.days() if day_of(since) <= day < day_of(horizon)):
-            rows = journal.in_order(day)
-            rows = rows.filter(pc.greater_equal(rows["logged_at"], pa.scalar(since, TIME)))
-            for offset in range(ties * (day == day_of(since)), rows.num_rows, _ROWS_AT_ONCE):
-                replay.play(to_executions(rows.slice(offset, _ROWS_AT_ONCE)))
-                found += [(v.sequence, v.valid_from, [edges.id for edges in v.edges]) for v in replay.ledger.versions]
-                replay.ledger.runs, replay.ledger.versions = [], []
+    mark = Mark(start.logged_at, start.ties) if start else Mark(0, 0)
+    days = [day for day in sorted(Journal(commit).sizes()) if day_of(mark.logged_at) <= day < day_of(horizon)]
+    setup = Setup.of(commit.source, entry, settings)
+    with closing(setup.workers(settings.workers or 1)) as workers:
+        replay = setup.replay(Planner(workers), state)
+        for executions, _ in Stretch(commit, days, mark).batches():
+            replay.play(executions)
+            found += [(v.sequence, v.valid_from, [edges.id for edges in v.edges]) for v in replay.take()[1]]
     state = replay.state()
     if found != _stored_versions(commit, first, state.sequence):
         # Sealing this state beside versions that it did not give would leave them wrong for ever.

@@ -62,5 +62,6 @@ def _harvest(settings: SourceSettings, window: Window, update: Update) -> None:
 
 
 def _rebuild(update: Update) -> None:
-    update.entry.analyses = None
+    entry = update.entry
+    entry.analyses, entry.is_logged_elsewhere = None, update.job.store.manifest.is_logged_elsewhere(entry)
     update.derive(None)

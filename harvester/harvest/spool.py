@@ -40,7 +40,9 @@ class Spool:
             if bound is not None:
                 batch = batch.filter(compare(batch["logged_at"], pa.scalar(bound, TIME)))
         if self.horizon:
-            kept = batch.filter(pc.greater_equal(batch["logged_at"], pa.scalar(self.horizon, TIME)))
+            # An unreadable record may have no time, and must be shown all the same.
+            times = batch["logged_at"].view(pa.int64())
+            kept = batch.filter(pc.or_(pc.greater_equal(times, self.horizon), pc.equal(times, 0)))
             self.expired += batch.num_rows - kept.num_rows
             batch = kept
         self.rows += batch.num_rows

@@ -31,17 +31,25 @@ class Setup(NamedTuple):
     filters: Filters
     triggers: tuple[TriggerRule, ...]
     timeout: float
+    has_runs: bool
 
     @classmethod
     def of(cls, source: str, entry: SourceEntry, settings: Settings) -> Self:
         scope = f"{source} {entry.namespace}"
-        return cls(entry.dialect, scope, settings.filters, settings.triggers, settings.statement_timeout)
+        has_runs = not entry.is_logged_elsewhere
+        return cls(entry.dialect, scope, settings.filters, settings.triggers, settings.statement_timeout, has_runs)
 
     def workers(self, count: int) -> Workers:
         return Workers(self.dialect, count, self.timeout)
 
     def replay(self, planner: Planner, state: State) -> Replay:
-        return Replay(rules_for(self.dialect), self.scope, Policy(self.filters, self.triggers), planner, state)
+        return Replay(
+            rules_for(self.dialect),
+            self.scope,
+            Policy(self.filters, self.triggers, has_runs=self.has_runs),
+            planner,
+            state,
+        )
 
 
 class Mark(NamedTuple):
@@ -52,7 +60,7 @@ class Mark(NamedTuple):
 
 
 class Stretch:
-    def __init__(self, draft: Draft, days: list[str], start: Mark, *, is_late: bool) -> None:
+    def __init__(self, draft: Draft, days: list[str], start: Mark, *, is_late: bool = False) -> None:
         self.draft = draft.part(days)
         self.days = days
         self.start = start

@@ -112,7 +112,7 @@ class Update:
 
     def open(self, settings: SourceSettings, cursor: bytes | None) -> Source[Any]:
         source = registry.source_type(settings.kind)(settings, cursor if settings.kind == self.entry.kind else None)
-        others = self.job.store.manifest.sources.items()
+        others = self.job.store.manifest.logs().items()
         source.neighbours = {name: (e.dialect, e.namespace) for name, e in others if name != self.job.source}
         self.identify(source)
         return source
@@ -132,6 +132,8 @@ class Update:
         entry.kind, entry.dialect = settings.kind, rules.name
         entry.namespace = source.namespace or entry.namespace or default_namespace(rules)
         entry.job_namespace = settings.job_namespace or entry.namespace
+        entry.completes_others = source.completes_others
+        entry.is_logged_elsewhere = self.job.store.manifest.is_logged_elsewhere(entry)
 
     def take(self, reader: Reader, placed: definitions.Placed) -> State | None:
         """Gives the replay's last state, if there was anything to replay."""

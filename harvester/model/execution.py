@@ -57,5 +57,10 @@ class Execution(msgspec.Struct, array_like=True, gc=False):
         return self.session or f"user {self.user}"
 
     @property
+    def has_result(self) -> bool:
+        """Whether its connection's next statement could scan what it returned."""
+        return self.kind == STATEMENT and self.status == SUCCESS and not self.parent_id
+
+    @property
     def place(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file or self.id

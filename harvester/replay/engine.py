@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import count
 
+from msgspec.structs import replace
+
 from harvester.model import actions
 from harvester.model.catalog import TRIGGERS
 from harvester.model.execution import DEFINITION, DISCONNECT, LASTING, PREPARED, STATEMENT, SUCCESS, Execution
@@ -54,6 +56,7 @@ class Replay:
         self.next_sweep = state.next_sweep
         self.played = state.played
         self.callers = state.callers
+        self.previous = state.previous
         self._split = lru_cache(maxsize=50_000)(partial(script.split, lexicon=lexicon_for(rules)))
         self._blank = Session()
         self._rows: Sequence[Execution] = ()
@@ -73,12 +76,13 @@ class Replay:
             self.next_sweep,
             self.played,
             self.callers,
+            self.previous,
         )
 
     def play(self, rows: Sequence[Execution], numbers: Iterable[int] | None = None) -> None:
         """`rows` are shaped, and in time order. `numbers` are their places in the history, where some are left out."""
         self._rows, self._looked_to = rows, 0
-        sessions = self.sessions
+        sessions, scans_results = self.sessions, self.rules.stages
         numbered = zip(numbers or count(self.played + 1), rows, strict=False)
         for self._position, (self.played, execution) in enumerate(numbered):
             if execution.logged_at >= self.next_sweep:
@@ -90,20 +94,22 @@ class Replay:
                 session.lent = ()
             if execution.kind == STATEMENT and self._repeat(execution, session):
                 session.last_seen = execution.logged_at
-                continue
-            if session is self._blank:
-                session = sessions[key] = Session()
-            session.last_seen = execution.logged_at
-            self._execute(execution, session)
-            if session.is_blank:
-                sessions.pop(key, None)
+            else:
+                if session is self._blank:
+                    session = sessions[key] = Session()
+                session.last_seen = execution.logged_at
+                self._execute(execution, session)
+                if session.is_blank:
+                    sessions.pop(key, None)
+            if scans_results and execution.has_result:
+                self.previous[key] = (execution.sql or "", execution.logged_at)
         self._forget_ahead()
 
     def take(self) -> tuple[list[Run], list[Version]]:
         """What has come of the rows played since it was last asked."""
         ledger = self.ledger
-        found, ledger.runs, ledger.versions = (ledger.runs, ledger.versions), [], []
-        return found
+        runs, versions, ledger.runs, ledger.versions = ledger.runs, ledger.versions, [], []
+        return (runs, versions) if self.policy.has_runs else ([], [replace(one, part=None) for one in versions])
 
     def skip_to(self, played: int, last_seen: Mapping[str, int | None]) -> None:
         """Accounts for executions that were left out. A connection whose `last_seen` is None has ended."""
@@ -233,6 +239,7 @@ class Replay:
     def _sweep(self, now: int) -> None:
         """Goes by the history's own clock, so that it comes out the same however the history is cut."""
         self.next_sweep = (now // HOUR + 1) * HOUR
+        self.previous = {key: last for key, last in self.previous.items() if now - last[1] < HOUR}
         for session in self.sessions.values():
             if now - session.last_seen > IDLE_TRANSACTION:
                 self.transactions.roll_back(session)

@@ -43,7 +43,10 @@ def _passing(rule: Filter) -> Callable[[str | None], bool]:
 
 
 class Policy:
-    def __init__(self, filters: Filters | None = None, triggers: Sequence[TriggerRule] = ()) -> None:
+    def __init__(
+        self, filters: Filters | None = None, triggers: Sequence[TriggerRule] = (), *, has_runs: bool = True
+    ) -> None:
+        self.has_runs = has_runs
         filters = filters or Filters()
         self.keep_noise = filters.keep_noise
         self.keeps_user = _passing(filters.users)

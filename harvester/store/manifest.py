@@ -59,6 +59,9 @@ class SourceEntry(msgspec.Struct):
     namespace: str = ""
     job_namespace: str = ""
     position: str = ""
+    completes_others: bool = False
+    is_logged_elsewhere: bool = False
+    """Another source logs the same warehouse, so this one's runs would be the same runs twice."""
     undecided: int = 0
     fingerprint: str = ""
     """Of everything besides the history that the derived tables depend on."""
@@ -96,3 +99,10 @@ class Manifest(msgspec.Struct):
     retired: list[Retired] = []
     swept: int = 0
     """The last commit after which unlisted files were deleted. A harvest that began before it may have lost some."""
+
+    def logs(self) -> dict[str, SourceEntry]:
+        """The sources that hold a system's own history."""
+        return {name: entry for name, entry in self.sources.items() if entry.fingerprint and not entry.completes_others}
+
+    def is_logged_elsewhere(self, entry: SourceEntry) -> bool:
+        return entry.completes_others and any(log.namespace == entry.namespace for log in self.logs().values())

@@ -50,8 +50,10 @@ def test_each_kind_of_source(cluster, tmp_path, log):
 def test_a_wrong_prediction_is_made_good(cluster, tmp_path):
     # Only a repeat in the middle sees the column that comes and goes.
     copy = ["INSERT INTO t SELECT * FROM a"] * 4
-    day = ["CREATE TABLE a (x int)", *copy, "ALTER TABLE a ADD y int", *copy, "ALTER TABLE a DROP y", *copy]
-    rows = query_rows(["CREATE TABLE t (x int, y int)", *day]) + query_rows(copy, first=3, step=timedelta(days=1))
+    changes = ("CREATE TABLE a (x int)", "ALTER TABLE a ADD y int", "ALTER TABLE a DROP y")
+    day = [statement for ddl in changes for statement in ({"query_text": ddl, "session_id": "2"}, *copy)]
+    rows = query_rows([{"query_text": "CREATE TABLE t (x int, y int)", "session_id": "2"}, *day])
+    rows += query_rows(copy, first=20, step=timedelta(hours=12))
     store = both(tmp_path, by_day(tmp_path / "logs", rows), *DIALECT)
     assert cluster.corrections == 1
     assert store.flows()["db.s.t.y"] == {"db.s.a.y"}

@@ -14,8 +14,9 @@ from harvester.sources import Execution
 from harvester_connectors import tabular
 from harvester_connectors.databricks import lineage, objects, views
 from harvester_connectors.databricks.client import DatabricksClient, DatabricksSettings
+from harvester_connectors.warehouse.client import Client, Query
 from harvester_connectors.warehouse.groups import Groups
-from harvester_connectors.warehouse.source import OUR_TAG, Client, Fetch, Query, WarehouseSource
+from harvester_connectors.warehouse.source import OUR_TAG, Fetch, WarehouseSource
 from harvester_connectors.warehouse.views import Row, View, is_part, names_view
 
 _STATUSES = {"FINISHED": SUCCESS, "FAILED": FAILED, "CANCELED": FAILED, "CANCELLED": FAILED}

@@ -16,8 +16,9 @@ from harvester.sql.text.locations import storage_name, without_secrets
 from harvester_connectors import tabular
 from harvester_connectors.snowflake import access, objects, views
 from harvester_connectors.snowflake.client import SnowflakeClient, SnowflakeSettings
+from harvester_connectors.warehouse.client import Client, Query
 from harvester_connectors.warehouse.groups import Groups
-from harvester_connectors.warehouse.source import OUR_TAG, Client, Fetch, Query, WarehouseSource
+from harvester_connectors.warehouse.source import OUR_TAG, Fetch, WarehouseSource
 from harvester_connectors.warehouse.views import Row, View, is_part, names_view
 
 _LONGEST_TEXT = 100_000

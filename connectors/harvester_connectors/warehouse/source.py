@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import Any, ClassVar, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -20,13 +20,13 @@ from harvester.model.execution import UNREADABLE
 from harvester.model.times import DAY, HOUR, SECOND, iso, micros, moment
 from harvester.sources import Execution, FileSettings, Finding, Slice, Source, Window, to_batch
 from harvester.sources.base import FAILED, OK, WARNING, attempt, check_files
+from harvester_connectors.warehouse.client import Client, Query
 from harvester_connectors.warehouse.groups import Groups
 from harvester_connectors.warehouse.views import Export, Row, View, from_arrow
 
 OUR_TAG = "lineage-harvester"
 
 Fetch = Callable[[View], Iterable[Row]]
-Query = tuple[str, dict[str, Any]]
 Result = TypeVar("Result")
 
 _FIRST_HARVEST = 7 * DAY
@@ -44,13 +44,6 @@ class TooMuchDataError(SourceError):
 
 class DeniedError(SourceError):
     """A view is missing, or not granted."""
-
-
-class Client(Protocol):
-    def tables(self, view: View, query: Query) -> Iterator[pa.Table]:
-        """Connects if need be."""
-
-    def close(self) -> None: ...
 
 
 class WarehouseSettings(FileSettings):
@@ -148,6 +141,9 @@ class WarehouseSource(Source[Settings]):
         if self.export:
             return self.describe(self.export.rows)
         return self._retried(lambda: self.describe(lambda view: self._fetch(view, 0, 0)))
+
+    def count(self, database: str, query: str, value: str) -> int:
+        return super().count(database, query, value) if self.export else self.client.count(query, value)
 
     def cursor(self) -> bytes:
         return msgspec.msgpack.encode(self.state)
