@@ -23,7 +23,7 @@ pytest_plugins = [f"tests.support.{name}" for name in ("databricks", "postgres",
 def _isolated(tmp_path, monkeypatch):
     """No test reads the developer's settings or cloud credentials, or asks a metadata service for any."""
     monkeypatch.chdir(tmp_path)
-    for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "PG"))]:
+    for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "PG", "OPENLINEAGE"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
     monkeypatch.setenv("SNOWFLAKE_HOME", str(tmp_path))

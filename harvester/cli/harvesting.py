@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from harvester.cli import publishing
 from harvester.cli.options import ConfigOption, Since, StoreOption, Until, range_of, settings_from
 from harvester.errors import ConfigError
 
@@ -65,13 +66,13 @@ def run(
     store_format: StoreFormat = None,
     config: ConfigOption = None,
 ) -> None:
-    """Harvest the given logs, or else the configured sources."""
+    """Harvest the given logs, or else the configured sources, and publish."""
     from harvester.cli.choosing import Choice
     from harvester.sources import Window
 
     settings = _settings(config, store, store_format, workers)
     sources = _sources(Choice(paths, kind, dialect, source, set_), settings, config, engine)
-    harvest_all(sources, settings, Window(*range_of(since, until)), engine)
+    _conclude(*harvest_all(sources, settings, Window(*range_of(since, until)), engine), settings)
 
 
 def backfill(
@@ -96,13 +97,9 @@ def backfill(
 
     settings, window = _settings(config, store, store_format, workers), Window(*range_of(since, until))
     sources = _sources(Choice(paths, kind, dialect, source, set_), settings, config, engine)
-    _each(
-        Store(settings.store, create=True),
-        sources,
-        settings,
-        engine,
-        lambda job: backfill_one(job, sources[job.source], window),
-    )
+    opened = Store(settings.store, create=True)
+    failed = _each(opened, sources, settings, engine, lambda job: backfill_one(job, sources[job.source], window))
+    _conclude(opened, failed, settings)
 
 
 def rebuild(
@@ -122,18 +119,17 @@ def rebuild(
     names = [name for name, entry in opened.manifest.sources.items() if entry.fingerprint]
     if source and source not in names:
         raise ConfigError(f"the store has no source named {source!r}", fix=nearest(source, names))
-    _each(opened, [source] if source else names, settings, engine, rebuild_one)
+    _conclude(opened, _each(opened, [source] if source else names, settings, engine, rebuild_one), settings)
 
 
 def harvest_all(
     sources: dict[str, "SourceSettings"], settings: "Settings", window: "Window", engine: Engine
-) -> "Store":
+) -> tuple["Store", list[str]]:
     from harvester.harvest.harvest import harvest
     from harvester.store.store import Store
 
     store = Store(settings.store, create=True)
-    _each(store, sources, settings, engine, lambda job: harvest(job, sources[job.source], window))
-    return store
+    return store, _each(store, sources, settings, engine, lambda job: harvest(job, sources[job.source], window))
 
 
 def _settings(config: Path | None, store: str | None, form: TableFormat | None, workers: int | None) -> "Settings":
@@ -158,8 +154,8 @@ def _sources(
 
 def _each(
     store: "Store", names: Iterable[str], settings: "Settings", engine: Engine, work: Callable[["Job"], "Outcome"]
-) -> None:
-    """One source's failure does not hold up the others."""
+) -> list[str]:
+    """Gives the sources that failed. They do not hold up the others."""
     from harvester.cli import progress
     from harvester.harvest.harvest import rebuild as rebuild_one
     from harvester.harvest.spark import spark
@@ -178,6 +174,11 @@ def _each(
             if entry.fingerprint and entry.is_logged_elsewhere != store.manifest.is_logged_elsewhere(entry):
                 failed += [name] * bool(rebuild_one(Job(store, name, settings)).errors)
     print(f"Store: {store.folder.url} ({store.manifest.table_format})", file=sys.stderr)
+    return failed
+
+
+def _conclude(store: "Store", failed: list[str], settings: "Settings") -> None:
+    failed += publishing.after_harvest(store, settings)
     if failed:
         print(f"Failed: {', '.join(failed)}", file=sys.stderr)
         raise typer.Exit(1)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from harvester.cli import harvesting
+from harvester.cli import harvesting, publishing
 from harvester.cli.options import ConfigOption, Format, FormatOption, StoreOption, settings_from
 from harvester.errors import ConfigError
 
@@ -33,7 +33,9 @@ def demo(store: StoreOption = None, config: ConfigOption = None) -> None:
     sources: dict[str, SourceSettings] = {}
     for kind, (path, namespace) in _DEMO_SOURCES.items():
         sources |= choosing.from_paths([str(_BUNDLED / path)], kind, f"demo-{kind}", {"namespace": namespace}, settings)
-    opened = harvesting.harvest_all(sources, settings, Window(), harvesting.Engine.LOCAL)
+    opened, failed = harvesting.harvest_all(sources, settings, Window(), harvesting.Engine.LOCAL)
+    if failed:
+        raise typer.Exit(1)
     edges = list(current_edges(opened))
     print(
         f"\nThe lineage of {len(_DEMO_TABLES)} of its {len({edge.target_dataset for edge in edges})} derived tables:\n"
@@ -49,7 +51,8 @@ def doctor(form: FormatOption = Format.TABLE, store: StoreOption = None, config:
     from harvester.cli import output
     from harvester.harvest.doctor import findings
 
-    rows = [{"of": of, **finding._asdict()} for of, finding in findings(settings_from(config, store))]
+    settings = settings_from(config, store)
+    rows = [{"of": of, **finding._asdict()} for of, finding in (*findings(settings), *publishing.findings(settings))]
     fields = ("verdict", "of", "subject", "detail")
     output.write(rows, form, fields, {field: itemgetter(field) for field in fields})
     if any(row["verdict"] == "failed" for row in rows):

@@ -67,6 +67,8 @@ class SourceEntry(msgspec.Struct):
     """Of everything besides the history that the derived tables depend on."""
     cursor: str | None = None
     analyses: str | None = None
+    news: str | None = None
+    """What the nightly harvests changed, for subscribers."""
     seal: Checkpoint | None = None
     """Where the journal begins, once older runs have expired. It ends segment 0, which is never derived again."""
     checkpoints: list[Checkpoint] = []
@@ -75,7 +77,7 @@ class SourceEntry(msgspec.Struct):
     @property
     def blobs(self) -> set[str]:
         states = (checkpoint.blob for checkpoint in (self.seal, *self.checkpoints) if checkpoint)
-        return {*filter(None, (self.cursor, self.analyses)), *states}
+        return {*filter(None, (self.cursor, self.analyses, self.news)), *states}
 
     @property
     def horizon(self) -> int:
