@@ -110,6 +110,9 @@ class Commit(Draft):
             before = store.latest()
             if self.is_overtaken(before):
                 raise ConflictError(f"another harvest of {self.source!r} committed first", fix="Run again.")
+            for folder, _, name in (path.rpartition("/") for path in self._written[:1]):
+                if name not in store.folder.names(folder):
+                    raise store.vanished()
             after, expired = self._laid_over(before, entry)
             # From here on the files may be committed even if we never hear of it, so they are not ours to delete.
             written, self._written = self._written, []

@@ -28,6 +28,7 @@ class Store:
     def __init__(self, settings: StoreSettings, *, create: bool = False) -> None:
         self.settings = settings
         self.folder = open_folder(settings.path, settings.storage_options)
+        self._seen = 0
         self.manifest = self.latest()
         if not self.manifest.commit and not create:
             raise ConfigError(
@@ -41,6 +42,10 @@ class Store:
 
     def latest(self) -> Manifest:
         numbers = [int(stem) for name in self.folder.names(COMMITS) if (stem := name.removesuffix(".json")).isdigit()]
+        if max(numbers, default=0) < self._seen:
+            # Or the harvest would take an unmounted disk for a new store.
+            raise self.vanished()
+        self._seen = max(numbers, default=0)
         if not numbers:
             return Manifest(FORMAT_VERSION, self.settings.format or "delta")
         path = manifest_path(max(numbers))
@@ -55,6 +60,10 @@ class Store:
             return msgspec.json.decode(data, type=Manifest)
         except msgspec.DecodeError:
             raise StoreError(f"{self.folder.url}/{path} is damaged", fix="Restore it from a backup.") from None
+
+    def vanished(self) -> StoreError:
+        fix = "Check that its disk is mounted and that nothing deletes its files, then run again."
+        return StoreError(f"the store at {self.folder.url} vanished while it was in use", fix=fix)
 
     def files(self, table: str, source: str | None = None) -> list[DataFile]:
         return [file for file in self.manifest.files if file.table == table and source in (None, file.source)]
