@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format
+ARCHIVE ?= dist/harvester.tar.gz
+
+.PHONY: demo test lint format archive
 
 demo: .venv/.product
 	$(BIN)/harvester demo
@@ -18,6 +20,13 @@ lint: .venv/.tools
 format: .venv/.tools
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+# What Spark's executors need. Build it with their Python and on their platform. EXTRAS=snowflake adds a driver.
+archive: | $(BIN)/pip
+	mkdir -p '$(dir $(ARCHIVE))'
+	packages=$$(mktemp -d) && trap 'rm -rf "$$packages"' EXIT && \
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt --target "$$packages" '.$(if $(EXTRAS),[$(EXTRAS)])' && \
+	chmod a+rx "$$packages" && tar -C "$$packages" -czf '$(ARCHIVE)' .
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
