@@ -1,0 +1,1 @@
+"""Real servers on loopback, for the tests marked `services`. `make test-services` fetches them and runs those tests."""
