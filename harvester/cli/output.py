@@ -4,14 +4,13 @@ import csv
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import groupby, islice
 from typing import Any
 
 import orjson
 from rich.cells import cell_len
-from rich.console import Console
-from rich.text import Text
-from rich.tree import Tree
 
 from harvester.cli.options import Format
 from harvester.model.lineage import IDENTITY, Edge
@@ -25,6 +24,10 @@ _WIDEST = 60
 
 def printable(text: str) -> str:
     return _CONTROLS.sub(" ", text)
+
+
+def when(time: datetime | None) -> str:
+    return "" if time is None else f"{time:%Y-%m-%d %H:%M:%S}"
 
 
 def write(
@@ -41,7 +44,7 @@ def write(
     elif form is Format.CSV:
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerow(fields)
-        writer.writerows([_csv_cell(row[field]) for field in fields] for row in rows)
+        writer.writerows([_csv_cell(row[name]) for name in fields] for row in rows)
     else:
         _table([name.upper() for name in shown], ([_plain(cell(row)) for cell in shown.values()] for row in rows))
 
@@ -52,7 +55,7 @@ def _plain(value: object) -> str:
 
 
 def _csv_cell(value: object) -> object:
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return orjson.dumps(value).decode()
     if isinstance(value, bool):
         return str(value).lower()
@@ -77,19 +80,51 @@ def _table(headers: list[str], rows: Iterable[list[str]]) -> None:
             )
 
 
+@dataclass
+class Branch:
+    """A line of a tree: a name in its `style`, then a dim `detail`."""
+
+    name: str
+    detail: str = ""
+    style: str = ""
+    children: "list[Branch]" = field(default_factory=list)
+
+
+def tree(roots: Sequence[Branch]) -> None:
+    """A line is never wrapped or cut, so that it can be searched and copied."""
+    paint = _painter()
+    middle, last, bar = ("├── ", "└── ", "│   ") if "utf" in sys.stdout.encoding.lower() else ("|-- ", "`-- ", "|   ")
+    waiting = [(root, "", "") for root in reversed(roots)]
+    while waiting:
+        branch, lead, indent = waiting.pop()
+        detail = f"  {paint(printable(branch.detail), 'dim')}" if branch.detail else ""
+        print(lead + paint(printable(branch.name), branch.style) + detail)
+        for position, child in enumerate(reversed(branch.children)):
+            waiting.append((child, indent + (middle if position else last), indent + (bar if position else "    ")))
+
+
+def _painter() -> Callable[[str, str], str]:
+    if not sys.stdout.isatty():
+        return lambda text, _: text
+    from rich.console import COLOR_SYSTEMS, Console
+    from rich.style import Style
+
+    console = Console()
+    colours = None if console.no_color or console.legacy_windows else COLOR_SYSTEMS.get(console.color_system or "")
+    return lambda text, style: Style.parse(style or "none").render(text, color_system=colours)
+
+
 def trees(edges: Iterable[Edge]) -> None:
-    console = Console(width=None if sys.stdout.isatty() else 10_000)
     for target, group in groupby(edges, key=lambda edge: edge.target_dataset):
-        tree = Tree(Text(printable(target), "bold"))
         ordered = sorted(group, key=lambda e: (e.target_column is None, e.target_column or "", e.type != "DIRECT"))
-        for column, sources in groupby(ordered, key=lambda edge: edge.target_column):
-            branch = tree.add(Text(printable(column), "cyan") if column else Text("(all rows)", "dim"))
-            for edge in sources:
-                branch.add(_source(edge))
-        console.print(tree)
+        columns = [
+            Branch(column or "(all rows)", "", "cyan" if column else "dim", [*map(_source, sources)])
+            for column, sources in groupby(ordered, key=lambda edge: edge.target_column)
+        ]
+        tree([Branch(target, "", "bold", columns)])
 
 
-def _source(edge: Edge) -> Text:
+def _source(edge: Edge) -> Branch:
     name = ".".join(filter(None, (edge.source_dataset, edge.source_column)))
     notes = [
         (edge.subtype or "table only").lower().replace("_", " "),
@@ -97,5 +132,4 @@ def _source(edge: Edge) -> Text:
         *["inferred"] * edge.inferred,
     ]
     says_more = edge.expression and edge.subtype != IDENTITY and edge.expression != edge.source_column
-    detail = f"  {', '.join(notes)}" + (f": {edge.expression}" if says_more else "")
-    return Text.assemble(printable(name), (printable(detail), "dim"))
+    return Branch(name, ", ".join(notes) + (f": {edge.expression}" if says_more else ""))

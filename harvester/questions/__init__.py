@@ -1,7 +1,11 @@
 """Impact, root cause, history, usage and personal data, answered from the store alone. See docs/questions.md."""
 
 from harvester.questions.changes import Change, Version
+from harvester.questions.checks import Check
 from harvester.questions.describe import Activity, Description
+from harvester.questions.diagnosis import Suspect
+from harvester.questions.erasure import Erasure, Holder
+from harvester.questions.gate import Migration
 from harvester.questions.names import UnknownNameError
 from harvester.questions.nodes import Node
 from harvester.questions.questions import Questions
@@ -13,12 +17,17 @@ __all__ = [
     "Activity",
     "Blind",
     "Change",
+    "Check",
     "Consumer",
     "Description",
+    "Erasure",
+    "Holder",
+    "Migration",
     "Node",
     "Questions",
     "Reached",
     "Reader",
+    "Suspect",
     "Tagged",
     "Tags",
     "Trace",

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import msgspec
 
 from harvester.model.catalog import Column
+from harvester.model.execution import LASTING
 from harvester.model.lineage import Edge
 from harvester.model.times import moment
 from harvester.questions.nodes import Node, Place, source_of, target_of
 from harvester.questions.runs import Run, runs_writing
 from harvester.questions.snapshot import Snapshot
-from harvester.questions.statements import LASTING, Statements
+from harvester.questions.statements import Statements
 from harvester.questions.tables import Tables, VersionRow
 
 ADDED, REMOVED, CHANGED = "added", "removed", "changed"
@@ -68,7 +69,7 @@ class Version(msgspec.Struct, frozen=True):
     last_run_ids: list[str]
 
 
-class _State(NamedTuple):
+class State(NamedTuple):
     """What one dataset was. Without a kind, it did not exist."""
 
     kind: str | None
@@ -86,19 +87,19 @@ def diff(before: Snapshot, after: Snapshot, node: Node | None) -> list[Change]:
     found = (
         change
         for place, old, new in pairs
-        for change in _changes(place, _state(after.tables, old, sets), _state(after.tables, new, sets))
+        for change in between(place, _state(after.tables, old, sets), _state(after.tables, new, sets))
     )
     return [change for change in found if _concerns(change, node)]
 
 
-def steps(snapshot: Snapshot, places: set[Place]) -> Iterator[tuple[Place, VersionRow, _State, list[Change]]]:
+def steps(snapshot: Snapshot, places: set[Place]) -> Iterator[tuple[Place, VersionRow, State, list[Change]]]:
     """Each version of these datasets, with what it changed from its source's last one."""
     rows = snapshot.history(places)
     sets = _edge_sets(snapshot, rows)
-    last: dict[tuple[str, Place], _State] = {}
+    last: dict[tuple[str, Place], State] = {}
     for row in rows:
         place, state = snapshot.known_as(row.place), _state(snapshot.tables, [row] * (not row.dropped), sets)
-        yield place, row, state, [*_changes(place, last.get((row.source, row.place), _State(None, [], [])), state)]
+        yield place, row, state, [*between(place, last.get((row.source, row.place), State(None, [], [])), state)]
         last[row.source, row.place] = state
 
 
@@ -198,13 +199,13 @@ def _edge_sets(snapshot: Snapshot, rows: Iterable[VersionRow]) -> dict[str, list
     return found
 
 
-def _state(tables: Tables, rows: list[VersionRow], sets: dict[str, list[Edge]]) -> _State:
+def _state(tables: Tables, rows: list[VersionRow], sets: dict[str, list[Edge]]) -> State:
     kind = next((tables.schemas[row.schema_id].kind for row in rows if row.schema_id), None)
     columns = next(filter(None, (tables.columns(row.schema_id) for row in rows)), [])
-    return _State(kind, columns, [edge for row in rows for id_ in row.edge_set_ids for edge in sets[id_]])
+    return State(kind, columns, [edge for row in rows for id_ in row.edge_set_ids for edge in sets[id_]])
 
 
-def _changes(place: Place, before: _State, after: _State) -> Iterator[Change]:
+def between(place: Place, before: State, after: State) -> Iterator[Change]:
     if before.kind != after.kind:
         yield Change(_verb(bool(before.kind), bool(after.kind)), DATASET, *place, None, before.kind, after.kind)
     old, new = ({column.name: column.type for column in state.columns} for state in (before, after))

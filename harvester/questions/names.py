@@ -10,6 +10,7 @@ from functools import cached_property
 from harvester.errors import ConfigError
 from harvester.questions.nodes import Node, Place
 from harvester.questions.snapshot import Snapshot
+from harvester.questions.wording import some
 
 _QUOTES = re.compile(r'["`\[\]]')
 _LISTED = 8
@@ -133,5 +134,4 @@ def _nearest(text: str, known: Iterable[str]) -> list[str]:
 
 def _listing(nodes: list[Node]) -> str:
     clash = len({str(node) for node in nodes}) < len(nodes)
-    names = [node.full_name if clash else str(node) for node in nodes[:_LISTED]]
-    return ", ".join(names) + f" and {len(nodes) - _LISTED:,} more" * (len(nodes) > _LISTED)
+    return some([node.full_name if clash else str(node) for node in nodes], _LISTED)

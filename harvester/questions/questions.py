@@ -8,19 +8,24 @@ from pathlib import Path
 from typing import Self, TypeAlias
 
 from harvester.errors import ConfigError
-from harvester.model.times import micros, moment
+from harvester.model.times import DAY, micros, moment
 from harvester.questions.changes import Change, Version, diff, history
+from harvester.questions.checks import Check, checks
 from harvester.questions.describe import Activity, Description, activity, describe
+from harvester.questions.diagnosis import Suspect, diagnose
+from harvester.questions.erasure import Erasure, Search
+from harvester.questions.gate import Breaking, Migration
 from harvester.questions.names import Names
 from harvester.questions.nodes import Node
 from harvester.questions.snapshot import Snapshot
 from harvester.questions.statements import Statements
 from harvester.questions.tables import Tables
 from harvester.questions.tags import Tags
-from harvester.questions.trace import Trace
+from harvester.questions.trace import Blind, Trace, gaps_behind
 from harvester.questions.usage import Usage, Waste, unused, usage
 from harvester.questions.walk import Walk, carries_values
 from harvester.settings import Settings, load
+from harvester.settings.section import nearest
 from harvester.store.store import Store
 
 Name: TypeAlias = str | Node
@@ -54,7 +59,7 @@ class Questions:
 
     @property
     def as_of(self) -> datetime | None:
-        return None if self._snapshot.time is None else moment(self._snapshot.time)
+        return self._snapshot.moment
 
     def find(self, name: Name) -> Node:
         """Raises `UnknownNameError` unless one thing fits best."""
@@ -66,11 +71,45 @@ class Questions:
 
     def upstream(self, name: Name, *, depth: int | None = None, direct: bool = False) -> Trace:
         """Back to the sources. With `direct`, only along edges that carry values."""
-        return self._trace([name], depth, direct=direct, upstream=True)
+        walk = self._walk([self.find(name)], depth, direct=direct, upstream=True)
+        return Trace(walk, self._statements, self._statements)
 
     def impact(self, *names: Name, depth: int | None = None, direct: bool = False, since: date | None = None) -> Trace:
         """All that lies downstream. Reads before `since` do not count."""
-        return self._trace(names, depth, direct=direct, since=since)
+        return Trace(self._walk([*map(self.find, names)], depth, direct=direct), self._statements, self._since(since))
+
+    def diagnose(
+        self, name: Name, *, depth: int | None = None, direct: bool = False, since: date | None = None
+    ) -> list[Suspect]:
+        """What changed upstream, by default in the week before the last run. The likeliest cause comes first."""
+        now = self._snapshot.time or self._statements.latest() or 0
+        walk = self._walk([self.find(name)], depth, direct=direct, upstream=True)
+        return diagnose(walk, self._statements, moment(now - 7 * DAY if since is None else micros(since)), moment(now))
+
+    def migration(
+        self,
+        *scripts: str,
+        source: str | None = None,
+        depth: int | None = None,
+        direct: bool = False,
+        since: date | None = None,
+    ) -> Migration:
+        """The impact of all that a script drops, renames or retypes. `source` says where it will run."""
+        # Importing sqlglot would take a good part of any other question's time.
+        from harvester.questions.migration import read
+
+        entries = self._snapshot.tables.store.manifest.sources
+        if source is not None and source not in entries:
+            raise ConfigError(f"the store has no source {source!r}", fix=nearest(source, [*entries]))
+        names = [source] if source else [n for n, e in entries.items() if n in self._snapshot.engines(e.namespace)]
+        systems = {(entries[name].dialect, entries[name].namespace) for name in names or entries}
+        changes, unknown, unread = reading = read(self._snapshot, scripts, systems)
+        # What the script itself drops is checked in its own right, and is no reason to keep its sources.
+        after = copy(self)
+        after._look_at(self._snapshot.without(reading.dropped))
+        reads = after._since(since)
+        traces = (Trace(after._walk([node], depth, direct=direct), after._statements, reads) for node in changes)
+        return Migration([*map(Breaking, changes, changes.values(), traces)], unknown, unread)
 
     def history(self, name: Name) -> list[Version]:
         return history(self._statements, self.find(name))
@@ -91,9 +130,32 @@ class Questions:
         """The written columns that nobody reads."""
         return unused(self._statements, self._since(since), None if name is None else self.find(name))
 
-    def tags(self) -> Tags:
+    def tags(self, name: Name | None = None, *, tag: str | None = None) -> Tags:
+        """`tag` is a key, or `key=value`."""
+        if name is not None or tag is not None:
+            return Tags(self._statements, self._settings.tags, None if name is None else self.find(name), tag)
         self._tags = self._tags or Tags(self._statements, self._settings.tags)
         return self._tags
+
+    def erasure(self, *keys: Name, subject: str | Sequence[str] = (), reference: str | None = None) -> Erasure:
+        """Where the data of the keys' tables went. A `subject` is looked for: one value, or one for each key."""
+        nodes = [*map(self.find, keys)]
+        values = [subject] if isinstance(subject, str) else [*subject]
+        if not nodes or any(node.column is None for node in nodes):
+            raise ConfigError("a key is a column, not a dataset", fix="Name one, such as customers.id.")
+        if len(values) not in (0, 1, len(nodes)) or not all(value.strip() for value in values):
+            raise ConfigError(
+                "the subject is empty, or does not fit the keys", fix="Give one value, or one for each key."
+            )
+        values *= len(nodes) if len(values) == 1 else 1
+        return Search(self._statements, nodes).report(values, self._settings.sources, reference)
+
+    def check(self) -> list[Check]:
+        return [*checks(self._statements, self._settings)]
+
+    def gaps(self, *names: Name) -> list[Blind]:
+        """The gaps in the statements behind these datasets' contents."""
+        return gaps_behind(self._statements, {node.place for node in self._datasets(names)})
 
     def describe(self, names: Iterable[Name]) -> list[Description]:
         return describe(self._statements, self._datasets(names), self.tags().rows)
@@ -114,17 +176,7 @@ class Questions:
         known_as = self._snapshot.known_as
         return [Node(*known_as((name if isinstance(name, Node) else self.find(name)).place)) for name in names]
 
-    def _trace(
-        self,
-        names: Sequence[Name],
-        depth: int | None,
-        *,
-        direct: bool,
-        upstream: bool = False,
-        since: date | None = None,
-    ) -> Trace:
+    def _walk(self, starts: list[Node], depth: int | None, *, direct: bool, upstream: bool = False) -> Walk:
         if depth is not None and depth < 1:
             raise ConfigError(f"a depth of {depth} reaches nothing", fix="Give 1 or more.")
-        follows = carries_values if direct else None
-        walk = Walk(self._snapshot, map(self.find, names), upstream=upstream, depth=depth, follows=follows)
-        return Trace(walk, self._statements, self._since(since))
+        return Walk(self._snapshot, starts, upstream=upstream, depth=depth, follows=carries_values if direct else None)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from copy import copy
 from functools import cached_property
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from harvester.model.batches import TIME
 from harvester.model.catalog import Column
 from harvester.model.lineage import Edge
 from harvester.model.report import ALIAS, Tag
+from harvester.model.times import moment
 from harvester.questions.edges import Edges, Side, Stored
 from harvester.questions.nodes import Node, Place, source_of, target_of
 from harvester.questions.tables import SchemaRow, Tables, VersionRow, version_rows
@@ -27,6 +29,7 @@ class Snapshot:
     def __init__(self, tables: Tables, time: int | None) -> None:
         self.tables = tables
         self.time = time
+        self.moment = None if time is None else moment(time)
         self._spellings: dict[Place, dict[str, str]] = {}
 
     @cached_property
@@ -52,7 +55,7 @@ class Snapshot:
         emptied = {version.place: version.valid_from for version in self._latest if version.place not in filled}
         past = among(self.past, "dataset", {dataset for _, dataset in emptied})
         last = _last_of_each(past.filter(pc.greater(pc.list_value_length(past["edge_set_ids"]), 0)))
-        waiting = {version.place: version for version in last if version.place in emptied}
+        waiting = self._unversioned_sets() | {row.place: row.edge_set_ids for row in last if row.place in emptied}
         found: set[str] = set()
         sets = self.current_sets
         while waiting and sets:
@@ -61,15 +64,24 @@ class Snapshot:
             passed_on = {
                 place
                 for id_, edge in readers
-                if (place := source_of(edge).place) in waiting and since[id_] <= emptied[place]
+                if (place := source_of(edge).place) in waiting
+                and since.get(id_, 0) <= emptied.get(place, since.get(id_, 0))
             }
-            sets = {id_ for place in passed_on for id_ in waiting.pop(place).edge_set_ids}
+            sets = {id_ for place in passed_on for id_ in waiting.pop(place)}
             found |= sets
         return found
 
     @cached_property
     def places(self) -> list[Place]:
         return [*dict.fromkeys(map(self.known_as, (*self.tables.schemas_of, *self._by_name)))]
+
+    def without(self, places: set[Place]) -> "Snapshot":
+        """As if these datasets had no sources."""
+        gone = {id_ for place in places for row in self.versions(place) for id_ in row.edge_set_ids}
+        other = copy(self)
+        other.current_sets, other.former_sets = self.current_sets - gone, self.former_sets
+        other.edges = self.tables.edges.of_sets([*other.current_sets, *other.former_sets])
+        return other
 
     def known_as(self, place: Place) -> Place:
         return self._known_as.get(place, place)
@@ -97,6 +109,15 @@ class Snapshot:
     def kind(self, place: Place) -> str:
         kinds = [row.kind for row in self._defined(place) or self.schemas(place)[-1:]]
         return next((kind for kind in kinds if kind not in ("table", "file")), kinds[0] if kinds else "table")
+
+    def is_defined(self, place: Place) -> bool:
+        return any(map(self.tables.column_names, self._defined(place)))
+
+    def engines(self, namespace: str) -> dict[str, str]:
+        """The sources that run SQL in a namespace, with their dialects. The engine's own come first."""
+        entries = sorted(self.tables.store.manifest.sources.items(), key=lambda pair: _HEARSAY.get(pair[1].kind, 0))
+        mine = [(name, entry) for name, entry in entries if entry.namespace == namespace]
+        return {name: entry.dialect for name, entry in mine if entry.kind not in ("declared", "openlineage")}
 
     def owner(self, place: Place) -> str | None:
         return next((row.owner for row in reversed(self.versions(place)) if row.owner), None)
@@ -212,6 +233,16 @@ class Snapshot:
 
     def _defined(self, place: Place) -> list[SchemaRow]:
         return [self.tables.schemas[row.schema_id] for row in self.versions(place) if row.schema_id]
+
+    def _unversioned_sets(self) -> dict[Place, list[str]]:
+        """Of the tables that were only ever filled and emptied within one transaction."""
+        versions, outputs = self.tables.versions, self.tables.lineage("outputs").flatten()
+        filled = versions.filter(pc.greater(pc.list_value_length(versions["edge_set_ids"]), 0))["dataset"]
+        unseen = pc.invert(pc.is_in(outputs.field("dataset"), filled.combine_chunks()))
+        found = defaultdict(list)
+        for output in outputs.filter(pc.and_(unseen, outputs.field("edge_set_id").is_valid())).to_pylist():
+            found[output["namespace"], output["dataset"]].append(output["edge_set_id"])
+        return dict(found)
 
     def _first_held(self, ids: set[str]) -> dict[str, int]:
         sets = self.past["edge_set_ids"].combine_chunks()

@@ -10,13 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from harvester.model.batches import to_values
+from harvester.model.execution import LASTING
 from harvester.questions.nodes import Place
 from harvester.questions.snapshot import Snapshot
 from harvester.store import activity
 from harvester.store.queries import among
 
-LASTING = ("success", "unknown")
-"""The statuses of runs whose work was not undone."""
 RENAME = "RENAME"
 _REPLACING = ("CREATE", "OVERWRITE", "TRUNCATE", RENAME)
 _MOST_RENAMES = 4
@@ -87,7 +86,11 @@ class Statements:
         for place, writes in self.writes(places).items():
             stated = {write.edge_set_id for write in writes}
             # Renaming a source or a column rewrites an edge set, which then matches no statement's.
-            rewritten = any(not stated.issuperset(row.edge_set_ids) for row in self.snapshot.versions(place))
+            rewritten = any(
+                id_ in held[0] and id_ not in stated
+                for row in self.snapshot.versions(place)
+                for id_ in row.edge_set_ids
+            )
             recent = _since_replaced(writes)
             found[place] = [
                 write
@@ -137,6 +140,22 @@ class Statements:
         rows = pc.indices_nonzero(blind).to_pylist()
         self._load(rows)
         return [self._statements[row] for row in rows if self._statements[row].runs]
+
+    def sets_ever(self) -> set[str]:
+        """The edge sets of all versions, and of writes that were replaced within their transaction."""
+        outputs = self.tables.lineage("outputs")
+        lasted = among(self.activity, "status", LASTING)["lineage_id"].combine_chunks()
+        ran = outputs.filter(pc.is_in(self.tables.lineage("lineage_id"), lasted)).flatten()
+        # A staging name that was renamed within its transaction never held anything.
+        moved = pc.is_in(ran.field("dataset"), ran.field("previous_name").drop_null())
+        held = pc.unique(pc.list_flatten(self.snapshot.past["edge_set_ids"]))
+        return {*held.to_pylist(), *ran.filter(pc.invert(moved)).field("edge_set_id").drop_null().to_pylist()}
+
+    def latest(self, source: str | None = None) -> int | None:
+        """When the last run started, however it ended."""
+        rows = self.activity if source is None else among(self.activity, "source", [source])
+        time: int | None = pc.max(rows["last_started_at"]).value
+        return time
 
     def field(self, statement: Statement, name: str) -> Any:
         return self.tables.lineage(name)[statement.row].as_py()

@@ -49,13 +49,19 @@ def fits(name: str, patterns: Iterable[str]) -> bool:
 
 
 class Tags:
-    def __init__(self, statements: Statements, rules: Sequence[TagRule]) -> None:
+    """With a `node`, only the tags on it. With a `tag`, only that key, or that `key=value`."""
+
+    def __init__(
+        self, statements: Statements, rules: Sequence[TagRule], node: Node | None = None, tag: str | None = None
+    ) -> None:
         self._statements = statements
         self._snapshot = statements.snapshot
+        self._node = node
         self._origins: dict[_Label, set[Node]] = defaultdict(set)
-        for label, node in _origins(self._snapshot, rules):
-            self._origins[label].add(node)
-        starts = sorted(set().union(*self._origins.values()), key=lambda node: node.order)
+        for label, origin in _origins(self._snapshot, rules):
+            if tag is None or tag.casefold() in (label[0].casefold(), "=".join(label).casefold()):
+                self._origins[label].add(origin)
+        starts = sorted(set().union(*self._origins.values()), key=lambda start: start.order)
         self._walk = Walk(self._snapshot, starts, follows=keeps_data)
 
     @cached_property
@@ -64,12 +70,18 @@ class Tags:
         for step in sorted(self._walk.steps, key=lambda step: step.far.order):
             onward[step.near].append(step)
         found = [row for label, origins in self._origins.items() for row in self._spread(label, origins, onward)]
+        if node := self._node:
+            found = [row for row in found if row.node.place == node.place]
+            found = [row for row in found if node.column is None or row.column in (None, node.column)]
         return sorted(found, key=lambda row: (row.node.order, row.key, row.value))
 
     @cached_property
     def gaps(self) -> list[Blind]:
-        """Where a tag may have gone further than is known."""
-        return Trace(self._walk, self._statements, self._statements).gaps
+        """Where a tag may have gone further than is known, or have come from."""
+        walk = self._walk
+        if self._node:
+            walk = Walk(self._snapshot, [self._node], upstream=True, follows=keeps_data)
+        return Trace(walk, self._statements, self._statements).gaps
 
     def _spread(self, label: _Label, origins: set[Node], onward: dict[Node, list[Step]]) -> Iterator[Tagged]:
         """Paths are tried from the most exposed on, since one plain path is enough to show a value."""

@@ -93,6 +93,11 @@ def blind_spots(place: Place, statements: Iterable[Statement]) -> Iterator[Blind
             yield Blind(place[1], place[0], gap["cause"], gap["detail"] or "", statement.runs[0].job)
 
 
+def gaps_behind(statements: Statements, places: set[Place]) -> list[Blind]:
+    behind = statements.behind(places)
+    return sorted({gap for place in behind for gap in blind_spots(place, (w.statement for w in behind[place]))})
+
+
 def with_table_only(gaps: Iterable[Blind], steps: Iterable[Step]) -> list[Blind]:
     """A producer may name only tables, and report no gap."""
     found = set(gaps)
@@ -119,7 +124,7 @@ class Trace:
     def rows(self) -> list[Reached]:
         """Each dataset or column once, the nearest first."""
         walk, snapshot = self._walk, self._snapshot
-        direct = walk.reached(lambda step: step.is_direct)
+        direct = walk.reached(lambda step: step.is_direct, walk.starts)
         ways: dict[Node, list[Step]] = defaultdict(list)
         for step in walk.steps:
             ways[step.far].append(step)

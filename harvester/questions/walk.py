@@ -63,12 +63,12 @@ class Walk:
     def places(self) -> set[Place]:
         return {node.place for node in self.distances}
 
-    def reached(self, takes: Callable[[Step], bool]) -> set[Node]:
+    def reached(self, takes: Callable[[Step], bool], starts: list[Node]) -> set[Node]:
         """The nodes that such steps alone lead to."""
         onward = defaultdict(list)
         for step in filter(takes, self.steps):
             onward[step.near].append(step.far)
-        found, waiting = set(self.starts), [*self.starts]
+        found, waiting = set(starts), [*starts]
         while waiting:
             new = set(onward[waiting.pop()]) - found
             found |= new

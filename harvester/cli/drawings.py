@@ -1,0 +1,67 @@
+"""Answers as Mermaid and DOT. A dataset is a box around its columns."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from harvester.cli.output import printable
+from harvester.questions import Node
+
+_PLAIN = re.compile(r"[^\w .,()/=+-]")
+
+
+class Arrow(NamedTuple):
+    source: Node
+    target: Node
+    label: str = ""
+    dashed: bool = False
+
+
+class Drawing:
+    def __init__(self, marked: Iterable[Node], arrows: Iterable[Arrow]) -> None:
+        self.marked = [*marked]
+        self.arrows = [*dict.fromkeys(arrows)]
+        nodes = dict.fromkeys([*self.marked, *(node for arrow in self.arrows for node in arrow[:2])])
+        self.ids = {node: f"n{number}" for number, node in enumerate(nodes)}
+        self.boxes: dict[tuple[str, str], list[Node]] = defaultdict(list)
+        for node in nodes:
+            self.boxes[node.place].append(node)
+
+    def mermaid(self) -> Iterator[str]:
+        def text(value: str) -> str:
+            return '"' + _PLAIN.sub(lambda match: f"#{ord(match[0])};", printable(value) or " ") + '"'
+
+        yield "flowchart LR"
+        for number, nodes in enumerate(self.boxes.values()):
+            if _is_bare(nodes):
+                yield f"  {self.ids[nodes[0]]}[{text(nodes[0].dataset)}]"
+                continue
+            yield f"  subgraph d{number}[{text(nodes[0].dataset)}]"
+            yield from (f"    {self.ids[node]}[{text(node.column or '(all rows)')}]" for node in nodes)
+            yield "  end"
+        for source, target, label, dashed in self.arrows:
+            line = ("-.->" if dashed else "-->") + f"|{text(label)}|" * bool(label)
+            yield f"  {self.ids[source]} {line} {self.ids[target]}"
+        yield from (f"  style {self.ids[node]} stroke-width:3px" for node in self.marked)
+
+    def dot(self) -> Iterator[str]:
+        def text(value: str) -> str:
+            return '"' + printable(value).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") + '"'
+
+        yield from ("digraph lineage {", "  rankdir=LR", "  node [shape=box]")
+        for number, nodes in enumerate(self.boxes.values()):
+            if _is_bare(nodes):
+                yield f"  {self.ids[nodes[0]]} [label={text(nodes[0].dataset)}]"
+                continue
+            yield from (f"  subgraph cluster_{number} {{", f"    label={text(nodes[0].dataset)}")
+            yield from (f"    {self.ids[node]} [label={text(node.column or '(all rows)')}]" for node in nodes)
+            yield "  }"
+        for source, target, label, dashed in self.arrows:
+            yield f"  {self.ids[source]} -> {self.ids[target]} [label={text(label)}{', style=dashed' * dashed}]"
+        yield from (f"  {self.ids[node]} [penwidth=3]" for node in self.marked)
+        yield "}"
+
+
+def _is_bare(nodes: list[Node]) -> bool:
+    return all(node.column is None for node in nodes)

@@ -1,0 +1,86 @@
+"""An impact as Markdown, for a pull request."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from harvester.cli.output import printable, when
+from harvester.questions import Migration
+from harvester.questions.gate import Breaking
+from harvester.questions.wording import some
+
+_MOST_ROWS = 50
+_MOST_CHARACTERS = 60_000
+"""GitHub refuses a comment that is much longer."""
+_MARKUP = re.compile(r"[^\w .,:;/()=+'-]|_|(?<=\w)[.:](?=[/\w])")
+
+
+def report(migration: Migration) -> str:
+    breaking = [change for change in migration.changes if change.impact.has_impact]
+    verdict = f"{len(breaking):,} of {len(migration.changes):,} checked {'is' if len(breaking) == 1 else 'are'} in use."
+    lines = [
+        "## Lineage impact",
+        "",
+        verdict if migration.changes else "Nothing known is dropped, renamed or retyped.",
+        "",
+    ]
+    lines += _notes("Not checked", map(_text, migration.unread))
+    lines += _notes("Not in the store", map(_code, migration.unknown))
+    summary = [
+        (
+            _code(str(node)),
+            _text(change),
+            f"{len(impact.rows):,}",
+            f"{len(impact.consumers):,}",
+            f"{len(impact.gaps):,}",
+        )
+        for node, change, impact in migration.changes
+    ]
+    lines += _table(("Name", "Change", "Downstream", "Consumers", "Gaps"), summary)
+    for change in migration.changes:
+        section = [*_section(change)] if change.impact.has_impact or change.impact.gaps else []
+        if sum(map(len, (*lines, *section))) > _MOST_CHARACTERS:
+            lines.append("The rest is too long for a comment. `--format csv` has it all.")
+            break
+        lines += section
+    return "\n".join(lines).rstrip()
+
+
+def _section(change: Breaking) -> Iterator[str]:
+    impact = change.impact
+    yield from (f"### {_code(str(change.node))}{f': {_text(change.change)}' * bool(change.change)}", "")
+    yield from _notes("May be incomplete", (f"{_code(gap.dataset)}: {_text(str(gap))}" for gap in impact.gaps))
+    yield from _table(
+        ("Downstream", "Distance", "How", "Job", "Owner", "Last read (UTC)"),
+        [
+            (_code(str(row.node)), str(row.distance), row.how, _code(row.job), _code(row.owner), when(row.last_used))
+            for row in impact.rows
+        ],
+    )
+    yield from _table(
+        ("Consumer", "Kind", "Last used (UTC)", "Uses"),
+        [(_code(c.name), c.kind, when(c.last_used), some([*map(_code, c.uses)], 3)) for c in impact.consumers],
+    )
+
+
+def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    lines = [f"| {' | '.join(row)} |" for row in (headers, ["---"] * len(headers), *rows[:_MOST_ROWS])]
+    more = [f"And {len(rows) - _MOST_ROWS:,} more.", ""] * (len(rows) > _MOST_ROWS)
+    return [*lines, "", *more] if rows else []
+
+
+def _notes(title: str, notes: Iterable[str]) -> list[str]:
+    listed = [*notes]
+    return [f"**{title}:** {some(listed, 10, '; ')}", ""] if listed else []
+
+
+def _code(text: str | None) -> str:
+    """In code, a name mentions nobody and links nowhere."""
+    if not text:
+        return ""
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    padding = " " * (len(fence) > 1)
+    return fence + padding + printable(text).replace("|", "\\|") + padding + fence
+
+
+def _text(text: str) -> str:
+    return _code(text) if _MARKUP.search(text) else printable(text)

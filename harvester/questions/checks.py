@@ -1,0 +1,106 @@
+"""`check`: whether the lineage can still be trusted."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from harvester.model.times import DAY, HOUR, SECOND, micros
+from harvester.questions.nodes import Node, target_of
+from harvester.questions.statements import Statements
+from harvester.questions.tags import fits
+from harvester.questions.wording import span
+from harvester.settings import Settings
+from harvester.store import activity
+from harvester.store.manifest import SourceEntry
+from harvester.store.queries import among
+
+SILENCE, RESOLVED, LINEAGE, OWNER = "silence", "resolved", "lineage", "owner"
+_CRITICAL = "critical"
+_STATIC = "declared"
+"""The kind of source that has nothing new to say for as long as it is right."""
+
+
+class Check(msgspec.Struct, frozen=True):
+    """A row of `check`. Its subject is a source or a dataset."""
+
+    check: str
+    subject: str
+    passed: bool
+    detail: str
+
+
+def checks(statements: Statements, settings: Settings) -> Iterator[Check]:
+    snapshot, limits = statements.snapshot, settings.check
+    entries = snapshot.tables.store.manifest.sources
+    now = micros(datetime.now(UTC)) if snapshot.time is None else snapshot.time
+    # Settings that name sources say which of those in the store still count.
+    for name in sorted(settings.sources or entries):
+        if name not in entries:
+            yield Check(SILENCE, name, False, "it has never been harvested")
+            continue
+        last = statements.latest(name)
+        hours = limits.silent_hours_by_source.get(name, limits.silent_hours)
+        yield _silence(name, entries[name], last, now, int(hours * HOUR), is_past=snapshot.time is not None)
+        if last is not None:
+            yield _resolved(statements, name, last, settings)
+    yield from _critical(statements, settings)
+
+
+def _silence(name: str, entry: SourceEntry, last: int | None, now: int, limit: int, *, is_past: bool) -> Check:
+    harvests = [one for one in entry.harvests if one.command == "run" and not one.errors]
+    harvested = micros(datetime.fromisoformat(harvests[-1].finished_at)) if harvests else None
+    # The store remembers only the last few harvests.
+    signs = {"run": last} | ({} if is_past else {"harvest without errors": harvested})
+    if entry.kind == _STATIC:
+        del signs["run"]
+    told = [
+        f"no {what}" if time is None else f"last {what} {span((now - time) / SECOND)} ago"
+        for what, time in signs.items()
+    ]
+    passed = all(time is not None and now - time <= limit for time in signs.values())
+    return Check(SILENCE, name, passed, f"{', '.join(told) or 'it has no runs'} (limit: {span(limit / SECOND)})")
+
+
+def _resolved(statements: Statements, name: str, last: int, settings: Settings) -> Check:
+    """A source's last day against the week before it."""
+    turn = last + 1 - DAY
+    before, now = _share(statements, name, turn - 7 * DAY, turn), _share(statements, name, turn, last + 1) or 0
+    dropped = before is not None and before - now > settings.check.resolved_drop
+    detail = f"{now:.1%} of its last day's runs" + ("" if before is None else f", {before:.1%} in the week before")
+    floor = settings.check.resolved_share
+    return Check(RESOLVED, name, not dropped and now >= floor, detail + f" (at least {floor:.1%})" * bool(floor))
+
+
+def _share(statements: Statements, name: str, since: int, until: int) -> float | None:
+    tables = statements.tables
+    rows = among(activity.between(tables.store, since, until), "source", [name])
+    with_gaps: pa.Array = tables.lineage("lineage_id").filter(
+        pc.greater(pc.list_value_length(tables.lineage("gaps")), 0)
+    )
+    total, open_ = (
+        pc.sum(runs).as_py() or 0
+        for runs in (rows["runs"], rows["runs"].filter(pc.is_in(rows["lineage_id"], with_gaps)))
+    )
+    return 1 - open_ / total if total else None
+
+
+def _critical(statements: Statements, settings: Settings) -> Iterator[Check]:
+    snapshot = statements.snapshot
+    live = [place for place in snapshot.places if not snapshot.is_dropped(place)]
+    critical = {
+        place for place in live if any(t.key.casefold() == _CRITICAL and not t.column for t in snapshot.tags(place))
+    }
+    for pattern in settings.check.critical:
+        fitting = {p for p in live if any(fits(Node(*name).full_name, [pattern]) for name in snapshot.names(p))}
+        critical |= fitting
+        if not fitting:
+            yield Check(LINEAGE, pattern, False, "no dataset fits this pattern of check.critical")
+    fed = {target_of(edge).place for _, edge in snapshot.edges.one_a_source("target", snapshot.dataset_names(critical))}
+    fed = set(map(snapshot.known_as, fed))
+    for place in sorted(critical, key=lambda place: place[::-1]):
+        owner = snapshot.owner(place)
+        yield Check(LINEAGE, place[1], place in fed, "it has sources" if place in fed else "no source of it is known")
+        yield Check(OWNER, place[1], bool(owner), owner or "it has no owner")

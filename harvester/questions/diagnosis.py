@@ -1,0 +1,199 @@
+"""`upstream --diagnose`: what changed on the way, the likeliest cause first."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+import msgspec
+
+from harvester.model.execution import LASTING
+from harvester.model.run import AD_HOC
+from harvester.model.times import moment
+from harvester.questions import changes
+from harvester.questions.changes import ADDED, COLUMN, EDGE, State
+from harvester.questions.nodes import Node, Place
+from harvester.questions.probes import queried
+from harvester.questions.runs import Run, runs_writing
+from harvester.questions.statements import RENAME, Statements, Write
+from harvester.questions.walk import Walk
+from harvester.questions.wording import some, span
+
+FAILED, MISSING, ROW_COUNT, SQL, SCHEMA = "failed_run", "missing_run", "row_count", "changed_sql", "changed_schema"
+_WEIGHTS = {FAILED: 90, MISSING: 80, SQL: 70, ROW_COUNT: 60, SCHEMA: 50}
+_ASIDE = 45
+"""Taken off for a failure that a later run made good, and for a change to columns that are not on the way."""
+_RUNS_COMPARED = 120
+_FEWEST_RUNS = 3
+_CHANGES_TOLD = 4
+
+
+class Suspect(msgspec.Struct, frozen=True):
+    """A row of `upstream --diagnose`. `queries` profile the suspect `columns`."""
+
+    rank: int
+    namespace: str
+    dataset: str
+    column: str | None
+    distance: int
+    cause: str
+    at: datetime
+    job: str | None
+    detail: str
+    columns: list[str]
+    queries: list[str]
+
+
+class _Sign(NamedTuple):
+    cause: str
+    at: datetime
+    job: str | None
+    detail: str
+    columns: frozenset[str | None] | None = None
+    """None for all that are on the way."""
+    aside: bool = False
+
+
+def diagnose(walk: Walk, statements: Statements, since: datetime, now: datetime) -> list[Suspect]:
+    snapshot, places = walk.snapshot, walk.places
+    nodes: dict[Place, list[Node]] = defaultdict(list)
+    for node in walk.distances:
+        nodes[node.place].append(node)
+    runs, behind = runs_writing(statements, places, latest=_RUNS_COMPARED), statements.behind(places)
+    writes = statements.writes(places)
+    states: dict[tuple[Place, str], list[tuple[datetime, State]]] = defaultdict(list)
+    for place, row, state, _ in changes.steps(snapshot, places):
+        states[place, row.source].append((moment(row.valid_from), state))
+
+    signs: dict[Place, list[_Sign]] = defaultdict(list)
+    for (place, _), series in states.items():
+        job = behind[place][0].statement.runs[0].job if behind[place] else None
+        signs[place] += _changed(place, series, since, {node.column for node in nodes[place]}, job)
+    for place in places:
+        loads = {write.statement.id for write in writes[place] if _loads(write)}
+        mine = [run for run, _ in runs[place]]
+        loaded = [run for run in mine if run.lineage_id in loads and run.status in LASTING]
+        signs[place] += (*_failed(mine, loaded, since), *_odd_counts(loaded, since))
+        signs[place] += _missing(mine, loaded, {write.statement.id for write in behind[place]}, now)
+        if all(sign.cause != SQL for sign in signs[place]):
+            signs[place] += _reworded(statements, writes[place], loaded, since)
+
+    distances = {place: min(map(walk.distances.__getitem__, mine)) for place, mine in nodes.items()}
+    # Of two equal signs, the one further back may have caused the other.
+    ranked = sorted(
+        ((place, sign) for place in signs for sign in dict.fromkeys(signs[place])),
+        key=lambda pair: (_ASIDE * pair[1].aside - _WEIGHTS[pair[1].cause], -distances[pair[0]], pair[0], pair[1].at),
+    )
+    found = []
+    for rank, (place, sign) in enumerate(ranked, 1):
+        on_the_way = {node.column for node in nodes[place]}
+        types = {column.name: column.type for column in snapshot.columns(place)}
+        suspect = on_the_way if sign.columns is None else sign.columns
+        columns = [name for name in types if name in suspect]
+        table = None if snapshot.is_dropped(place) else queried(snapshot, place)
+        queries = [table.profile(name, types[name]) for name in columns] or [table.profile(None, None)] if table else []
+        column = columns[0] if len(columns) == 1 else None
+        found.append(
+            Suspect(
+                rank, *place, column, distances[place], sign.cause, sign.at, sign.job, sign.detail, columns, queries
+            )
+        )
+    return found
+
+
+def _loads(write: Write) -> bool:
+    return write.lifecycle not in (RENAME, "DROP", "ALTER", "TRUNCATE")
+
+
+def _by_job(runs: list[Run]) -> dict[str, list[Run]]:
+    found = defaultdict(list)
+    for run in runs:
+        found[run.job].append(run)
+    return found
+
+
+def _failed(runs: list[Run], loaded: list[Run], since: datetime) -> Iterator[_Sign]:
+    failures = [run for run in runs if run.status not in LASTING and run.started_at >= since and run.trigger != AD_HOC]
+    for job, failed in _by_job(failures).items():
+        last = failed[-1]
+        # A job that has never succeeded is made good by any other.
+        later = [run for run in _by_job(loaded).get(job, loaded) if run.started_at > last.started_at]
+        what = last.status.replace("_", " ") + f" ({last.error})" * bool(last.error)
+        times = f", {len(failed)} times in all" * (len(failed) > 1)
+        ending = "a later run succeeded" if later else "no run has succeeded since"
+        yield _Sign(FAILED, last.started_at, job, f"{what}{times}; {ending}", aside=bool(later))
+
+
+def _missing(runs: list[Run], loaded: list[Run], current: set[str], now: datetime) -> Iterator[_Sign]:
+    jobs, attempts = _by_job(loaded), _by_job(runs)
+    for job, mine in jobs.items():
+        times = sorted({run.started_at for run in mine})
+        if len(times) < _FEWEST_RUNS or mine[-1].trigger == AD_HOC or mine[-1].lineage_id not in current:
+            continue
+        pauses = [after - before for before, after in pairwise(times)]
+        usual, last = median(pause.total_seconds() for pause in pauses), attempts[job][-1].started_at
+        # The longest pause so far allows for nights and weekends.
+        late = now - last > max(timedelta(seconds=usual * 1.5), max(pauses) * 1.1)
+        if late and all(other[0].started_at <= last for other in jobs.values()):
+            detail = f"it ran every {span(usual)}, and has not for {span((now - last).total_seconds())}"
+            yield _Sign(MISSING, last, job, detail)
+
+
+def _odd_counts(loaded: list[Run], since: datetime) -> Iterator[_Sign]:
+    for job, runs in _by_job([run for run in loaded if run.rows_written is not None]).items():
+        # A job's statements may write very different numbers of rows.
+        same = [run for run in runs if run.lineage_id == runs[-1].lineage_id]
+        runs = same if len(same) > _FEWEST_RUNS else runs
+        counts = [run.rows_written or 0 for run in runs]
+        for position in range(len(runs) - 1, _FEWEST_RUNS - 1, -1):
+            if runs[position].started_at < since:
+                break
+            usual = median(counts[:position])
+            spread = median(abs(count - usual) for count in counts[:position])
+            if abs(counts[position] - usual) > max(5 * spread, usual / 2):
+                detail = f"{counts[position]:,} rows written, against {usual:,.0f} as a rule"
+                yield _Sign(ROW_COUNT, runs[position].started_at, job, detail)
+                break
+
+
+def _changed(
+    place: Place, series: list[tuple[datetime, State]], since: datetime, wanted: set[str | None], job: str | None
+) -> Iterator[_Sign]:
+    """A table that is emptied and filled again each night has not changed."""
+    for cause, what, kept in (
+        (SQL, EDGE, [pair for pair in series if pair[1].edges]),
+        (SCHEMA, COLUMN, [pair for pair in series if pair[1].columns]),
+    ):
+        kept = kept[max(sum(time < since for time, _ in kept) - 1, 0) :]
+        found = [c for c in changes.between(place, kept[0][1], kept[-1][1]) if c.what == what] if kept else []
+        if not found:
+            continue
+        at = max(
+            t for (_, old), (t, new) in pairwise(kept) if any(c.what == what for c in changes.between(place, old, new))
+        )
+        near = [c for c in found if c.column is None or wanted & {None, c.column}]
+        near = [c for c in near if c.what == EDGE or c.change != ADDED or c.column in wanted]
+        detail = some([*map(str, near or found)], _CHANGES_TOLD, "; ")
+        named = {change.column for change in near}
+        columns = frozenset(named | wanted if None in named or not near else named)
+        yield _Sign(cause, at, job if what == EDGE else None, detail, columns, not near)
+    if series[-1][1].kind is None and series[-1][0] >= since:
+        is_routine = sum(state.kind is None for _, state in series) > 1
+        yield _Sign(SCHEMA, series[-1][0], None, "it was dropped", aside=is_routine)
+
+
+def _reworded(statements: Statements, writes: list[Write], loaded: list[Run], since: datetime) -> Iterator[_Sign]:
+    """A change such as LEFT JOIN to JOIN leaves every edge as it was."""
+    by_id = {write.statement.id: write for write in writes if write.edge_set_id}
+    firsts: dict[tuple[str | None, str], Run] = {}
+    for run in loaded:
+        if write := by_id.get(run.lineage_id):
+            # Generated names differ in their digits.
+            text = re.sub(r"[\s\d]+", "", statements.field(write.statement, "sql") or "").lower()
+            firsts.setdefault((write.edge_set_id, text), run)
+    for ((old_set, _), _), ((new_set, text), run) in pairwise(firsts.items()):
+        if old_set == new_set and text and run.started_at >= since:
+            yield _Sign(SQL, run.started_at, run.job, "the statement's text changed, though its edges did not")

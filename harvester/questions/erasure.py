@@ -1,0 +1,241 @@
+"""`erasure`: where a subject's data went, and whether it is still there."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from harvester import __version__
+from harvester.errors import HarvesterError, StoreError
+from harvester.model.lineage import IDENTITY, JOIN, TRANSFORMATION, Edge
+from harvester.questions.nodes import Node, Place, source_of
+from harvester.questions.probes import Queried, queried
+from harvester.questions.statements import Statements
+from harvester.questions.tags import keeps_data
+from harvester.questions.trace import Blind, blind_spots, with_table_only
+from harvester.questions.usage import Reader, usage
+from harvester.questions.walk import Step, Walk
+from harvester.sources import Source, registry
+
+FOUND, CLEAN, UNCHECKED, DROPPED = "found", "clean", "unchecked", "dropped"
+
+
+class Verification(msgspec.Struct, frozen=True):
+    """A count of the subject's rows. Unless `exact`, the column holds the key in another form, so 0 proves nothing."""
+
+    key: str
+    column: str
+    exact: bool
+    query: str
+    rows: int | None = None
+    error: str | None = None
+
+
+class Holder(msgspec.Struct, frozen=True):
+    """A row of `erasure`. See docs/questions.md for the meaning of each field."""
+
+    namespace: str
+    dataset: str
+    kind: str
+    owner: str | None
+    distance: int
+    current: bool
+    columns: list[str]
+    path: list[str]
+    status: str
+    reason: str | None
+    verifications: list[Verification]
+
+
+class Erasure(msgspec.Struct, frozen=True):
+    """The evidence for one request. It never holds the subject's value."""
+
+    made_at: datetime
+    as_of: datetime | None
+    harvester_version: str
+    commit: int
+    reference: str | None
+    keys: list[Node]
+    holders: list[Holder]
+    readers: list[Reader]
+    joined: list[Node]
+    gaps: list[Blind]
+    edges: list[Edge]
+
+    def save(self, folder: str | Path) -> Path:
+        """Writes it as JSON, under a name that no earlier report has."""
+        try:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            for number in count(1):
+                path = Path(folder, f"erasure-{self.made_at:%Y-%m-%dT%H%M%SZ}{f'-{number}' * (number > 1)}.json")
+                if not path.exists():
+                    break
+            with path.open("xb") as out:
+                out.write(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+        except OSError as error:
+            fix = "Point erasure.path at a folder that can be written."
+            raise StoreError(f"cannot save the report in {folder}: {error.strerror}", fix=fix) from None
+        return path
+
+
+class _Connections:
+    def __init__(self, sources: Mapping[str, Mapping[str, Any]], stack: ExitStack) -> None:
+        self._settings = sources
+        self._stack = stack
+        self._open: dict[str, Source[Any]] = {}
+        self._down: dict[tuple[str, str], str] = {}
+
+    def verified(self, table: Queried, planned: Verification, value: str) -> Verification:
+        database, errors = table.parts[0] if len(table.parts) > 2 else "", []
+        for name in (name for name in table.sources if name in self._settings):
+            try:
+                if (name, database) not in self._down:
+                    return msgspec.structs.replace(
+                        planned, rows=self._source(name).count(database, planned.query, value)
+                    )
+            except HarvesterError as error:
+                if error.message.startswith("the query failed"):
+                    return msgspec.structs.replace(planned, error=error.message)
+                # Each further try would wait for the same timeout.
+                self._down[name, database] = error.message
+            errors.append(f"{name}: {self._down[name, database]}")
+        return msgspec.structs.replace(planned, error="; ".join(errors) or "no connection is configured")
+
+    def _source(self, name: str) -> Source[Any]:
+        if name not in self._open:
+            settings = registry.settings_of(self._settings[name], f"sources.{name}: ")
+            self._open[name] = self._stack.enter_context(closing(registry.source_type(settings.kind)(settings, None)))
+        return self._open[name]
+
+
+class Search:
+    """Follows all columns of the keys' tables, along every edge that ever held."""
+
+    def __init__(self, statements: Statements, keys: Sequence[Node]) -> None:
+        self.statements = statements
+        self.snapshot = snapshot = statements.snapshot
+        self.keys = keys
+        self.origins = {key.place for key in keys}
+        self.edges = snapshot.tables.edges.of_sets(statements.sets_ever())
+        starts = [Node(*p, name) for p in sorted(self.origins) for name in sorted(set(snapshot.spellings(p).values()))]
+        self.walk = walk = Walk(snapshot, starts, follows=keeps_data, edges=self.edges)
+        self.exact = {key: walk.reached(lambda step: _copies(step, IDENTITY), [key]) for key in keys}
+        self.altered = {key: walk.reached(lambda step: _copies(step, IDENTITY, TRANSFORMATION), [key]) for key in keys}
+        self.into: dict[Place, list[Step]] = defaultdict(list)
+        for step in walk.steps:
+            self.into[step.far.place].append(step)
+        self.keyless = self._keyless()
+
+    def report(self, values: Sequence[str], sources: Mapping[str, Mapping[str, Any]], reference: str | None) -> Erasure:
+        """`values` has one for each key, or none."""
+        snapshot, walk = self.snapshot, self.walk
+        nodes: dict[Place, list[Node]] = defaultdict(list)
+        for node in walk.distances:
+            nodes[node.place].append(node)
+        with ExitStack() as stack:
+            connections = _Connections(sources, stack)
+            holders = [self._holder(mine, values, connections) for mine in nodes.values()]
+        read = usage(self.statements, [Node(*place) for place in nodes])
+        held = {place: {node.column for node in mine} for place, mine in nodes.items()}
+        readers = [
+            reader
+            for reader in read.readers
+            if reader.job is None and held[reader.namespace, reader.dataset].intersection([None, *reader.columns])
+        ]
+        unplaced = blind_spots(("", "(any dataset)"), self.statements.unplaced())
+        return Erasure(
+            datetime.now(UTC).replace(microsecond=0),
+            snapshot.moment,
+            __version__,
+            snapshot.tables.store.manifest.commit,
+            reference,
+            [*self.keys],
+            sorted(holders, key=lambda holder: (holder.distance, holder.dataset, holder.namespace)),
+            readers,
+            self._joined(),
+            with_table_only([*read.gaps, *unplaced], walk.steps),
+            walk.edges(),
+        )
+
+    def _holder(self, nodes: list[Node], values: Sequence[str], connections: _Connections) -> Holder:
+        snapshot, place = self.snapshot, nodes[0].place
+        dropped = snapshot.is_dropped(place)
+        table = None if dropped else queried(snapshot, place)
+        verifications = []
+        for position, key in enumerate(self.keys):
+            for column in snapshot.columns(place) if table else ():
+                if table and (node := Node(*place, column.name)) in self.altered[key]:
+                    planned = Verification(str(key), column.name, node in self.exact[key], table.matches(column.name))
+                    verifications.append(connections.verified(table, planned, values[position]) if values else planned)
+        current = place in self.origins or any(step.edge_set_id in snapshot.current_sets for step in self.into[place])
+        if dropped:
+            status, reason = DROPPED, "backups and time travel may still hold it"
+        elif any(one.rows for one in verifications):
+            status, reason = FOUND, None
+        else:
+            reason = (
+                self._doubt(place, verifications) if table else f"a {snapshot.kind(place)} that no source can query"
+            )
+            status = UNCHECKED if reason else CLEAN
+        return Holder(
+            *place,
+            snapshot.kind(place),
+            snapshot.owner(place),
+            self.walk.distances[nodes[0]],
+            current and not dropped,
+            sorted(node.column for node in nodes if node.column),
+            self._path(nodes[0]),
+            status,
+            reason,
+            verifications,
+        )
+
+    def _doubt(self, place: Place, verifications: list[Verification]) -> str | None:
+        """Why finding nothing does not show that nothing is there."""
+        if not verifications:
+            return "no column is known to hold the key"
+        if error := next((one.error for one in verifications if one.error), None):
+            return error
+        if not any(one.exact for one in verifications):
+            return "it holds the key only in another form"
+        if place in self.keyless:
+            return "some of the data came without the key"
+        return "no subject was given" if any(one.rows is None for one in verifications) else None
+
+    def _keyless(self) -> set[Place]:
+        """The datasets that got some of the data by a write that did not copy a key, and all that they feed."""
+        keyed = set().union(*self.exact.values())
+        found = set()
+        for place, steps in self.into.items():
+            with_key = {step.edge_set_id for step in steps if step.near in keyed and _copies(step, IDENTITY)}
+            if any(step.edge_set_id not in with_key and step.near.place != place for step in steps):
+                found.add(place)
+        starts = [step.far for place in found for step in self.into[place]]
+        return {node.place for node in self.walk.reached(lambda _: True, starts)} - self.origins
+
+    def _path(self, node: Node) -> list[str]:
+        path, distances = [node], self.walk.distances
+        while distances[path[-1]]:
+            steps = (step for step in self.into[path[-1].place] if step.far == path[-1])
+            path.append(min((step.near for step in steps), key=distances.__getitem__))
+        return [node.dataset for node in reversed(path)]
+
+    def _joined(self) -> list[Node]:
+        """Columns that were joined to a key. Their tables may hold the subject's data too, without deriving it."""
+        keyed = set().union(*self.exact.values())
+        found = self.snapshot.edges_at("source", {node.place for node in keyed}, self.edges)
+        joins = {(id_, e.expression) for id_, e in found if e.subtype == JOIN and source_of(e) in keyed}
+        sides = self.snapshot.tables.edges.of_sets({id_ for id_, _ in joins}).all()
+        others = {
+            self.snapshot.node(source_of(e)) for id_, e in sides if e.subtype == JOIN and (id_, e.expression) in joins
+        }
+        return sorted((node for node in others if node.place not in self.walk.places), key=lambda node: node.order)
+
+
+def _copies(step: Step, *subtypes: str) -> bool:
+    return step.is_direct and step.edge.subtype in subtypes and not step.edge.masking

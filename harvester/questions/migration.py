@@ -1,0 +1,167 @@
+"""What a migration script drops, renames or retypes, and the impact of each."""
+
+import re
+from collections.abc import Iterator, Sequence
+from textwrap import shorten
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from harvester.model import actions
+from harvester.model.catalog import ROUTINE, TABLE, Column, Context, Fact, Key, Overloads, Step, Table
+from harvester.model.lineage import LOCAL, OWN, Cause, Gap, Name, dotted
+from harvester.questions.nodes import Node, Place
+from harvester.questions.snapshot import Snapshot
+from harvester.sql.analysis import analyse
+from harvester.sql.dialects import rules_for
+from harvester.sql.text import script
+from harvester.sql.text.dynamic import Procedures, Variables
+from harvester.sql.text.lexer import lexicon_for
+from harvester.sql.text.masking import mask
+
+_DOWN = re.compile(
+    r"^\s*--\s*(?:migrate:down|\+goose down|\+migrate down|down migration|//@undo)\b.*", re.I | re.M | re.S
+)
+"""dbmate, goose and their kin keep the way back in the same file."""
+_UNCHANGED = "?"
+_UNREAD = (Cause.UNPARSED, Cause.UNSUPPORTED, Cause.DYNAMIC_SQL, Cause.UNKNOWN_ROUTINE, Cause.LIMIT_EXCEEDED)
+_DEEPEST_CALL = 16
+
+
+class Reading(NamedTuple):
+    """`unknown` names the changed tables that the store has never seen, and `unread` the statements with gaps."""
+
+    changes: dict[Node, str]
+    unknown: list[str]
+    unread: list[str]
+
+    @property
+    def dropped(self) -> set[Place]:
+        return {node.place for node, what in self.changes.items() if not node.column and what.startswith("dropped")}
+
+
+def read(snapshot: Snapshot, scripts: Sequence[str], systems: set[tuple[str, str]]) -> Reading:
+    """Tries the script on each system's dialect and namespace. Those that have its tables count."""
+    readings = [_Script(snapshot, *system).read(scripts) for system in sorted(systems)]
+    fitting = [reading for reading in readings if reading.changes] or readings
+    best = min(fitting, key=lambda reading: (len(reading.unknown), len(reading.unread)))
+    return best._replace(changes={node: what for reading in fitting for node, what in reading.changes.items()})
+
+
+class _Script:
+    """A script seldom says where it runs, so a name stands for every table whose name ends so."""
+
+    def __init__(self, snapshot: Snapshot, dialect: str, namespace: str) -> None:
+        self.snapshot = snapshot
+        self.rules = rules_for(dialect)
+        self.context = Context()
+        self.found = Reading({}, [], [])
+        self.made: dict[Key, Fact] = {}
+        self.words: list[str] = []
+        self.tables = [
+            (self.rules.key(TABLE, (OWN, *snapshot.tables.name_parts(schemas[0])))[2:], snapshot.known_as(name))
+            for name, schemas in snapshot.tables.schemas_of.items()
+            if name[0] == namespace and not snapshot.is_dropped(snapshot.known_as(name))
+        ]
+
+    def read(self, scripts: Sequence[str]) -> Reading:
+        lexicon = lexicon_for(self.rules)
+        variables: Variables = {}
+        procedures: Procedures = {}
+        for sql in scripts:
+            self.context = Context()
+            for text in script.split(script.without_client_commands(_DOWN.sub("", sql), lexicon), lexicon):
+                self._statement(mask(text, self.rules, variables, procedures).sql, 0)
+        return self.found
+
+    def get(self, key: Key, /) -> Fact | None:
+        """What the analysis may ask of a catalog."""
+        if key[0] != TABLE or key[1] != OWN or not (places := self._places(key[1:])):
+            return self.made.get(key)
+        names = [column.name for place in places for column in self.snapshot.columns(place)]
+        complete = all(map(self.snapshot.is_defined, places))
+        if not complete:
+            # Any word may name a column that no statement has used yet.
+            known = set(map(self.rules.column_key, names))
+            names += (word for word in self.words if self.rules.column_key(word) not in known)
+        return Table(key[1:], tuple(Column(name, _UNCHANGED) for name in dict.fromkeys(names)), complete)
+
+    def _statement(self, sql: str, depth: int) -> None:
+        self.words = [self.rules.column_name(q or w, bool(q)) for q, w in re.findall(r'["`]([^"`]+)["`]|(\w+)', sql)]
+        analysis = analyse(sql, self.rules, self.context, self)
+        gaps = [gap for gap in analysis.gaps if gap.cause in _UNREAD]
+        for action in analysis.actions:
+            steps: tuple[Step, ...] | None = ()
+            match action:
+                case actions.Use(database=database, path=path):
+                    self.context = replace(self.context, database=database or self.context.database, path=path or ())
+                case actions.DefineRoutine(routine=routine):
+                    self.made[self.rules.key(ROUTINE, routine.name)] = Overloads((routine,))
+                case actions.Block(steps=steps):
+                    pass
+                case actions.Call(routine=routine):
+                    steps = routine.steps
+                case _:
+                    for node, what in self._broken_by(action):
+                        self.found.changes.setdefault(node, what)
+            if steps is None or (steps and depth == _DEEPEST_CALL):
+                gaps.append(Gap(Cause.UNKNOWN_ROUTINE))
+                continue
+            for step in steps:
+                self._statement(step.sql, depth + 1)
+        self.found.unread.extend(f"{shorten(sql, 60, placeholder=' ...')} ({gap})" for gap in gaps)
+
+    def _broken_by(self, action: actions.Action) -> Iterator[tuple[Node, str]]:
+        match action:
+            case actions.Drop(target=name):
+                yield from ((Node(*place), "dropped") for place in self._changed(name))
+            case actions.Rename(target=name, new=new, swap=False):
+                yield from ((Node(*place), f"renamed to {dotted(new)}") for place in self._changed(name))
+            case actions.Rename(target=one, new=other):
+                yield from self._redefined(one, self.get(self.rules.key(TABLE, other)), whole=True)
+                yield from self._redefined(other, self.get(self.rules.key(TABLE, one)), whole=True)
+            case actions.RenameColumn(target=name, column=column, new=new_name):
+                what = f"renamed to {new_name}" if new_name else "dropped"
+                yield from ((self.snapshot.node(Node(*place, column)), what) for place in self._changed(name))
+            case actions.ChangeSchema(verb="drop" | "rename" | "swap" as verb, name=name, other=other):
+                for container in (name, other) if verb == "swap" else (name,):
+                    what = "dropped with" if verb == "drop" else "moved with"
+                    yield from ((Node(*place), f"{what} {dotted(container)}") for place in self._within(container))
+            case actions.Write(target=name, mode=mode, table=Table() as table):
+                self.made[self.rules.key(TABLE, name)] = table
+                if mode is not actions.Mode.CREATE:
+                    yield from self._redefined(name, table, whole=mode is not actions.Mode.ALTER)
+
+    def _redefined(self, name: Name, table: Fact | None, *, whole: bool) -> Iterator[tuple[Node, str]]:
+        for place in self._places(name):
+            if not isinstance(table, Table) or (whole and not table.complete):
+                yield Node(*place), "replaced, with columns that are not known"
+                continue
+            old, new = (
+                {self.rules.column_key(c.name): c for c in one} for one in (self.snapshot.columns(place), table.columns)
+            )
+            yield from ((Node(*place, old[key].name), "dropped") for key in old if key not in new)
+            for key, column in new.items():
+                before = old.get(key)
+                may_exist = before or not (whole or self.snapshot.is_defined(place))
+                if may_exist and _plain(column.type) not in ("", _UNCHANGED, _plain(before.type if before else None)):
+                    yield self.snapshot.node(Node(*place, column.name)), f"retyped to {column.type}"
+
+    def _changed(self, name: Name) -> list[Place]:
+        places = self._places(name)
+        if not places and name[0] not in LOCAL and self.rules.key(TABLE, name) not in self.made:
+            self.found.unknown.extend({dotted(name)}.difference(self.found.unknown))
+        return places
+
+    def _places(self, name: Name) -> list[Place]:
+        end = self.rules.key(TABLE, name)[2:]
+        return [place for parts, place in self.tables if name[0] == OWN and parts[-len(end) :] == end]
+
+    def _within(self, container: Name) -> list[Place]:
+        """A schema, or a database."""
+        end = self.rules.key(TABLE, container)[2:]
+        return [place for parts, place in self.tables if end in (parts[:-1][-len(end) :], parts[: len(end)])]
+
+
+def _plain(type_: str | None) -> str:
+    return "".join((type_ or "").lower().split())

@@ -1,0 +1,12 @@
+"""Amounts as people say them."""
+
+
+def span(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} seconds"
+
+
+def some(items: list[str], most: int, separator: str = ", ") -> str:
+    return separator.join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
