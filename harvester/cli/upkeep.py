@@ -35,6 +35,7 @@ def maintain(
     """Compact the store, delete unused files and, if asked, expire old runs. Every lineage version is kept."""
     from harvester.cli.progress import count
     from harvester.model.times import DAY, HOUR
+    from harvester.publish.publish import oldest_unsent
     from harvester.settings.section import nearest
     from harvester.store import mirror
     from harvester.store.maintain import sweep
@@ -50,10 +51,10 @@ def maintain(
         raise ConfigError(f"the store has no source named {source!r}", fix=nearest(str(source), names))
     if not dry_run:
         mirror.bring_up_to_date(opened)
-    failed = False
+    failed, unsent = False, {} if cutoff is None else oldest_unsent(opened, settings)
     for name in [source] if source else names:
         try:
-            print(f"{name}: {_tend(opened, name, settings, cutoff, dry_run=dry_run)}")
+            print(f"{name}: {_tend(opened, name, settings, cutoff, unsent.get(name), dry_run=dry_run)}")
         except StoreError as error:
             print(f"error: {error}", file=sys.stderr)
             failed = True
@@ -65,7 +66,9 @@ def maintain(
         raise typer.Exit(1)
 
 
-def _tend(store: "Store", name: str, settings: "Settings", cutoff: int | None, *, dry_run: bool) -> str:
+def _tend(
+    store: "Store", name: str, settings: "Settings", cutoff: int | None, unsent: int | None, *, dry_run: bool
+) -> str:
     from harvester.cli.progress import count
     from harvester.harvest import expiry
     from harvester.model.times import DAY, day_of
@@ -76,14 +79,17 @@ def _tend(store: "Store", name: str, settings: "Settings", cutoff: int | None, *
         expiry.expire(commit, entry, settings, horizon)
         compact(commit, entry.checkpoints)
 
-    horizon = expiry.horizon_for(store.manifest.sources[name], cutoff or 0)
+    allowed = min(cutoff or 0, unsent or cutoff or 0) // DAY * DAY
+    horizon = expiry.horizon_for(store.manifest.sources[name], allowed)
     before, after = amend(store, name, change, dry_run=dry_run)
     told = f"{count(len(before), 'file')}, now {len(after):,}"
     if cutoff is None:
         return told
     expired = sum(file.rows * (file.table == RUNS) for file in before) - sum(f.rows * (f.table == RUNS) for f in after)
-    held = " (its last harvested day stays)" * (horizon < cutoff // DAY * DAY)
-    return f"{told}; {count(expired, 'run')} before {day_of(horizon)} expired{held}"
+    told += f"; {count(expired, 'run')} before {day_of(horizon)} expired"
+    if horizon < allowed:
+        return f"{told} (its last harvested day stays)"
+    return f"{told} (a destination still lacks later ones)" if allowed < cutoff // DAY * DAY else told
 
 
 COMMANDS = (maintain,)

@@ -28,7 +28,7 @@ def horizon_for(entry: SourceEntry, before: int) -> int:
 
 
 def expire(commit: Commit, entry: SourceEntry, settings: Settings, horizon: int) -> None:
-    if not any(file.date and file.date < day_of(horizon) for file in commit.files):
+    if not maintain.older(commit, day_of(horizon)):
         return
     if derive.fingerprint(entry, settings) != entry.fingerprint:
         raise StoreError(

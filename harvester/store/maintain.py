@@ -21,13 +21,12 @@ from harvester.store.commit import Commit
 from harvester.store.folder import Disk
 from harvester.store.manifest import Checkpoint, DataFile, Manifest, SourceEntry
 from harvester.store.store import COMMITS, STAGING, STATE, Store, manifest_path
-from harvester.store.tables import BY_DATE, EDGES, LINEAGE, RUNS, SCHEMAS, TABLES, VERSIONS
+from harvester.store.tables import BY_DATE, EDGES, EXECUTIONS, LINEAGE, ROWS_A_FILE, RUNS, SCHEMAS, TABLES, VERSIONS
 
 SEALED = 0
 """The segment that no replay replaces."""
 
 _ATTEMPTS = 3
-_MOST_ROWS = 250_000
 _MOST_BYTES = 16_000_000
 _OURS = re.compile(r"[0-9a-f]{32}\.(?:parquet|zst)|\.[0-9a-f]{32}\.tmp")
 _SPOOLS = f"{STORE_MARK}/spools/"
@@ -77,7 +76,7 @@ def _batches(files: list[DataFile]) -> Iterator[list[DataFile]]:
     batch: list[DataFile] = []
     rows = size = 0
     for file in files:
-        if batch and (rows + file.rows > _MOST_ROWS or size + file.size > _MOST_BYTES):
+        if batch and (rows + file.rows > ROWS_A_FILE or size + file.size > _MOST_BYTES):
             yield batch
             batch, rows, size = [], 0, 0
         batch.append(file)
@@ -91,13 +90,18 @@ def _read(store: Store, file: DataFile) -> pa.Table:
     return store.read_file(file, repeated=texts if file.table in BY_DATE else ())
 
 
+def older(commit: Commit, day: str) -> list[DataFile]:
+    """A commit brings `activity` into line with the runs by itself."""
+    return [file for file in commit.files if file.table in (EXECUTIONS, RUNS) and (file.date or "") < day]
+
+
 def expire(commit: Commit, first_day: str, last_sequence: int) -> tuple[set[str], set[str]]:
     """Drops the days before `first_day`, and seals the versions up to `last_sequence`.
 
     Gives the content addresses that are now sealed, and those that went because only expired runs used them.
     """
     store = commit.store
-    commit.remove([file for file in commit.files if file.date and file.date < first_day])
+    commit.remove(older(commit, first_day))
     used: set[str] = set()
     sealed: set[str] = set()
     for file in _files(commit, RUNS):

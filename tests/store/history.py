@@ -75,6 +75,7 @@ def assert_whole(harvester):
     assert {run["lineage_id"] for run in tables["runs"]} <= {row["lineage_id"] for row in tables["lineage"]}
     assert edge_sets - {None} <= {edge["edge_set_id"] for edge in tables["edges"]}
     assert schemas - {None} <= {schema["schema_id"] for schema in tables["schemas"]}
+    return tables
 
 
 def strays(harvester):

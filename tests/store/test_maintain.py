@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from harvester.harvest import derive
 from harvester.store import commit, maintain
 from tests.store.history import ROWS, assert_whole, harvest, rows_in, strays
-from tests.support.product import START, Harvester, cli, query_rows
+from tests.support.product import START, Harvester, cli, query_rows, write_jsonl
 
 HORIZON = START + timedelta(days=4)
 BEFORE = ("--before", HORIZON.date())
@@ -43,6 +43,7 @@ def assert_only_old_runs_are_gone(harvester, unbroken, horizon=HORIZON):
     assert found["versions"] == expected["versions"]
     assert found["runs"] == [run for run in expected["runs"] if run["started_at"] >= horizon]
     assert found["executions"] == [row for row in expected["executions"] if row["logged_at"] >= horizon]
+    assert sum(row["runs"] for row in found["activity"]) == len(found["runs"])
     assert not [row for row in found["lineage"] if row["sql"].startswith("CREATE TABLE t ")]
     for day in (2, 3, 6, 10):
         assert harvester.list("edges", "--as-of", f"2026-03-{day:02}") == unbroken.list(
@@ -66,7 +67,7 @@ def test_compaction_changes_no_row_and_leaves_room_for_late_ones(unbroken, harve
 
 
 def test_compaction_keeps_the_order_of_one_instant(harvester, monkeypatch):
-    monkeypatch.setattr(maintain, "_MOST_ROWS", 2)
+    monkeypatch.setattr(maintain, "ROWS_A_FILE", 2)
     loads = [f"CREATE TABLE t{n + 1} AS SELECT * FROM t{n}" for n in range(4)]
     rows = query_rows(["CREATE TABLE t0 (x int)", *loads], step=timedelta())
     for part in (rows[:1], rows[1:2], rows[2:]):
@@ -90,7 +91,7 @@ def test_expiry_keeps_every_version(unbroken, harvester, form):
     assert "11 runs before 2026-03-05 expired" in tend(harvester, *BEFORE, "--grace-hours", 0).out
     assert_only_old_runs_are_gone(harvester, unbroken)
     assert not strays(harvester)
-    assert min(path.name for path in harvester.store.glob("*/date=*")) == "date=2026-03-05"
+    assert min(path.name for path in harvester.store.glob("runs/date=*")) == "date=2026-03-05"
 
 
 def test_the_harvest_goes_on_after_an_expiry(unbroken, harvester):
@@ -124,6 +125,16 @@ def test_deriving_afresh_starts_from_the_seal(unbroken, harvester, monkeypatch, 
     else:
         Path("harvester.toml").write_text('[filters.users]\nexclude = "nobody"')
     assert "replayed again" in harvest(harvester, ROWS[-1:]).err
+    assert_only_old_runs_are_gone(harvester, unbroken)
+
+
+def test_rebuild_and_backfill_start_from_the_seal(unbroken, harvester):
+    harvest(harvester, ROWS[:15] + ROWS[18:])
+    tend(harvester, *BEFORE)
+    range_ = ("--since", "2026-03-01", "--until", "2026-03-08")
+    cli("backfill", write_jsonl(Path("all.jsonl"), ROWS), "--dialect", "postgres", *range_, *harvester.options)
+    assert_only_old_runs_are_gone(harvester, unbroken)
+    cli("rebuild", *harvester.options)
     assert_only_old_runs_are_gone(harvester, unbroken)
 
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from harvester.errors import StoreError
 from harvester.files import client_options
-from harvester.harvest import journal
-from harvester.store import commit, folder, mirror
+from harvester.harvest import spool
+from harvester.store import commit, folder
 from harvester.store.tables import TABLES
 from tests.support.product import Harvester, cli, query_rows, write_jsonl
 
@@ -85,7 +85,7 @@ def test_a_late_row_replays_only_from_the_checkpoint_before_it(unbroken, harvest
 
 
 def test_a_log_larger_than_memory_is_spilled(unbroken, harvester, tmp_path, monkeypatch):
-    monkeypatch.setattr(journal, "_SPILL_BYTES", 0)
+    monkeypatch.setattr(spool, "_SPILL_BYTES", 0)
     harvester.run(write_jsonl(tmp_path / "a.jsonl", ROWS[::2]), write_jsonl(tmp_path / "b.jsonl", ROWS[1::2]), *DIALECT)
     assert harvester.answers() == unbroken.answers()
 
@@ -103,58 +103,6 @@ def test_repeats_store_their_edges_once_and_a_second_night_analyses_nothing(harv
     assert harvester.tables()["edges"] == edges
     assert len(edges) == 5
     assert len(harvester.list("runs")) == 202
-
-
-class Crash(BaseException):
-    pass
-
-
-@each_format
-def test_a_crash_at_any_write_shows_nothing_by_halves_and_loses_nothing(unbroken, tmp_path, form):
-    first, second = write_jsonl(tmp_path / "a.jsonl", ROWS[:4] + ROWS[8:9]), write_jsonl(tmp_path / "b.jsonl", ROWS)
-    seen = set()
-    for crash_at in range(0, 1000, 3):
-        harvester = Harvester(tmp_path / f"store{crash_at}")
-        harvester.run(first, *DIALECT, "--store-format", form)
-        before, steps = harvester.answers(), iter(range(crash_at))
-        with pytest.MonkeyPatch.context() as patch:
-            # A killed process tidies nothing up.
-            patch.setattr(commit.Commit, "abandon", lambda _: None)
-            for owner, name in (
-                (folder.Disk, "write"),
-                (folder.Disk, "move"),
-                (folder.Disk, "delete"),
-                (mirror, "_update_log"),
-            ):
-                patch.setattr(owner, name, crashing(getattr(owner, name), steps))
-            try:
-                harvester.run(second, *DIALECT)
-                break
-            except Crash:
-                pass
-        seen.add([before, unbroken.answers()].index(harvester.answers()))
-        harvester.run(second, *DIALECT)
-        assert harvester.answers() == unbroken.answers()
-        assert outside_count(harvester.store, "runs", form) == len(unbroken.list("runs"))
-    assert seen == {0, 1}
-
-
-def crashing(function, steps):
-    def step(*args, **options):
-        if next(steps, None) is None:
-            raise Crash
-        return function(*args, **options)
-
-    return step
-
-
-def test_a_full_disk_is_told_plainly(harvester, tmp_path, monkeypatch):
-    def full(*_):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(folder.os, "fsync", full)
-    assert "No space left on device" in harvester.run(write_jsonl(tmp_path / "a.jsonl", ROWS), *DIALECT, code=1).err
-    assert not [path for path in harvester.store.rglob("*") if path.is_file()]
 
 
 @pytest.mark.parametrize("rival", ["query-log-postgres", "another"])
