@@ -1,7 +1,18 @@
 """The settings of `harvester serve`."""
 
-from harvester.settings.section import Section
+from typing import Literal
+
+from pydantic import Field
+
+from harvester.settings.section import Secret, Section, Strings
 
 
 class WebSettings(Section):
-    pass
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=8080, ge=0, le=65535)
+    token: Secret | None = None
+    names: Strings = ()
+    """The host names under which people reach the server."""
+    allow: tuple[Literal["events", "subscriptions"], ...] = ()
+    """What requests may write."""
+    max_body_mb: float = Field(default=10, gt=0)
