@@ -1,4 +1,4 @@
-"""The nightly harvest as an Airflow 3 DAG. A night that is missed or fails is made up by the next, so none is caught up."""
+"""The nightly harvest as an Airflow 3 DAG. The next night makes up for one that is missed, so none is caught up."""
 
 from datetime import UTC, datetime, timedelta
 
