@@ -3,13 +3,17 @@ BIN := .venv/bin
 
 ARCHIVE ?= dist/harvester.tar.gz
 
-.PHONY: demo test lint format archive
+.PHONY: demo test test-services lint format archive
 
 demo: .venv/.product
 	$(BIN)/harvester demo
 
 test: .venv/.tools .venv/fakesnow/.ready .venv/dbt/.ready
 	$(BIN)/pytest
+
+test-services: .venv/.tools .venv/datahub/.ready .venv/openmetadata/.ready
+	$(BIN)/python tests/services/fetch.py
+	$(BIN)/pytest -m services
 
 lint: .venv/.tools
 	$(BIN)/ruff check .
@@ -39,13 +43,14 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
 	touch $@ .venv/.product
 
-# The Snowflake stand-in pins other versions of sqlglot and of the connector, so it has an environment of its own.
-.venv/fakesnow/.ready: | $(BIN)/pip
-	$(PYTHON) -m venv .venv/fakesnow
-	.venv/fakesnow/bin/pip install --quiet --disable-pip-version-check 'fakesnow[server]==0.12.1' 'snowflake-connector-python==4.8.1'
-	touch $@
+# Other projects that the tests run. Each pins other versions of sqlglot or of a driver, so has an environment of its own.
+fakesnow := 'fakesnow[server]==0.12.1' 'snowflake-connector-python==4.8.1'
+dbt := 'dbt-core==1.11.16' 'dbt-postgres==1.11.0'
+datahub := 'acryl-datahub[datahub-rest]==1.7.0.19'
+# Later versions of dbt download a binary while they are built.
+openmetadata := 'openmetadata-ingestion==2.0.7.0' 'dbt-core<1.12'
 
-.venv/dbt/.ready: | $(BIN)/pip
-	$(PYTHON) -m venv .venv/dbt
-	.venv/dbt/bin/pip install --quiet --disable-pip-version-check 'dbt-core==1.11.16' 'dbt-postgres==1.11.0'
+.venv/%/.ready: | $(BIN)/pip
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check $($*)
 	touch $@
