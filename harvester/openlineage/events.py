@@ -1,5 +1,6 @@
 """A START and a terminal event for each run, stamped with the statement's own times."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from harvester import __version__
 from harvester.model.execution import FAILED, LASTING, ROLLED_BACK, SUCCESS, UNKNOWN
 from harvester.model.times import iso
 from harvester.openlineage.facets import PRODUCER, column_lineage, dataset_facets, facet
+from harvester.openlineage.replaying import History
 from harvester.store import queries
 from harvester.store.manifest import SourceEntry
 from harvester.store.queries import Row, RunFilter
@@ -28,21 +30,28 @@ class _Shared(NamedTuple):
     inputs: orjson.Fragment
     outputs: list[Row]
     run_facets: Row
+    tables: list[Row]
 
 
 def events(store: Store, wanted: RunFilter) -> Iterator[bytes]:
     builder = Builder(store)
-    for run, lineage in queries.runs(store, wanted):
+    runless = (pair for pair in builder.history.runless() if _is_wanted(pair[0], wanted))
+    for run, lineage in heapq.merge(runless, queries.runs(store, wanted), key=lambda pair: pair[0]["started_at"]):
         yield from builder.events(run, lineage)
+
+
+def _is_wanted(run: Row, wanted: RunFilter) -> bool:
+    is_early = wanted.since is not None and run["started_at"] < wanted.since
+    is_late = wanted.until is not None and run["started_at"] >= wanted.until
+    return wanted.source in (None, run["source"]) and not is_early and not is_late
 
 
 class Builder:
     def __init__(self, store: Store) -> None:
         self.sources = store.manifest.sources
         self.schemas = queries.schemas(store)
-        self.edges = queries.edge_sets(
-            store, set(store.read(EDGES, columns=["edge_set_id"])["edge_set_id"].to_pylist())
-        )
+        ids = set(store.read(EDGES, columns=["edge_set_id"])["edge_set_id"].to_pylist())
+        self.history = History(store, queries.edge_sets(store, ids))
         self.latest = {(version["namespace"], version["dataset"]): version for version in queries.versions(store)}
         self.shared: dict[str, _Shared] = {}
 
@@ -67,6 +76,7 @@ class Builder:
             "outputs": outputs,
         }
         yield orjson.dumps(event)
+        facets |= self.history.facet(run, lineage, shared.tables)
         if run["status"] == FAILED:
             facets |= facet("errorMessage", message=run["error"] or "error", programmingLanguage="SQL")
         if run["rows_written"] is not None and len(outputs) == 1:
@@ -76,13 +86,16 @@ class Builder:
 
     def _share(self, lineage: Row, source: SourceEntry) -> _Shared:
         used: dict[tuple[str, str], set[str]] = defaultdict(set)
-        for edge in (edge for output in lineage["outputs"] for edge in self.edges.get(output["edge_set_id"], ())):
+        for edge in (edge for output in lineage["outputs"] for edge in self.history.written(output)):
             used[edge.source_namespace, edge.source_dataset].update(filter(None, [edge.source_column]))
             used[edge.target_namespace, edge.target_dataset].update(filter(None, [edge.target_column]))
 
         def dataset(entry: Row) -> Row:
             name = (entry["namespace"], entry["dataset"])
-            facets = dataset_facets(self.schemas[entry["schema_id"]], used[name], self.latest.get(name, {}))
+            version = self.latest.get(name, {})
+            schema = self.schemas.get(entry["schema_id"] or version.get("schema_id", ""))
+            unknown: Row = {"namespace": name[0], "kind": "table", "columns": [], "location": None}
+            facets = dataset_facets(schema or unknown, used[name], version)
             return {"namespace": name[0], "name": name[1], "facets": facets}
 
         read = {(entry["namespace"], entry["dataset"]): entry["columns"] for entry in lineage["columns_read"]}
@@ -92,7 +105,7 @@ class Builder:
                 one["inputFacets"] = facet("harvester_columnsRead", columns=columns)
         outputs = [dataset(entry) for entry in lineage["outputs"]]
         for one, entry in zip(outputs, lineage["outputs"], strict=True):
-            facets = one["facets"] | column_lineage(self.edges.get(entry["edge_set_id"], []))
+            facets = one["facets"] | column_lineage(self.history.written(entry))
             if entry["lifecycle"]:
                 old = {"namespace": entry["namespace"], "name": entry["previous_name"]}
                 previous = {"previousIdentifier": old} if entry["previous_name"] else {}
@@ -107,7 +120,7 @@ class Builder:
                 {"errorMessage": ": ".join(filter(None, gap.values())), "taskNumber": 0} for gap in lineage["gaps"]
             ]
             run |= facet("extractionError", totalTasks=1, failedTasks=1, errors=errors)
-        return _Shared(_serialized(job), _serialized(inputs), outputs, run)
+        return _Shared(_serialized(job), _serialized(inputs), outputs, run, self.history.tables(lineage))
 
 
 def _serialized(value: object) -> orjson.Fragment:
@@ -122,7 +135,8 @@ def _run_facets(run: Row, lineage: Row, source: SourceEntry) -> Row:
     facets = facet(
         "tags", tags=[{"key": key, "value": value, "source": "HARVESTER"} for key, value in tags.items() if value]
     )
-    facets |= facet("externalQuery", externalQueryId=run["execution_id"], source=source.namespace)
+    if run["execution_id"]:
+        facets |= facet("externalQuery", externalQueryId=run["execution_id"], source=source.namespace)
     if run["parent_run_id"]:
         job = {"namespace": source.job_namespace, "name": run["parent_job"]}
         facets |= facet("parent", run={"runId": run["parent_run_id"]}, job=job)

@@ -30,7 +30,10 @@ _SCHEMAS = {
 _URLS = {
     key: f"https://openlineage.io/spec/facets/{version}/{name}.json#/$defs/{name}"
     for key, (name, version) in _SCHEMAS.items()
-} | {"harvester_columnsRead": "urn:lineage-harvester:facets:1-0-0:ColumnsReadInputDatasetFacet"}
+} | {
+    "harvester_columnsRead": "urn:lineage-harvester:facets:1-0-0:ColumnsReadInputDatasetFacet",
+    "harvester_replay": "urn:lineage-harvester:facets:1-0-0:ReplayRunFacet",
+}
 
 
 def facet(key: str, **fields: Any) -> Row:
@@ -66,6 +69,11 @@ def dataset_facets(schema: Row, used: set[str], version: Row) -> Row:
 
 
 def column_lineage(edges: list[Edge]) -> Row:
+    fields = lineage_fields(edges)
+    return facet("columnLineage", **fields) if any(fields.values()) else {}
+
+
+def lineage_fields(edges: list[Edge]) -> Row:
     """What affects the whole dataset, such as a filter, goes under `dataset`, where no catalog draws it as flow."""
     inputs: dict[str | None, dict[tuple[str, str, str], list[Row]]] = {}
     for edge in edges:
@@ -77,9 +85,7 @@ def column_lineage(edges: list[Edge]) -> Row:
                 "masking": edge.masking,
             }
             source = (edge.source_namespace, edge.source_dataset, edge.source_column)
-            inputs.setdefault(edge.target_column, {}).setdefault(source, []).append(step)
-    if not inputs:
-        return {}
+            inputs.setdefault(edge.target_column, {}).setdefault(source, []).append(step | marks(edge))
     listed = {
         column: [
             {"namespace": namespace, "name": name, "field": field, "transformations": steps}
@@ -88,6 +94,10 @@ def column_lineage(edges: list[Edge]) -> Row:
         for column, sources in inputs.items()
     }
     whole = listed.pop(None, [])
-    return facet(
-        "columnLineage", fields={column: {"inputFields": fields} for column, fields in listed.items()}, dataset=whole
-    )
+    return {"fields": {column: {"inputFields": fields} for column, fields in listed.items()}, "dataset": whole}
+
+
+def marks(edge: Edge) -> Row:
+    """What the standard has no field for, where it is not the usual."""
+    found = {"counted": edge.counted, "inferred": edge.inferred, "origin": edge.origin != "parsed" and edge.origin}
+    return {key: value for key, value in found.items() if value}
