@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, SecretStr
+from pydantic import AfterValidator, Field, SecretStr, StringConstraints
 
 from harvester.settings.section import Secret, Section, Strings
 
@@ -25,7 +25,9 @@ class WebhookSettings(Section):
     token: Secret | None = None
     datasets: Strings = ()
     owners: Strings = ()
+    retries: int = Field(default=8, ge=0)
+    timeout: float = Field(default=30, gt=0)
 
 
 class SubscriptionSettings(Section):
-    webhooks: dict[str, WebhookSettings] = {}
+    webhooks: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")], WebhookSettings] = {}

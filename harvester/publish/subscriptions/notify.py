@@ -1,0 +1,118 @@
+"""Gives each webhook one message with all the news that concerns it and that it has not had."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import closing
+from fnmatch import fnmatchcase
+from functools import cache
+from urllib.parse import urlsplit
+
+import msgspec
+
+from harvester.model.lineage import content_id
+from harvester.publish.delivery import Delivery, Item
+from harvester.publish.http import Http
+from harvester.publish.retries import Retries, RetrySettings
+from harvester.publish.subscriptions import messages
+from harvester.publish.subscriptions.messages import Affected, Changed
+from harvester.publish.subscriptions.register import Subscription, listed
+from harvester.questions import news
+from harvester.questions.changes import Change
+from harvester.questions.nodes import Node, Place
+from harvester.questions.snapshot import Snapshot
+from harvester.questions.tables import Tables
+from harvester.questions.walk import Walk
+from harvester.settings import Settings
+from harvester.store.store import Store
+
+_TOLD = "told"
+"""The record's one entry: for each source, the number of the last bulletin that was dealt with."""
+
+
+def notify(
+    store: Store, settings: Settings, *, tell: Callable[[str], None], dry_run: bool = False, retry: bool = False
+) -> list[Delivery]:
+    if not settings.subscriptions.webhooks:
+        return []
+    notifier = _Notifier(store, settings)
+    deliveries = []
+    for name, webhook in settings.subscriptions.webhooks.items():
+        parts = urlsplit(webhook.url.get_secret_value())
+        host = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        with Delivery(store, f"webhook.{name}", "webhook", host, identity=name, tell=tell, dry_run=dry_run) as delivery:
+            notifier.deliver(name, delivery, retry=retry)
+        deliveries.append(delivery)
+    return deliveries
+
+
+class _Notifier:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self.store = store
+        self.settings = settings
+        self.bulletins = {name: news.bulletins(store, entry) for name, entry in sorted(store.manifest.sources.items())}
+        self.snapshot = Snapshot(Tables(store), None)
+        self.downstream = cache(self._downstream)
+
+    def deliver(self, name: str, delivery: Delivery, *, retry: bool) -> None:
+        webhook, page = self.settings.subscriptions.webhooks[name], delivery.page("messages")
+        told = msgspec.json.decode(page.entries().get(_TOLD, "{}"), type=dict[str, int])
+        untold = [
+            bulletin
+            for source, bulletins in self.bulletins.items()
+            for bulletin in bulletins
+            if bulletin.number > told.get(source, 0) and name in bulletin.webhooks
+        ]
+        untold.sort(key=lambda bulletin: bulletin.time)
+        latest = msgspec.json.encode({source: found[-1].number for source, found in self.bulletins.items() if found})
+        # A message that was rejected goes out again as part of the next.
+        delivery.take_back(() if retry else [(_TOLD, latest.decode())])
+        if not untold:
+            return
+        subscriptions = [one for one in listed(self.store, self.settings) if one.webhook == name]
+        changed = self._concerning(subscriptions, [change for bulletin in untold for change in bulletin.changes])
+        if not changed:
+            page.put(_TOLD, latest.decode())
+            return
+        id_, time = content_id((name, [bulletin.time for bulletin in untold])), untold[-1].time
+        body = messages.as_slack(changed) if webhook.format == "slack" else messages.as_json(id_, name, time, changed)
+        retries = Retries(RetrySettings(retries=webhook.retries, timeout=webhook.timeout), delivery.waiting)
+        with closing(Http(webhook.url.get_secret_value(), retries, token=webhook.token)) as http:
+
+            def send(_: object) -> None:
+                if not delivery.dry_run:
+                    http.request("POST", "", body)
+
+            delivery.send(page, [Item(_TOLD, latest.decode(), f"message {id_}", body)], send)
+
+    def _concerning(self, subscriptions: list[Subscription], changes: list[Change]) -> list[Changed]:
+        snapshot = self.snapshot
+        by_place: dict[Place, dict[Change, None]] = defaultdict(dict)
+        for change in changes:
+            # dbt and its warehouse tell of the same change.
+            by_place[snapshot.known_as((change.namespace, change.dataset))][change] = None
+        is_followed = cache(lambda place: any(self._covers(one, place) for one in subscriptions))
+        found = []
+        for place, own in sorted(by_place.items(), key=lambda pair: pair[0][::-1]):
+            reached = [(other, distance) for other, distance in self.downstream(place).items() if is_followed(other)]
+            if reached:
+                affects = [Affected(*other, self._owner(other), distance) for other, distance in reached]
+                found.append(Changed(*place, [*own], sorted(affects, key=lambda one: (one.distance, one.dataset))))
+        return found
+
+    def _downstream(self, place: Place) -> dict[Place, int]:
+        distances = Walk(self.snapshot, [Node(*place)]).distances
+        return {node.place: distance for node, distance in reversed(distances.items())}
+
+    def _covers(self, subscription: Subscription, place: Place) -> bool:
+        if subscription.dataset is None:
+            owner = self._owner(place)
+            return owner is not None and fnmatchcase(owner.casefold(), (subscription.owner or "").casefold())
+        wanted = subscription.dataset.casefold()
+        names = [text.casefold() for name in self.snapshot.names(place) for text in (name[1], Node(*name).full_name)]
+        return wanted in names or any(fnmatchcase(name, glob) for name in names for glob in (wanted, f"*.{wanted}"))
+
+    def _owner(self, place: Place) -> str | None:
+        """The owner of a dataset that was dropped is the first who should hear of it."""
+        if not self.snapshot.is_dropped(place):
+            return self.snapshot.owner(place)
+        return next((row.owner for row in reversed(self.snapshot.history({place})) if row.owner), None)

@@ -1,0 +1,75 @@
+"""What each nightly harvest changed, kept for the subscribers. It is part of the harvest's commit, so none is lost."""
+
+import copy
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+from msgspec.structs import replace
+
+from harvester.questions.changes import ADDED, COLUMN, DATASET, Change, diff
+from harvester.questions.snapshot import Snapshot
+from harvester.questions.tables import Tables
+from harvester.settings import Settings
+from harvester.store.commit import Commit
+from harvester.store.manifest import DataFile, SourceEntry
+from harvester.store.store import Store
+from harvester.store.tables import VERSIONS
+
+_KEPT = timedelta(days=30)
+
+
+class Bulletin(msgspec.Struct):
+    """`webhooks` are those that existed then: one that is added later hears nothing of the past."""
+
+    number: int
+    time: datetime
+    webhooks: list[str]
+    changes: list[Change]
+
+
+def bulletins(store: Store, entry: SourceEntry) -> list[Bulletin]:
+    return msgspec.msgpack.decode(store.blob(entry.news), type=list[Bulletin]) if entry.news else []
+
+
+def record(commit: Commit, entry: SourceEntry, settings: Settings, *, rederived_to: int | None = None) -> None:
+    """Compares the source before and after the commit. Its first harvest is no news.
+
+    Where new settings changed the whole history, only what follows `rederived_to` counts.
+    """
+    store = commit.store
+    stored = [file for file in store.manifest.files if file.source == commit.source]
+    old, new = ({file for file in files if file.table == VERSIONS} for files in (stored, commit.files))
+    if not settings.subscriptions.webhooks or not stored or old == new:
+        return
+    # A replay from a checkpoint may have replaced the files that hold the earlier schemas and edges.
+    after = _snapshot(store, [*{*commit.files, *(file for file in stored if file.table != VERSIONS)}])
+    before = _snapshot(store, stored) if rederived_to is None else Snapshot(after.tables, rederived_to - 1)
+    if changes := [*_noteworthy(diff(before, after, None), before)]:
+        now, earlier = datetime.now(UTC), bulletins(store, entry)
+        latest = Bulletin(earlier[-1].number + 1 if earlier else 1, now, [*settings.subscriptions.webhooks], changes)
+        kept = [bulletin for bulletin in earlier if bulletin.time > now - _KEPT]
+        entry.news = commit.put_blob(msgspec.msgpack.encode([*kept, latest]))
+
+
+def _snapshot(store: Store, files: list[DataFile]) -> Snapshot:
+    view = copy.copy(store)
+    view.manifest = replace(store.manifest, files=files)
+    return Snapshot(Tables(view), None)
+
+
+def _noteworthy(changes: list[Change], before: Snapshot) -> Iterator[Change]:
+    """Learning of a table, or of its columns, is no change to it. A dataset that is gone needs no details."""
+    gone = {(c.namespace, c.dataset) for c in changes if c.what == DATASET and c.after is None}
+    derived = {(c.namespace, c.dataset) for c in changes if c.source_dataset is not None}
+    for change in changes:
+        place = change.namespace, change.dataset
+        if change.what == DATASET:
+            if change.change != ADDED or place in derived:
+                yield change
+        elif place not in gone and (change.what != COLUMN or _had_columns(before, place)):
+            yield change
+
+
+def _had_columns(snapshot: Snapshot, place: tuple[str, str]) -> bool:
+    return any(snapshot.tables.columns(row.schema_id) for row in snapshot.versions(place))
