@@ -1,0 +1,1 @@
+"""Measurements behind docs/benchmarks.md. Run them with `python -m benchmarks`."""

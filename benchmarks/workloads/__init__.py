@@ -1,0 +1,1 @@
+"""Made-up histories. They are seeded, so every run measures the same statements."""
