@@ -33,7 +33,7 @@ from harvester.questions import (
     Version,
 )
 from harvester.questions.nodes import source_of, target_of
-from harvester.questions.trace import ALL_ROWS, Hop, how
+from harvester.questions.trace import Hop, how
 from harvester.questions.wording import some
 
 _MOST_NOTES = 10
@@ -135,7 +135,7 @@ def _said(hops: list[Hop], via: Node, node: Node) -> str:
     mine = [hop for hop in hops if hop.via == via]
     plain = (None, via.column, node.column)
     ways = [
-        h.how + f": {h.expression}" * (h.how not in ("identity", ALL_ROWS) and h.expression not in plain) for h in mine
+        h.how + f": {h.expression}" * (not h.how.startswith("identity") and h.expression not in plain) for h in mine
     ]
     return "; ".join(ways) + f"  [{mine[0].job}, {when(mine[0].last_run)}]" * bool(mine[0].job)
 
@@ -330,7 +330,7 @@ def erasure(questions: Questions, found: Erasure, form: Form) -> None:
     notes = [
         ", ".join(f"{count:,} {status}" for status, count in sorted(counts.items())),
         *[f"read ad hoc, so perhaps copied, by: {some(people, 10)}"] * bool(people),
-        *[f"joined to a key, so perhaps keys too: {some([*map(str, found.joined)], 10)}"] * bool(found.joined),
+        *[f"related, so perhaps keys too: {some([*map(str, found.related)], 10)}"] * bool(found.related),
         *gap_notes(found.gaps),
     ]
     if form is Form.HTML:

@@ -1,5 +1,8 @@
 """The commands that answer questions of the store."""
 
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -260,4 +263,15 @@ def _time(text: str | None, option: str) -> datetime | None:
     return None if (time := time_of(text, option)) is None else moment(time)
 
 
-COMMANDS = (upstream, impact, history, diff, usage, tags, erasure, check)
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """An answer is many small objects that all live until it is shown."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+_COMMANDS: tuple[Callable[..., None], ...] = (upstream, impact, history, diff, usage, tags, erasure, check)
+COMMANDS = tuple(_without_collecting()(command) for command in _COMMANDS)

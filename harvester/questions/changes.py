@@ -43,7 +43,8 @@ class Change(msgspec.Struct, frozen=True):
         subject = f"{self.what} {self.column}" if self.what == COLUMN else self.what
         if self.source_dataset is not None:
             source = Node("", self.source_dataset, self.source_column)
-            subject = f"{self.column or '(all rows)'} <- {source} ({(self.subtype or 'table only').lower()})"
+            how = (self.subtype or "table only").lower().replace("_", " ")
+            subject = f"{self.column or '(all rows)'} <- {source} ({how})"
         detail = f": {self.before} -> {self.after}" if self.change == CHANGED else ""
         return f"{_SIGNS[self.change]} {subject}{detail}"
 

@@ -29,6 +29,7 @@ _ASIDE = 45
 _RUNS_COMPARED = 120
 _FEWEST_RUNS = 3
 _CHANGES_TOLD = 4
+_MOST_PROFILED = 20
 
 
 class Suspect(msgspec.Struct, frozen=True):
@@ -68,6 +69,11 @@ def diagnose(walk: Walk, statements: Statements, since: datetime, now: datetime)
     for place, row, state, _ in changes.steps(snapshot, places):
         states[place, row.source].append((moment(row.valid_from), state))
 
+    # A run cannot be missed before its source is harvested again.
+    reached = {
+        name: min(now, datetime.fromisoformat(entry.harvests[-1].finished_at)) if entry.harvests else now
+        for name, entry in snapshot.tables.store.manifest.sources.items()
+    }
     signs: dict[Place, list[_Sign]] = defaultdict(list)
     for (place, _), series in states.items():
         job = behind[place][0].statement.runs[0].job if behind[place] else None
@@ -77,7 +83,7 @@ def diagnose(walk: Walk, statements: Statements, since: datetime, now: datetime)
         mine = [run for run, _ in runs[place]]
         loaded = [run for run in mine if run.lineage_id in loads and run.status in LASTING]
         signs[place] += (*_failed(mine, loaded, since), *_odd_counts(loaded, since))
-        signs[place] += _missing(mine, loaded, {write.statement.id for write in behind[place]}, now)
+        signs[place] += _missing(mine, loaded, {write.statement.id for write in behind[place]}, reached)
         if all(sign.cause != SQL for sign in signs[place]):
             signs[place] += _reworded(statements, writes[place], loaded, since)
 
@@ -89,10 +95,9 @@ def diagnose(walk: Walk, statements: Statements, since: datetime, now: datetime)
     )
     found = []
     for rank, (place, sign) in enumerate(ranked, 1):
-        on_the_way = {node.column for node in nodes[place]}
         types = {column.name: column.type for column in snapshot.columns(place)}
-        suspect = on_the_way if sign.columns is None else sign.columns
-        columns = [name for name in types if name in suspect]
+        suspect = sign.columns or {node.column for node in nodes[place]}
+        columns = [name for name in types if name in suspect or (not sign.columns and None in suspect)][:_MOST_PROFILED]
         table = None if snapshot.is_dropped(place) else queried(snapshot, place)
         queries = [table.profile(name, types[name]) for name in columns] or [table.profile(None, None)] if table else []
         column = columns[0] if len(columns) == 1 else None
@@ -127,7 +132,7 @@ def _failed(runs: list[Run], loaded: list[Run], since: datetime) -> Iterator[_Si
         yield _Sign(FAILED, last.started_at, job, f"{what}{times}; {ending}", aside=bool(later))
 
 
-def _missing(runs: list[Run], loaded: list[Run], current: set[str], now: datetime) -> Iterator[_Sign]:
+def _missing(runs: list[Run], loaded: list[Run], current: set[str], reached: dict[str, datetime]) -> Iterator[_Sign]:
     jobs, attempts = _by_job(loaded), _by_job(runs)
     for job, mine in jobs.items():
         times = sorted({run.started_at for run in mine})
@@ -135,6 +140,7 @@ def _missing(runs: list[Run], loaded: list[Run], current: set[str], now: datetim
             continue
         pauses = [after - before for before, after in pairwise(times)]
         usual, last = median(pause.total_seconds() for pause in pauses), attempts[job][-1].started_at
+        now = reached[mine[-1].source]
         # The longest pause so far allows for nights and weekends.
         late = now - last > max(timedelta(seconds=usual * 1.5), max(pauses) * 1.1)
         if late and all(other[0].started_at <= last for other in jobs.values()):

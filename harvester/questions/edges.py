@@ -18,7 +18,7 @@ Stored: TypeAlias = tuple[str, Edge]
 """An edge set's id, and one of its edges."""
 
 _FIELDS = ("edge_set_id", *Edge.__struct_fields__)
-_CODED = [name for name in _FIELDS if TABLES[EDGES].field(name).type == pa.string() and name != "expression"]
+_CODED = [name for name in _FIELDS if TABLES[EDGES].field(name).type == pa.string()]
 
 
 class _Coded:
@@ -79,13 +79,14 @@ class Edges:
         found = pc.add(pc.multiply(datasets.of(rows), width), columns.of(rows))
         return self._stored(rows.filter(pc.is_in(found, pa.array(keys, pa.int64()))))
 
-    def one_a_source(self, side: Side, datasets: set[str], *, indirect: bool = True) -> list[Stored]:
+    def one_a_source(self, side: Side, datasets: set[str], *, only_values: bool = False) -> list[Stored]:
         """One edge to stand for all those that an edge set has from one dataset."""
         if not datasets:
             return []
         rows = self._rows(side, datasets)
-        if not indirect:
-            rows = rows.filter(pc.invert(self._code("type").among(["INDIRECT"]).take(rows).fill_null(False)))
+        if only_values:
+            is_indirect = self._code("type").among(["INDIRECT"]).take(rows).fill_null(False)
+            rows = rows.filter(pc.invert(pc.or_(is_indirect, self._columns["counted"].take(rows))))
         keys = {name: self._columns[name].indices.take(rows) for name in _FIELDS[:3]}
         firsts = pa.table({**keys, "row": rows}).group_by([*keys], use_threads=False).aggregate([("row", "min")])
         return self._stored(_whole(firsts["row_min"]))

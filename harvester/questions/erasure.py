@@ -63,7 +63,7 @@ class Erasure(msgspec.Struct, frozen=True):
     keys: list[Node]
     holders: list[Holder]
     readers: list[Reader]
-    joined: list[Node]
+    related: list[Node]
     gaps: list[Blind]
     edges: list[Edge]
 
@@ -120,12 +120,14 @@ class Search:
         self.statements = statements
         self.snapshot = snapshot = statements.snapshot
         self.keys = keys
-        self.origins = {key.place for key in keys}
+        # A table that was renamed away took the data along, and no edge shows it.
+        twins = {key: [snapshot.node(Node(*p, key.column)) for p in statements.renamed(key.place)] for key in keys}
+        self.origins = {twin.place for key in keys for twin in twins[key]}
         self.edges = snapshot.tables.edges.of_sets(statements.sets_ever())
         starts = [Node(*p, name) for p in sorted(self.origins) for name in sorted(set(snapshot.spellings(p).values()))]
         self.walk = walk = Walk(snapshot, starts, follows=keeps_data, edges=self.edges)
-        self.exact = {key: walk.reached(lambda step: _copies(step, IDENTITY), [key]) for key in keys}
-        self.altered = {key: walk.reached(lambda step: _copies(step, IDENTITY, TRANSFORMATION), [key]) for key in keys}
+        self.exact = {key: walk.reached(lambda step: _copies(step, IDENTITY), twins[key]) for key in keys}
+        self.altered = {k: walk.reached(lambda step: _copies(step, IDENTITY, TRANSFORMATION), twins[k]) for k in keys}
         self.into: dict[Place, list[Step]] = defaultdict(list)
         for step in walk.steps:
             self.into[step.far.place].append(step)
@@ -157,7 +159,7 @@ class Search:
             [*self.keys],
             sorted(holders, key=lambda holder: (holder.distance, holder.dataset, holder.namespace)),
             readers,
-            self._joined(),
+            self._related(),
             with_table_only([*read.gaps, *unplaced], walk.steps),
             walk.edges(),
         )
@@ -225,8 +227,8 @@ class Search:
             path.append(min((step.near for step in steps), key=distances.__getitem__))
         return [node.dataset for node in reversed(path)]
 
-    def _joined(self) -> list[Node]:
-        """Columns that were joined to a key. Their tables may hold the subject's data too, without deriving it."""
+    def _related(self) -> list[Node]:
+        """Columns that feed a key or were joined to one. Their tables may hold the data too, without deriving it."""
         keyed = set().union(*self.exact.values())
         found = self.snapshot.edges_at("source", {node.place for node in keyed}, self.edges)
         joins = {(id_, e.expression) for id_, e in found if e.subtype == JOIN and source_of(e) in keyed}
@@ -234,7 +236,10 @@ class Search:
         others = {
             self.snapshot.node(source_of(e)) for id_, e in sides if e.subtype == JOIN and (id_, e.expression) in joins
         }
-        return sorted((node for node in others if node.place not in self.walk.places), key=lambda node: node.order)
+        others.update(Walk(self.snapshot, self.keys, upstream=True, follows=keeps_data, edges=self.edges).distances)
+        known = self.walk.places
+        related = (node for node in others if node.place not in known and not self.snapshot.is_dropped(node.place))
+        return sorted(related, key=lambda node: node.order)
 
 
 def _copies(step: Step, *subtypes: str) -> bool:

@@ -73,12 +73,8 @@ class Names:
         return sorted(found, key=rank)[:limit]
 
     @cached_property
-    def _by_last_part(self) -> dict[str, list[tuple[Place, Place]]]:
-        found = defaultdict(list)
-        for place in self.snapshot.places:
-            for name in self.snapshot.names(place):
-                found[_folded(_last_part(name[1]) or _last_part(name[0]))].append((name, place))
-        return found
+    def _folded_names(self) -> list[tuple[str, Place]]:
+        return [(_folded(f"{name[0]}/{name[1]}"), name) for name in self.snapshot.all_names]
 
     def _matches(self, text: str) -> Iterator[_Match]:
         snapshot = self.snapshot
@@ -95,13 +91,15 @@ class Names:
         """Each with whether the text is only the end of its name, and whether its case differs."""
         text = text.rstrip("/")
         wanted = _folded(text)
-        for name, place in self._by_last_part.get(_last_part(wanted), ()):
+        last = _last_part(wanted)
+        endings = (last, f"{last}/", f"{last}//")
+        for name in [name for folded, name in self._folded_names if last and folded.endswith(endings)]:
             full = Node(*name).full_name.rstrip("/")
             folded = _folded(full)
             whole = wanted in (folded, _folded(name[1].rstrip("/")))
             if whole or folded.endswith((f".{wanted}", f"/{wanted}")):
                 # A name of one part is as likely to be the end of a longer one.
-                yield place, not whole or wanted == _last_part(wanted), not full.endswith(text)
+                yield self.snapshot.known_as(name), not whole or wanted == last, not full.endswith(text)
 
     def _columns(self, place: Place, text: str, *, partial: bool, recased: bool) -> Iterator[_Match]:
         present = [] if self.snapshot.is_dropped(place) else [column.name for column in self.snapshot.columns(place)]
@@ -114,8 +112,11 @@ class Names:
         table, _, column = text.rpartition(".")
         places = [place for place, *_ in self._datasets(table)] if table else []
         if not places:
-            lasts = {*_nearest(_last_part(text), self._by_last_part), *_nearest(_last_part(table), self._by_last_part)}
-            places = [place for last in lasts for _, place in self._by_last_part[last]]
+            by_last = defaultdict(list)
+            for folded, name in self._folded_names:
+                by_last[_last_part(folded)].append(snapshot.known_as(name))
+            lasts = {*_nearest(_last_part(text), by_last), *_nearest(_last_part(table), by_last)}
+            places = [place for last in lasts for place in by_last[last]]
             places += map(
                 snapshot.known_as, snapshot.tables.places_with(_nearest(column, snapshot.tables.all_column_names))
             )

@@ -40,4 +40,5 @@ def target_of(edge: Edge) -> Node:
 
 
 def is_table_only(edge: Edge) -> bool:
-    return edge.source_column is None and edge.target_column is None
+    """Any column may flow. A `count(*)` names no column either, but is known to take none."""
+    return edge.source_column is None and edge.target_column is None and not edge.counted

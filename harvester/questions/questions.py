@@ -71,11 +71,13 @@ class Questions:
 
     def upstream(self, name: Name, *, depth: int | None = None, direct: bool = False) -> Trace:
         """Back to the sources. With `direct`, only along edges that carry values."""
+        self._snapshot.tables.read_ahead()
         walk = self._walk([self.find(name)], depth, direct=direct, upstream=True)
         return Trace(walk, self._statements, self._statements)
 
     def impact(self, *names: Name, depth: int | None = None, direct: bool = False, since: date | None = None) -> Trace:
         """All that lies downstream. Reads before `since` do not count."""
+        self._snapshot.tables.read_ahead()
         return Trace(self._walk([*map(self.find, names)], depth, direct=direct), self._statements, self._since(since))
 
     def diagnose(

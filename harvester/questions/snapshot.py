@@ -72,8 +72,12 @@ class Snapshot:
         return found
 
     @cached_property
+    def all_names(self) -> list[Place]:
+        return [*{**self.tables.schemas_of, **self._by_name, **self._known_as}]
+
+    @cached_property
     def places(self) -> list[Place]:
-        return [*dict.fromkeys(map(self.known_as, (*self.tables.schemas_of, *self._by_name)))]
+        return [name for name in self.all_names if self.known_as(name) == name]
 
     def without(self, places: set[Place]) -> "Snapshot":
         """As if these datasets had no sources."""
@@ -95,7 +99,9 @@ class Snapshot:
     def versions(self, place: Place) -> list[VersionRow]:
         """What each source says of a dataset, the engine first."""
         found = [row for name in self.names(place) for row in self._by_name.get(name, ()) if not row.dropped]
-        return sorted(found, key=lambda row: (self._hearsay(row), row.place != place, row.source))
+        if len(found) > 1:
+            found.sort(key=lambda row: (self._hearsay(row), row.place != place, row.source))
+        return found
 
     def is_dropped(self, place: Place) -> bool:
         """Or not made yet."""
@@ -215,6 +221,8 @@ class Snapshot:
             schema = self.tables.schemas[row.schema_id] if row.schema_id else None
             if schema and schema.location and schema.location_namespace:
                 locations.add((row.place, (schema.location_namespace, schema.location)))
+        if not locations:
+            return aliases
         # An external table that only reads its path has an edge from it, and stays a dataset of its own.
         reads = self.tables.edges.of_sets(self.current_sets).one_a_source(
             "source", {path for _, (_, path) in locations}

@@ -151,6 +151,21 @@ class Statements:
         held = pc.unique(pc.list_flatten(self.snapshot.past["edge_set_ids"]))
         return {*held.to_pylist(), *ran.filter(pc.invert(moved)).field("edge_set_id").drop_null().to_pylist()}
 
+    def renamed(self, place: Place) -> list[Place]:
+        """A dataset, and all the names that renames have led to it or from it."""
+        outputs, known_as = self.tables.lineage("outputs"), self.snapshot.known_as
+        self._load([*self._renames])
+        pairs = [
+            {known_as((output["namespace"], output[key])) for key in ("dataset", "previous_name")}
+            for row in self._renames
+            for output in (outputs[row].as_py() if self._statements[row].runs else ())
+            if output["previous_name"]
+        ]
+        found = {place}
+        while more := {name for pair in pairs if pair & found for name in pair} - found:
+            found |= more
+        return sorted(found)
+
     def latest(self, source: str | None = None) -> int | None:
         """When the last run started, however it ended."""
         rows = self.activity if source is None else among(self.activity, "source", [source])
@@ -162,6 +177,8 @@ class Statements:
 
     @cached_property
     def activity(self) -> pa.Table:
+        if self.since is None and self.until is None:
+            return self.tables.activity
         return activity.between(self.tables.store, self.since, self.until)
 
     @cached_property

@@ -1,9 +1,10 @@
 """The tables of one commit, each read when it is first needed and shared by all moments."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -13,8 +14,11 @@ from harvester.model.batches import to_values
 from harvester.model.catalog import Column
 from harvester.questions.edges import Edges
 from harvester.questions.nodes import Place
+from harvester.store import activity
 from harvester.store.store import Store
 from harvester.store.tables import LINEAGE, SCHEMAS, VERSIONS
+
+_Read = TypeVar("_Read")
 
 
 class VersionRow(msgspec.Struct, gc=False):
@@ -49,14 +53,29 @@ def version_rows(table: pa.Table) -> list[VersionRow]:
     return [*map(VersionRow, *(to_values(table[name]) for name in VersionRow.__struct_fields__))]
 
 
+def _in_a_thread(read: Callable[[], _Read]) -> Future[_Read]:
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(read)
+    pool.shutdown(wait=False)
+    return future
+
+
 class Tables:
     def __init__(self, store: Store) -> None:
         self.store = store
         self._lineage: dict[str, pa.Array] = {}
 
-    @cached_property
+    def read_ahead(self) -> None:
+        """Lets Arrow read the two largest tables on other cores, while Python looks for a name."""
+        _ = self._edges, self._activity
+
+    @property
     def edges(self) -> Edges:
-        return Edges(self.store)
+        return self._edges.result()
+
+    @property
+    def activity(self) -> pa.Table:
+        return self._activity.result()
 
     @cached_property
     def versions(self) -> pa.Table:
@@ -102,6 +121,14 @@ class Tables:
         if column not in self._lineage:
             self._lineage[column] = self.store.read(LINEAGE, columns=[column])[column].combine_chunks()
         return self._lineage[column]
+
+    @cached_property
+    def _edges(self) -> Future[Edges]:
+        return _in_a_thread(lambda: Edges(self.store))
+
+    @cached_property
+    def _activity(self) -> Future[pa.Table]:
+        return _in_a_thread(lambda: activity.between(self.store, None, None))
 
     @cached_property
     def _schemas(self) -> pa.Table:

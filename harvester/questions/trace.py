@@ -136,10 +136,7 @@ class Trace:
         }
         rows = []
         for node in sorted(ways.keys() - set(walk.starts), key=lambda node: (walk.distances[node], node.order)):
-            steps = sorted(
-                ways[node], key=lambda s: (walk.distances[s.near], not s.is_direct, s.near.order, how(s.edge))
-            )
-            first, *others = self._hops(steps)
+            first, *others = self._hops(ways[node])
             runs = [runs for read in self._reads_of(node) for runs in read.statement.runs]
             rows.append(
                 Reached(
@@ -237,13 +234,17 @@ class Trace:
                     yield from ((*_who(runs), node, runs.last_started_at) for runs in read.statement.runs)
 
     def _hops(self, steps: list[Step]) -> list[Hop]:
-        """Two sources may tell of one hop."""
+        """The shortest first. Two sources may tell of one hop."""
+        if len(steps) > 1:
+            distances = self._walk.distances
+            steps = sorted(steps, key=lambda s: (distances[s.near], not s.is_direct, s.near.order, how(s.edge)))
         found: dict[tuple[Node, str], Hop] = {}
         for step in steps:
             runs = self._writer(step)
             last = (runs.job, moment(runs.last_started_at), runs.last_run_id) if runs else (None, None, None)
-            way = (ALL_ROWS, None) if step.wholesale else (how(step.edge), step.edge.expression)
-            hop = Hop(self._via(step), *way, *last)
+            way, expression = (ALL_ROWS, None) if step.wholesale else (how(step.edge), step.edge.expression)
+            way += ", since emptied" * (step.edge_set_id in self._snapshot.former_sets)
+            hop = Hop(self._via(step), way, expression, *last)
             known = found.setdefault((hop.via, hop.how), hop)
             if hop.last_run and (known.last_run is None or known.last_run < hop.last_run):
                 found[hop.via, hop.how] = msgspec.structs.replace(hop, expression=hop.expression or known.expression)

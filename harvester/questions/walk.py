@@ -117,7 +117,7 @@ class Walk:
 
     def _wholesale(self, places: set[Place]) -> Iterator[Step]:
         names = self.snapshot.dataset_names(places)
-        for id_, edge in self.source.one_a_source(self.side, names, indirect=self.follows is None):
+        for id_, edge in self.source.one_a_source(self.side, names, only_values=self.follows is not None):
             near, far = (Node(*self.snapshot.known_as(end.place)) for end in self._ends(edge))
             if near.place in places:
                 yield Step(near, far, id_, edge, wholesale=not is_table_only(edge))
