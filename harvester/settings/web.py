@@ -1,6 +1,6 @@
 """The settings of `harvester serve`."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -16,3 +16,9 @@ class WebSettings(Section):
     allow: tuple[Literal["events", "subscriptions"], ...] = ()
     """What requests may write."""
     max_body_mb: float = Field(default=10, gt=0)
+    events: dict[str, Any] = {}
+    """Settings of the `openlineage` source that reads the received events."""
+
+    @property
+    def max_body_bytes(self) -> int:
+        return int(self.max_body_mb * 1_000_000)

@@ -1,0 +1,8 @@
+"""The page and the API: a thin layer over the questions. See docs/web.md."""
+
+from importlib.util import find_spec
+
+from harvester.errors import ConfigError
+
+if not all(map(find_spec, ("fastapi", "fastapi_offline", "pygraphviz", "uvicorn"))):
+    raise ConfigError("the web page needs the `web` extra", fix="Install lineage-harvester[web].")

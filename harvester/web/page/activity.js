@@ -1,0 +1,36 @@
+// The side panel's account of a dataset's statements, runs and readers.
+
+import { h } from "page/dom.js";
+import { few, pill, section } from "page/parts.js";
+import { count, plain, when } from "page/words.js";
+
+const STATEMENTS = 2;
+const READERS = 5;
+const TONES = { success: "good", failed: "bad" };
+
+export function activitySections({ statements, runs, analysts }, column) {
+  const reads = (reader) => column === null || reader.columns.some((name) => name.toLowerCase() === column.toLowerCase());
+  const readers = analysts.filter(reads);
+  return [
+    section("SQL, with literals masked", few(statements.filter(({ sql }) => sql), STATEMENTS, statement)),
+    section("Recent runs (UTC)", runs.map(run)),
+    section("Ad-hoc readers", readers.length > 0 ? few(readers, READERS, reader) : h("p.muted", null, "None on record.")),
+  ];
+}
+
+function statement({ job, sql }) {
+  return h("div.item", null, h("small", null, job), h("pre", { tabindex: 0 }, sql));
+}
+
+function run({ started_at, status, job, user, rows_written, error }) {
+  const details = [job, user, rows_written != null && count(rows_written, "row"), error];
+  return item([when(started_at), pill(plain(status), TONES[status] ?? "warning")], details);
+}
+
+function reader({ user, runs, last_used }) {
+  return item([user ?? "(unknown)", h("small", null, count(runs, "read"))], [`last at ${when(last_used)}`]);
+}
+
+function item(line, details) {
+  return h("div.item", null, h("div.spread", null, line), h("small", null, details.filter(Boolean).join(" · ")));
+}

@@ -1,0 +1,53 @@
+// The page of `--format html`. All that it shows is in the file.
+
+import { address, choosing, go, onAddress } from "page/address.js";
+import { fill, h } from "page/dom.js";
+import { Explorer, indirectSwitch } from "page/explorer.js";
+import { Graph, nameOf } from "page/graph.js";
+import { icon } from "page/icons.js";
+import { notice, tabs, themeButton } from "page/parts.js";
+import { rowsView } from "page/rows.js";
+import { searchBox } from "page/search.js";
+import { count, fullName, holds, sentence, when } from "page/words.js";
+
+const MATCHES = 20;
+
+const answer = JSON.parse(document.getElementById("data").textContent);
+const graph = new Graph(answer.view);
+const explorer = new Explorer({
+  activity: async (dataset) => answer.activity[graph.datasets.indexOf(dataset)],
+  canFollow: false,
+});
+const search = searchBox(find, (name) => go({ view: null, ...choosing(name) }));
+const indirect = indirectSwitch();
+const nav = h("nav");
+const main = h("main");
+const made = `Made ${when(answer.made_at)} UTC by lineage-harvester ${answer.version}`;
+const moment = answer.as_of ? `Lineage as of ${when(answer.as_of)} UTC` : "Current lineage";
+
+for (const row of answer.rows) {
+  const node = row.status && graph.find(row);
+  if (node) node.dataset.status = row.status;
+}
+fill(
+  document.body,
+  h("header.bar", null, h("h1.brand", { title: answer.title }, icon("logo"), h("span", null, answer.title)), search, nav, themeButton()),
+  h("div.toolbar", null, h("div.muted", null, `${moment} · ${made}`), indirect),
+  answer.notes.length > 0 && h("div.notes", { tabindex: 0 }, answer.notes.map((note) => notice(sentence(note)))),
+  main,
+);
+onAddress(show);
+
+function show() {
+  fill(nav, tabs({ Graph: undefined, [count(answer.rows.length, "row")]: "rows" }));
+  indirect.control.checked = address().indirect !== "hidden";
+  if (address().view === "rows" || graph.starts.length === 0) return fill(main, rowsView(answer.rows));
+  if (!explorer.element.isConnected) fill(main, explorer.element);
+  explorer.show(graph);
+}
+
+async function find(text) {
+  const columns = graph.datasets.flatMap((dataset) => [...dataset.columns.keys()].map((column) => ({ dataset, column })));
+  const names = [...graph.datasets.map((dataset) => ({ dataset, column: null })), ...columns].map(nameOf);
+  return names.filter((name) => holds(fullName(name), text)).slice(0, MATCHES);
+}

@@ -1,0 +1,22 @@
+// Names, counts and times, as people read them.
+
+export const number = (value) => value.toLocaleString("en");
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const plain = (code) => code.toLowerCase().replaceAll("_", " ");
+export const sentence = (text) => text[0].toUpperCase() + text.slice(1);
+export const utc = (time) => new Date(time).toISOString().slice(0, 19);
+export const when = (time) => (time ? utc(time).replace("T", " ") : "never");
+export const fullName = ({ dataset, column }) => (column == null ? dataset : `${dataset}.${column}`);
+export const holds = (name, text) => name.toLowerCase().includes(text.trim().toLowerCase());
+
+/** A dataset's last part, and the schema or folder before it. */
+export function split({ namespace, dataset }) {
+  const name = dataset.replace(/\/+$/, "");
+  const at = name.lastIndexOf(name.includes("/") ? "/" : ".");
+  return { name: name.slice(at + 1) || dataset, parent: name.slice(0, Math.max(at, 0)) || namespace };
+}
+
+export function how(edge) {
+  const way = edge.subtype ? plain(edge.subtype) : edge.target_column == null ? "table only" : "count";
+  return [way, edge.masking && "masked", edge.inferred && "inferred"].filter(Boolean).join(", ");
+}

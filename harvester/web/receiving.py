@@ -1,0 +1,56 @@
+"""The route that receives OpenLineage events."""
+
+import gzip
+import io
+import zlib
+
+import orjson
+from fastapi import APIRouter, Request, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from harvester.settings.web import WebSettings
+from harvester.web.guards import too_large
+from harvester.web.parameters import Served
+from harvester.web.replies import RefusalError, switched_off
+
+_EVENT = {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}
+
+router = APIRouter(tags=["OpenLineage"])
+
+
+@router.post("/api/v1/lineage", status_code=201, response_class=Response, openapi_extra={"requestBody": _EVENT})
+async def receive_event(latest: Served, request: Request) -> Response:
+    """Takes one event, gzipped or not, and replies once it is durable. Sending it again changes nothing."""
+    inbox = request.app.state.inbox
+    if inbox is None:
+        raise switched_off("events")
+    try:
+        body = await request.body()
+    except ClientDisconnect:
+        raise RefusalError(400, "the body was cut short") from None
+    encoding = request.headers.get("content-encoding", "identity").lower()
+    await run_in_threadpool(lambda: inbox.put(_event(body, encoding, latest.settings.web)))
+    return Response(status_code=201)
+
+
+def _event(body: bytes, encoding: str, settings: WebSettings) -> object:
+    if encoding in ("gzip", "x-gzip"):
+        body = _unpacked(body, settings)
+    elif encoding != "identity":
+        raise RefusalError(415, "the body's encoding is not known", fix="Use gzip, or none.")
+    try:
+        return orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
+    except orjson.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise RefusalError(400, f"the body is not JSON at {place}", fix="Send one event, in UTF-8.") from None
+
+
+def _unpacked(body: bytes, settings: WebSettings) -> bytes:
+    try:
+        plain = gzip.GzipFile(fileobj=io.BytesIO(body)).read(settings.max_body_bytes + 1)
+    except (OSError, EOFError, zlib.error):
+        raise RefusalError(400, "the body is not whole gzip data", fix="Check Content-Encoding.") from None
+    if len(plain) > settings.max_body_bytes:
+        raise too_large(settings)
+    return plain

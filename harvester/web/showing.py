@@ -1,0 +1,57 @@
+"""The page, and the routes that only it uses. They may change with any release."""
+
+from fastapi import APIRouter, Request
+from fastapi.responses import HTMLResponse
+
+from harvester.publish.health import deliveries
+from harvester.questions import Node
+from harvester.store.health import sources
+from harvester.web.document import document
+from harvester.web.parameters import AsOf, Depth, OneName, Served, time_of
+from harvester.web.replies import Json
+from harvester.web.view import around
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/")
+def page() -> HTMLResponse:
+    return HTMLResponse(document("served", "Lineage", None))
+
+
+@router.get("/page/graph")
+def graph(
+    latest: Served,
+    name: OneName,
+    as_of: AsOf,
+    depth: Depth = None,
+    since: str | None = None,
+    chosen_namespace: str = "",
+    chosen_dataset: str | None = None,
+    chosen_column: str | None = None,
+) -> Json:
+    chosen = Node(chosen_namespace, chosen_dataset, chosen_column) if chosen_dataset else None
+    with latest.questions(as_of) as questions:
+        return Json(around(questions, questions.find(name), chosen, depth, time_of(since, "since") if since else None))
+
+
+@router.get("/page/activity")
+def activity(latest: Served, name: OneName, as_of: AsOf) -> Json:
+    with latest.questions(as_of) as questions:
+        return Json(questions.activity([name])[0])
+
+
+@router.get("/page/health")
+def health(latest: Served, request: Request) -> Json:
+    store, inbox = latest.store(), request.app.state.inbox
+    harvests = {name: entry.harvests for name, entry in store.manifest.sources.items()}
+    with latest.questions() as questions:
+        checks = questions.check()
+    return Json(
+        {
+            "sources": [row | {"harvests": harvests[row["source"]]} for row in sources(store)],
+            "deliveries": deliveries(store),
+            "checks": checks,
+            "inbox_error": inbox and inbox.error,
+        }
+    )

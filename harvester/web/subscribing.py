@@ -1,0 +1,47 @@
+"""The routes that list, add and remove subscriptions."""
+
+from fastapi import APIRouter, Depends, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from harvester.errors import ConfigError
+from harvester.publish import subscriptions
+from harvester.web.parameters import Served
+from harvester.web.replies import Json, RefusalError, switched_off
+
+router = APIRouter(prefix="/subscriptions", tags=["Subscriptions"])
+
+
+class NewSubscription(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    dataset: str = Field(description="A name, or a pattern such as shop.mart.*.")
+    webhook: str = Field(description="The name or the address of a webhook in the settings.")
+
+
+async def _allowed(latest: Served) -> None:
+    if "subscriptions" not in latest.settings.web.allow:
+        raise switched_off("subscriptions")
+
+
+@router.get("")
+def list_subscriptions(latest: Served) -> Json:
+    """Those in the settings, and those that were added here."""
+    return Json([one._asdict() for one in subscriptions.listed(latest.store(), latest.settings)])
+
+
+@router.post("", status_code=201, dependencies=[Depends(_allowed)])
+def add_subscription(latest: Served, new: NewSubscription) -> Json:
+    """Adding one again changes nothing."""
+    return Json(subscriptions.add(latest.store(), latest.settings, new.dataset, new.webhook)._asdict(), 201)
+
+
+@router.delete("/{id}", status_code=204, dependencies=[Depends(_allowed)])
+def remove_subscription(latest: Served, id: str) -> Response:
+    """One that is in the settings can only be removed there."""
+    try:
+        was_there = subscriptions.remove(latest.store(), latest.settings, id)
+    except ConfigError as error:
+        raise RefusalError(409, error.message, fix=error.fix) from None
+    if not was_there:
+        raise RefusalError(404, "there is no such subscription", fix="GET /subscriptions lists them.")
+    return Response(status_code=204)

@@ -1,0 +1,95 @@
+"""Puts answers into the form that the page draws: datasets in lanes, and edges that name them by number."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from harvester.model.lineage import Edge
+from harvester.questions import Change, Node, Questions, UnknownNameError
+from harvester.questions.changes import EDGE
+from harvester.questions.nodes import source_of, target_of
+from harvester.web.layout import arrange
+
+
+class Wire(msgspec.Struct, omit_defaults=True, gc=False):
+    source: int
+    target: int
+    source_column: str | None = None
+    target_column: str | None = None
+    type: str | None = None
+    subtype: str | None = None
+    expression: str | None = None
+    masking: bool = False
+    inferred: bool = False
+    change: str | None = None
+
+
+class View(msgspec.Struct):
+    starts: list[Node]
+    datasets: list[dict[str, Any]]
+    edges: list[Wire]
+    changes: list[Change]
+    is_cut: bool = False
+    """Whether more lies beyond the depth."""
+
+
+def around(questions: Questions, start: Node, chosen: Node | None, depth: int | None, since: datetime | None) -> View:
+    """Upstream and downstream of both nodes. With `since`, also what was there then."""
+    nodes = [start, chosen] if chosen else [start]
+    edges = _edges(questions, nodes, depth)
+    is_cut = depth is not None and len(_edges(questions, nodes, depth + 1)) > len(edges)
+    changes = []
+    if since:
+        changes = questions.diff(since)
+        present = {_key(edge) for edge in edges}
+        edges += (edge for edge in _edges(questions.at(since), nodes, depth) if _key(edge) not in present)
+    view = view_of(questions, [start], edges, changes)
+    view.is_cut = is_cut
+    return view
+
+
+def view_of(
+    questions: Questions, starts: Sequence[Node], edges: Sequence[Edge], changes: Iterable[Change] = ()
+) -> View:
+    ends = [(source_of(edge).place, target_of(edge).place) for edge in edges]
+    places = sorted({node.place for node in starts}.union(*ends), key=lambda place: place[::-1])
+    numbers = {place: number for number, place in enumerate(places)}
+    links = [(numbers[source], numbers[target]) for source, target in ends]
+
+    changes = [change for change in changes if (change.namespace, change.dataset) in numbers]
+    changed = {_changed_key(change): change.change for change in changes if change.what == EDGE}
+    wires = [_wire(edge, link, changed.get(_key(edge))) for edge, link in zip(edges, links, strict=True)]
+    descriptions = questions.describe(Node(*place) for place in places)
+    datasets = [
+        msgspec.structs.asdict(description) | {"namespace": place[0], "dataset": place[1], "lane": lane, "order": order}
+        for place, description, (lane, order) in zip(
+            places, descriptions, arrange(len(places), set(links)), strict=True
+        )
+    ]
+    return View([*starts], datasets, wires, changes)
+
+
+def _edges(questions: Questions, nodes: list[Node], depth: int | None) -> list[Edge]:
+    found = []
+    for node in nodes:
+        # At another moment, it may not have existed.
+        with suppress(UnknownNameError):
+            found += questions.upstream(node, depth=depth).edges + questions.impact(node, depth=depth).edges
+    return [*dict.fromkeys(found)]
+
+
+def _wire(edge: Edge, link: tuple[int, int], change: str | None) -> Wire:
+    columns = edge.source_column, edge.target_column
+    return Wire(*link, *columns, edge.type, edge.subtype, edge.expression, edge.masking, edge.inferred, change)
+
+
+def _key(edge: Edge) -> tuple[object, ...]:
+    return *source_of(edge), *target_of(edge), edge.subtype
+
+
+def _changed_key(change: Change) -> tuple[object, ...]:
+    source = change.source_namespace, change.source_dataset, change.source_column
+    return *source, change.namespace, change.dataset, change.column, change.subtype
