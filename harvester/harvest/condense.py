@@ -36,6 +36,7 @@ _PATTERNS = {
     _Kind.END: r"(?:COMMIT|END|ROLLBACK|ABORT)\b(?!\s+PREPARED)",
 }
 _CUES = {kind: re.compile(pattern, re.IGNORECASE | re.DOTALL) for kind, pattern in _PATTERNS.items()}
+_PLAIN = (_Kind.READ, _Kind.WRITE)
 _SCANS_RESULT = re.compile("RESULT_SCAN", re.IGNORECASE)
 _LAST_KEPT = 2
 """A stretch may end in the middle of a cycle of loading, so the last repeat alone is not enough."""
@@ -127,13 +128,12 @@ class _Condenser:
             self._keep(rows, connection)
             return
         around = frozenset(
-            (execution.sql, execution.status)
+            (kind in _PLAIN or execution.sql, execution.status)
             for (_, execution), kind in zip(rows, kinds, strict=True)
-            if execution.status != SUCCESS or (kind is not _Kind.READ and kind is not _Kind.WRITE)
         )
         unit = (rows, connection)
         for (_, e), kind in zip(rows, kinds, strict=True):
-            if kind is _Kind.READ or kind is _Kind.WRITE:
+            if kind in _PLAIN:
                 key = (e.sql, e.reported, e.database, e.schema, e.user, around)
                 if key in self.latest:
                     self.latest[key] = [*self.latest[key], unit][-_LAST_KEPT:] if kind is _Kind.WRITE else [unit]
@@ -165,7 +165,7 @@ class _Condenser:
             kinds = kinds[1:-1]
         if len(set(kinds)) == 1:
             return kinds[0]
-        return _Kind.WRITE if set(kinds) == {_Kind.READ, _Kind.WRITE} else _Kind.OTHER
+        return _Kind.WRITE if set(kinds) == set(_PLAIN) else _Kind.OTHER
 
 
 def condense(executions: Iterable[Execution], rules: Rules) -> Condensed:

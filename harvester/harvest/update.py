@@ -145,9 +145,13 @@ class Update:
         outcome.errors = list(reader.errors)
         if spool.expired:
             outcome.notices.append(f"records before {day_of(spool.horizon)} have expired: {spool.expired:,} left out")
-        if derive.fingerprint(self.entry, self.job.settings) != self.entry.fingerprint:
-            return self.derive(None)
-        return self.derive(change.point) if change.point else None
+        is_stale = derive.fingerprint(self.entry, self.job.settings) != self.entry.fingerprint
+        state = self.derive(None if is_stale else change.point) if is_stale or change.point else None
+        if change.point and self.job.command == "run" and self.job.settings.subscriptions.webhooks:
+            from harvester.questions import news
+
+            news.record(self.commit, self.entry, self.job.settings, rederived_to=change.point[0] if is_stale else None)
+        return state
 
     def place(
         self, current: Sequence[Definition], known: dict[str, str], spool: Spool, since: int | None = None

@@ -32,7 +32,14 @@ IDLE_CONNECTION = 7 * DAY
 """A clean disconnect may leave no record, so silence this long counts as one."""
 
 _MOST_CALLERS = 10_000
-_FARTHEST_AHEAD = 2000
+_ROWS_A_TASK = 40
+"""How far the look-ahead goes in search of new shapes."""
+_BRACKETS: dict[str | None, actions.Control] = {
+    spelling + end: actions.Control(verb)
+    for verb in ("BEGIN", "COMMIT")
+    for spelling in (verb, verb.lower())
+    for end in ("", ";")
+}
 _ENDS_FAILURE = re.compile(r"(?:ROLLBACK|ABORT|COMMIT|END)\b", re.IGNORECASE)
 _COMMITS = re.compile(r"(?:COMMIT|END)\b", re.IGNORECASE)
 
@@ -62,6 +69,7 @@ class Replay:
         self._rows: Sequence[Execution] = ()
         self._position = self._looked_to = 0
         self._sent: deque[tuple[int, Shape]] = deque()
+        self._looked_at: set[tuple[str | None, ...]] = set()
 
     def state(self) -> State:
         ledger = self.ledger
@@ -81,7 +89,7 @@ class Replay:
 
     def play(self, rows: Sequence[Execution], numbers: Iterable[int] | None = None) -> None:
         """`rows` are shaped, and in time order. `numbers` are their places in the history, where some are left out."""
-        self._rows, self._looked_to = rows, 0
+        self._rows = rows
         sessions, scans_results = self.sessions, self.rules.stages
         numbered = zip(numbers or count(self.played + 1), rows, strict=False)
         for self._position, (self.played, execution) in enumerate(numbered):
@@ -169,11 +177,23 @@ class Replay:
         self.transactions.add(session, execution, bound.effects, run)
         return True
 
+    def _brackets(self, execution: Execution, session: Session) -> bool:
+        """The short way for a plain BEGIN or COMMIT, which may be a third of an application's statements."""
+        action = _BRACKETS.get(execution.sql)
+        if not action or execution.kind != STATEMENT or execution.status != SUCCESS or execution.reported:
+            return False
+        if self.policy.keep_noise or not session.autocommit or (session.transaction and session.transaction.aborted):
+            return False
+        self.transactions.control(session, execution, action)
+        return True
+
     def _execute(self, execution: Execution, session: Session) -> None:
         if execution.kind == DISCONNECT:
             self._disconnect([execution.session] if execution.session else list(self.sessions))
             return
         if execution.kind not in (STATEMENT, PREPARED, DEFINITION):
+            return
+        if self._brackets(execution, session):
             return
         message = Message(self, execution, session)
         statements = self._split(execution.sql or "")
@@ -248,6 +268,7 @@ class Replay:
     def _forget_ahead(self) -> None:
         self.planner.forget_ahead(shape for _, shape in self._sent)
         self._sent.clear()
+        self._looked_at.clear()
         self._looked_to = 0
 
     def _look_ahead(self) -> None:
@@ -258,15 +279,18 @@ class Replay:
             self.planner.forget_ahead([self._sent.popleft()[1]])
         room, found = self.planner.room, dict[Shape, View]()
         self._looked_to = max(self._looked_to, self._position)
-        end = min(len(self._rows), self._position + _FARTHEST_AHEAD + room)
+        end = min(len(self._rows), self._position + _ROWS_A_TASK * self.planner.analyser.capacity)
         while len(found) < room and self._looked_to < end:
             execution = self._rows[self._looked_to]
+            self._looked_to += 1
+            if (text := (execution.sql, execution.database, execution.schema)) in self._looked_at:
+                continue
+            self._looked_at.add(text)
             session = self.sessions.get(execution.connection) or self._blank
             message = Message(self, execution, session)
             for sql in self._split(execution.sql or "")[:room]:
                 shape = (sql, message.context(sql))
                 if shape not in found and self.planner.is_new(shape, message.view):
                     found[shape] = message.view
-                    self._sent.append((self._looked_to, shape))
-            self._looked_to += 1
+                    self._sent.append((self._looked_to - 1, shape))
         self.planner.send_ahead(list(found.items()))
