@@ -1,11 +1,14 @@
 """spark-submit against a cluster of two executors on this machine, as docs/backfill.md shows it."""
 
 import os
+import signal
 import subprocess
 import sys
+import tempfile
 import venv
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).parents[2]
 
@@ -18,11 +21,11 @@ class Site:
         self.archive = folder / "dist" / "harvester.tar.gz"
         subprocess.run(["make", "-s", "archive", f"ARCHIVE={self.archive}"], cwd=ROOT, check=True)
         venv.create(folder / "bare", symlinks=True)
-        (folder / "events").mkdir()
 
     def submit(self, script, *arguments, executors=2):
         import pyspark
 
+        logs = Path(tempfile.mkdtemp(dir=self.folder))
         settings = {
             "spark.executor.cores": 1,
             "spark.default.parallelism": executors,
@@ -31,7 +34,8 @@ class Site:
             "spark.log.level": "WARN",
             "spark.eventLog.enabled": "true",
             "spark.eventLog.compress": "false",
-            "spark.eventLog.dir": self.folder / "events",
+            "spark.eventLog.dir": logs,
+            "spark.eventLog.rolling.enabled": "false",
         }
         home = Path(pyspark.__file__).parent
         command = [
@@ -47,25 +51,41 @@ class Site:
             "PYSPARK_DRIVER_PYTHON": sys.executable,
             "PYSPARK_PYTHON": str(self.folder / "bare" / "bin" / "python"),
         }
-        return subprocess.Popen(
-            [*map(str, command)],
-            cwd=self.folder,
-            env=os.environ | variables,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            start_new_session=True,
-        )
-
-    def event_logs(self):
-        return "".join(path.read_text() for path in (self.folder / "events").rglob("[!.]*") if path.is_file())
+        with (logs / "output").open("w") as output:
+            process = subprocess.Popen(
+                [*map(str, command)],
+                cwd=self.folder,
+                env=os.environ | variables,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        return Submitted(process, logs)
 
 
-def started_by(job, word):
-    """The ids of the job's own processes whose command line holds the word."""
-    found = []
-    for entry in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if os.getsid(int(entry.name)) == job.pid and word in (entry / "cmdline").read_text():
-                found.append(int(entry.name))
-    return found
+class Submitted(NamedTuple):
+    process: subprocess.Popen
+    logs: Path
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+
+    def output(self):
+        return (self.logs / "output").read_text(errors="replace")
+
+    def events(self):
+        (log,) = self.logs.glob("app-*")
+        return log.read_text()
+
+    def processes(self, word):
+        """The ids of its own processes whose command line holds the word."""
+        found = []
+        for entry in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if os.getsid(int(entry.name)) == self.process.pid and word in (entry / "cmdline").read_text():
+                    found.append(int(entry.name))
+        return found

@@ -4,13 +4,11 @@ import os
 import shutil
 import signal
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 
 import pytest
 
 from tests.engine.histories import DIALECT, SECRET, by_day, traffic
-from tests.engine.submit import Site, started_by
+from tests.engine.submit import Site
 from tests.support import unavailable
 from tests.support.product import Harvester, cli
 
@@ -24,18 +22,10 @@ def site(tmp_path_factory):
     return Site(tmp_path_factory.mktemp("site"))
 
 
-@contextmanager
-def to_its_end(job):
-    with ThreadPoolExecutor(1) as pool:
-        output = pool.submit(job.stdout.read)
-        try:
-            yield
-            job.wait(PATIENCE)
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(job.pid, signal.SIGKILL)
-    assert job.returncode == 0, output.result()[-5000:]
-    assert SECRET not in output.result()
+def finish(job):
+    assert job.process.wait(PATIENCE) == 0, job.output()[-5000:]
+    assert "harvester: play" in job.events()
+    assert SECRET not in job.output() + job.events()
 
 
 def test_a_backfill_that_loses_an_executor_gives_the_local_store(site, harvester, tmp_path):
@@ -43,15 +33,15 @@ def test_a_backfill_that_loses_an_executor_gives_the_local_store(site, harvester
     cli("backfill", *arguments, *harvester.options)
     on_spark = Harvester(tmp_path / "on-spark")
 
-    with to_its_end(job := site.submit("backfill.py", *arguments, *on_spark.options)):
-        while job.poll() is None and not any(on_spark.store.glob("runs/*/*.parquet")):
+    with site.submit("backfill.py", *arguments, *on_spark.options) as job:
+        while job.process.poll() is None and not any(on_spark.store.glob("runs/*/*.parquet")):
             time.sleep(0.02)
-        for executor in started_by(job, "CoarseGrainedExecutorBackend")[:1]:
+        for executor in job.processes("CoarseGrainedExecutorBackend")[:1]:
             os.kill(executor, signal.SIGKILL)
+        finish(job)
 
-    assert "SparkListenerExecutorRemoved" in site.event_logs()
+    assert "SparkListenerExecutorRemoved" in job.events()
     assert on_spark.tables() == harvester.tables()
-    assert SECRET not in site.event_logs()
 
 
 def test_the_nightly_job_on_object_storage_keeps_its_secrets(site, harvester, tmp_path, bucket, monkeypatch):
@@ -74,9 +64,7 @@ def test_the_nightly_job_on_object_storage_keeps_its_secrets(site, harvester, tm
     monkeypatch.setenv("LAKE_PASS", f"{SECRET}-lake")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", f"{SECRET}-aws")
 
-    with to_its_end(site.submit("nightly.py", "--config", settings)):
-        pass
+    with site.submit("nightly.py", "--config", settings) as job:
+        finish(job)
 
     assert Harvester(f"s3://{bucket.name}/lineage").answers() == harvester.answers()
-    assert "harvester: play" in site.event_logs()
-    assert SECRET not in site.event_logs()
