@@ -15,6 +15,7 @@ from harvester.cli.options import (
     Until,
     open_store,
     range_of,
+    settings_from,
     time_of,
 )
 from harvester.errors import ConfigError
@@ -44,6 +45,10 @@ _RUN_FIELDS = (
 _STATUS_FIELDS = (
     *("source", "kind", "namespace", "cursor", "last_harvest", "runs", "undecided_runs", "resolved_share"),
     *("gaps", "disagreements", "notices", "errors"),
+)
+_DELIVERY_FIELDS = (
+    *("destination", "kind", "address", "last_attempt", "last_success", "commit", "behind", "sent"),
+    *("set_aside", "examples", "notices", "error"),
 )
 
 
@@ -128,17 +133,45 @@ def events(since: Since = None, until: Until = None, store: StoreOption = None, 
     sys.stdout.buffer.writelines(event + b"\n" for event in all_events(open_store(config, store), wanted))
 
 
-def status(form: FormatOption = Format.TABLE, store: StoreOption = None, config: ConfigOption = None) -> None:
-    """Each source's cursor, runs and gaps."""
+def status(
+    destinations: Annotated[
+        bool, typer.Option("--destinations", help="Only the destinations, which json and csv otherwise leave out.")
+    ] = False,
+    form: FormatOption = Format.TABLE,
+    store: StoreOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Each source's cursor, runs and gaps, and each destination's last delivery."""
     from harvester.cli import output
+    from harvester.publish.health import deliveries
     from harvester.store import health
+    from harvester.store.store import Store
 
-    sources = health.sources(open_store(config, store))
+    settings = settings_from(config, store)
+    opened = Store(settings.store)
+    sources = [] if destinations else list(health.sources(opened))
+    delivered = deliveries(opened, settings.destinations)
     if form is not Format.TABLE:
-        output.write(sources, form, _STATUS_FIELDS, {})
+        output.write(*((delivered, form, _DELIVERY_FIELDS) if destinations else (sources, form, _STATUS_FIELDS)), {})
         return
-    for source in sources:
-        print(*map(output.printable, _status_lines(source)), "", sep="\n")
+    for lines in (*map(_status_lines, sources), *map(_delivery_lines, delivered)):
+        print(*map(output.printable, lines), "", sep="\n")
+
+
+def _delivery_lines(delivery: Row) -> list[str]:
+    state = "behind: run `harvester publish`" if delivery["behind"] else "up to date"
+    lines = [
+        f"to {delivery['destination']} ({', '.join(filter(None, (delivery['kind'], delivery['address'])))})",
+        f"  state         {'failed' if delivery['error'] else state}",
+        f"  last attempt  {delivery['last_attempt'] or 'never'}",
+        f"  last success  {delivery['last_success'] or 'never'}",
+        *(f"  warning: {notice}" for notice in delivery["notices"]),
+        *[f"  error: {delivery['error']}"] * bool(delivery["error"]),
+    ]
+    if delivery["set_aside"]:
+        lines.append(f"  {delivery['set_aside']:,} x set aside. Mend the cause, then `harvester publish --retry`.")
+        lines += (f"      {example['item']}: {example['reason']}" for example in delivery["examples"])
+    return lines
 
 
 def _status_lines(source: Row) -> list[str]:

@@ -1,39 +1,45 @@
 """Reads current lineage, and the shapes of ad-hoc queries, from the store."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from harvester.model.execution import LASTING
 from harvester.model.lineage import EVERY, content_id
 from harvester.model.run import AD_HOC
 from harvester.openlineage.shapes import is_named
 from harvester.publish.graph import Dataset, Flow, Query, Target
+from harvester.questions.nodes import Place
+from harvester.questions.snapshot import Snapshot
+from harvester.questions.tables import Tables
 from harvester.store import queries
 from harvester.store.queries import Row, among, rows_of
 from harvester.store.store import Store
-from harvester.store.tables import LINEAGE, RUNS
+from harvester.store.tables import LINEAGE, RUNS, SCHEMAS
 
 _GROUP = ["lineage_id", "source", "job", "trigger", "user"]
 _MOST_USERS = 100
 
 
 class Current:
+    """A table, its location and its aliases are one dataset, as they are in every answer."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._versions = queries.versions(store)
-        schemas = queries.schemas(store)
-        in_force = (schemas[version["schema_id"]] for version in self._versions)
-        self._schemas = {(row["namespace"], row["dataset"]): row for row in (*schemas.values(), *in_force)}
-        self._existing = {(version["namespace"], version["dataset"]) for version in self._versions}
-        self._edges = queries.edge_sets(store, (id_ for version in self._versions for id_ in version["edge_set_ids"]))
-        sources = {(edge.source_namespace, edge.source_dataset) for edges in self._edges.values() for edge in edges}
-        self._existing |= sources
-        self._spellings = Counter((namespace, name.lower()) for namespace, name in self._existing)
-        self._datasets: dict[tuple[str, str], Dataset] = {}
+        self._snapshot = snapshot = Snapshot(Tables(store), None)
+        self._edges = queries.edge_sets(store, snapshot.current_sets)
+        self._parts = {
+            (row["namespace"], row["dataset"]): tuple(row["name_parts"])
+            for row in rows_of(store.read(SCHEMAS, columns=["namespace", "dataset", "name_parts"]))
+        }
+        self._spellings: dict[Place, set[str]] = defaultdict(set)
+        for namespace, name in (place for place in snapshot.places if not snapshot.is_dropped(place)):
+            self._spellings[namespace, name.lower()].add(name)
+        self._datasets: dict[Place, Dataset] = {}
 
     def targets(self) -> Iterator[Target]:
         writers: dict[str, list[tuple[Row, list[Row]]]] = defaultdict(list)
@@ -42,9 +48,8 @@ class Current:
                 if output["edge_set_id"] in self._edges:
                     writers[output["edge_set_id"]].append((lineage, runs))
         edge_sets: dict[Dataset, set[str]] = defaultdict(set)
-        for version in self._versions:
-            if version["edge_set_ids"]:
-                edge_sets[self._dataset(version["namespace"], version["dataset"])].update(version["edge_set_ids"])
+        for id_, edges in self._edges.items():
+            edge_sets[self._dataset(edges[0].target_namespace, edges[0].target_dataset)].add(id_)
         for dataset, ids in sorted(edge_sets.items()):
             made = {id_: self._query(id_, writers[id_]) for id_ in sorted(ids) if id_ in writers}
             flows = (
@@ -107,12 +112,16 @@ class Current:
         )
 
     def _dataset(self, namespace: str, name: str) -> Dataset:
-        key = (namespace, name)
-        if key not in self._datasets:
-            schema = self._schemas.get(key) or {"name_parts": name.split("."), "kind": "table"}
-            has_twin = self._spellings[namespace, name.lower()] > (key in self._existing)
-            self._datasets[key] = Dataset(namespace, name, tuple(schema["name_parts"]), schema["kind"], has_twin)
-        return self._datasets[key]
+        place = self._snapshot.known_as((namespace, name))
+        if place not in self._datasets:
+            best, *others = map(self._under, self._snapshot.names(place))
+            self._datasets[place] = replace(best, kind=self._snapshot.kind(place), aliases=tuple(others))
+        return self._datasets[place]
+
+    def _under(self, place: Place) -> Dataset:
+        namespace, name = place
+        has_twin = bool(self._spellings.get((namespace, name.lower()), set()) - {name})
+        return Dataset(namespace, name, self._parts.get(place) or tuple(name.split(".")), has_twin=has_twin)
 
 
 def _spans(runs: pa.Table, first: str, last: str) -> pa.Table:

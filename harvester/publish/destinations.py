@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping
-from importlib.metadata import entry_points
 from typing import Any
 
 from harvester.errors import ConfigError, HarvesterError
 from harvester.publish.base import Destination, DestinationSettings
 from harvester.settings import Settings
-from harvester.settings.section import nearest, validate
+from harvester.sources.registry import Registry
+
+KINDS = Registry[Destination[Any]]("harvester.destinations", "destination")
 
 Values = Mapping[str, Any]
 
@@ -49,15 +50,8 @@ def checked(found: Mapping[str, Values]) -> tuple[dict[str, DestinationSettings]
 def settings_of(name: str, values: Values) -> DestinationSettings:
     if not (name.isascii() and name[:1].isalnum() and name.replace("-", "").replace("_", "").isalnum()):
         raise ConfigError(f"{name!r} cannot name a destination", fix="Use letters, digits, '-' and '_'.")
-    return validate(type_of(values.get("kind", "")).settings_type, values, f"destination {name}: ")
-
-
-def type_of(kind: str) -> type[Destination[Any]]:
-    found = entry_points(group="harvester.destinations")
-    if kind not in found.names:
-        raise ConfigError(f"unknown kind of destination {kind!r}", fix=nearest(str(kind), sorted(found.names)))
-    type_: type[Destination[Any]] = found[kind].load()
-    return type_
+    found: DestinationSettings = KINDS.settings_of(values, f"destination {name}: ")
+    return found
 
 
 def _from_environment() -> dict[str, str]:

@@ -15,6 +15,7 @@ class Dataset(msgspec.Struct, frozen=True, order=True):
     parts: tuple[str, ...]
     kind: str = "table"
     has_twin: bool = False
+    aliases: "tuple[Dataset, ...]" = ()
 
     def __str__(self) -> str:
         return self.name if self.kind != "file" else f"{self.namespace}/{self.name.lstrip('/')}"

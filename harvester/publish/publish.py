@@ -81,7 +81,7 @@ def _publish(
     except HarvesterError as error:
         return Result(Health(name, settings.kind, settings.address, error=str(error)))
     result = Result(delivery.health, delivery.rejected)
-    kind = destinations.type_of(settings.kind)
+    kind = destinations.KINDS.type_of(settings.kind)
     with delivery, closing(kind(settings, Retries(settings, delivery.waiting))) as destination:
         if isinstance(destination, Catalog):
             _to_catalog(delivery, destination, request, result)
@@ -125,7 +125,7 @@ def findings(settings: Settings) -> Iterator[tuple[str, Finding]]:
     def trial(name: str, values: destinations.Values) -> str:
         one = destinations.settings_of(name, values)
         once = Retries(one.model_copy(update={"retries": 0}))
-        with closing(destinations.type_of(one.kind)(one, once)) as destination:
+        with closing(destinations.KINDS.type_of(one.kind)(one, once)) as destination:
             return f"{one.address}: {destination.check()}"
 
     for name, values in destinations.named(settings).items():

@@ -16,9 +16,10 @@ process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@127.0.0.1:{controller}
 controller.listener.names=CONTROLLER
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT
-listeners=PLAINTEXT://127.0.0.1:{plain},SASL_PLAINTEXT://127.0.0.1:{sasl},CONTROLLER://127.0.0.1:{controller}
-advertised.listeners=PLAINTEXT://127.0.0.1:{plain},SASL_PLAINTEXT://127.0.0.1:{sasl}
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,RELAYED:PLAINTEXT,CONTROLLER:PLAINTEXT
+listeners=PLAINTEXT://127.0.0.1:{plain},SASL_PLAINTEXT://127.0.0.1:{sasl},\
+RELAYED://127.0.0.1:{behind},CONTROLLER://127.0.0.1:{controller}
+advertised.listeners=PLAINTEXT://127.0.0.1:{plain},SASL_PLAINTEXT://127.0.0.1:{sasl},RELAYED://127.0.0.1:{relay}
 sasl.enabled.mechanisms=PLAIN
 listener.name.sasl_plaintext.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required \
 user_{user}="{password}";
@@ -31,13 +32,14 @@ group.initial.rebalance.delay.ms=0
 
 
 class Kafka:
-    """`sasl_servers` asks for the `user` and `password`, by SASL's PLAIN."""
+    """`sasl_servers` asks for the `user` and `password`, by SASL's PLAIN. `relayed_servers` needs a relay to `behind`."""
 
     user, password = "harvester", "broker-secret"
 
     def __init__(self):
-        self.ports = {name: free_port() for name in ("plain", "sasl", "controller")}
+        self.ports = {name: free_port() for name in ("plain", "sasl", "behind", "relay", "controller")}
         self.servers, self.sasl_servers = (f"127.0.0.1:{self.ports[name]}" for name in ("plain", "sasl"))
+        self.relayed_servers = f"127.0.0.1:{self.ports['relay']}"
         self.options = {"bootstrap.servers": self.servers, "enable.metrics.push": False}
 
     def topic(self, partitions=3, **config):

@@ -233,7 +233,8 @@ class DataHub(Catalog[DataHubSettings]):
 
     def _table(self, dataset: Dataset) -> Table | None:
         if dataset not in self._tables:
-            self._tables[dataset] = next(filter(None, map(self._look_up, self._urns(dataset))), None)
+            urns = (urn for one in (dataset, *dataset.aliases) for urn in self._urns(one))
+            self._tables[dataset] = next(filter(None, map(self._look_up, urns)), None)
         return self._tables[dataset]
 
     def _look_up(self, urn: str) -> Table | None:

@@ -1,5 +1,6 @@
 """OpenMetadata's own API. A PUT replaces all that an edge holds, so ours is merged into what is there."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from hashlib import md5
@@ -208,19 +209,19 @@ class OpenMetadata(Catalog[OpenMetadataSettings]):
 
     def _attach(self, query: Query, plan: Plan) -> None:
         """It knows a query by its text, so one that is there already only gains tables and users."""
-        tables = {dataset: table for dataset, _ in query.reads if (table := self._known(dataset, plan))}
+        tables = [table for dataset, _ in query.reads if (table := self._known(dataset, plan))]
         if not (tables and query.sql):
             return
-        service = self.settings.services[next(iter(tables)).namespace]
-        name = quote(_qualified([service, _checksum(query.sql)]), safe="")
+        service = re.split(r'("[^"]*"|[^.]*)', tables[0].name)[1]
+        name = quote(f"{service}.{_checksum(query.sql)}", safe="")
         stored = self._http.get(f"/queries/name/{name}?fields=queryUsedIn") or {}
         used_in = {reference["id"] for reference in stored.get("queryUsedIn") or ()}
-        ids = sorted({table.id for table in tables.values()} - used_in)
+        ids = sorted({table.id for table in tables} - used_in)
         users = [user for user in query.users if stored and user not in (stored.get("usedBy") or ())]
         if ids or users:
             body = {
                 "query": query.sql,
-                "service": _qualified([service]),
+                "service": service,
                 "queryDate": query.last_run // 1000,
                 "usedBy": query.users,
                 # Or its own workflow would parse the masked text again.
@@ -236,11 +237,15 @@ class OpenMetadata(Catalog[OpenMetadataSettings]):
         return table
 
     def _table(self, dataset: Dataset) -> Table | None:
-        service = self.settings.services.get(dataset.namespace)
-        if service and dataset not in self._tables:
-            spellings = (_qualified([service, *parts]) for parts in _spellings(dataset))
+        if dataset not in self._tables:
+            spellings = (
+                _qualified([self.settings.services[one.namespace], *parts])
+                for one in (dataset, *dataset.aliases)
+                if one.namespace in self.settings.services
+                for parts in _spellings(one)
+            )
             self._tables[dataset] = next(filter(None, map(self._look_up, spellings)), None)
-        return self._tables.get(dataset)
+        return self._tables[dataset]
 
     def _look_up(self, fqn: str) -> Table | None:
         found = self._http.get(f"/tables/name/{quote(fqn, safe='')}?fields=columns")
@@ -254,26 +259,25 @@ def _merge_columns(
     details: Json, pair: tuple[str, str], wanted: dict[tuple[str, str], str | None], ours: set[Claim], plan: Plan
 ) -> list[Difference]:
     """Other tools' entries keep their form. Ours have one source each, so that each can be removed alone."""
-    ended = {(claim[3], claim[4]) for claim in ours if claim[2] == _COLUMN} - wanted.keys()
-    entries, present, changes = [], set(), []
+    claimed = {(claim[3], claim[4]) for claim in ours if claim[2] == _COLUMN}
+    entries, had, theirs = [], {}, set()
     for entry in details.get("columnsLineage") or ():
         flows = [(source, entry.get("toColumn")) for source in entry.get("fromColumns") or ()]
-        if len(flows) == 1 and flows[0] in ended:
-            changes.append(Difference(REMOVE, " -> ".join(flows[0])))
+        if len(flows) == 1 and flows[0] in claimed:
+            had[flows[0]] = entry.get("function")
         else:
             entries.append(entry)
-            present.update(flows)
-    for (source, column), expression in sorted(wanted.items()):
-        claim = (*pair, _COLUMN, source, column)
-        if (source, column) not in present:
-            entries.append(
-                {"fromColumns": [source], "toColumn": column} | ({"function": expression} if expression else {})
-            )
-            changes.append(Difference(ADD, f"{source} -> {column}"))
-        if (source, column) not in present or claim in ours:
-            plan.ours.add(claim)
+            theirs.update(flows)
+    mine = {flow: expression for flow, expression in sorted(wanted.items()) if flow not in theirs}
+    for (source, column), expression in mine.items():
+        entries.append({"fromColumns": [source], "toColumn": column} | ({"function": expression} if expression else {}))
+        plan.ours.add((*pair, _COLUMN, source, column))
     details["columnsLineage"] = entries
-    return changes
+    return [
+        Difference(ADD if flow not in had else REMOVE if flow not in mine else UPDATE, " -> ".join(flow))
+        for flow in sorted({*had, *mine})
+        if had.get(flow, "") != mine.get(flow, "")
+    ]
 
 
 def _spellings(dataset: Dataset) -> list[tuple[str, ...]]:

@@ -1,0 +1,140 @@
+"""DataHub: URNs are exact, an upsert replaces the aspect, a patch merges by path, and anything is taken with a 200."""
+
+import json
+import re
+from collections import defaultdict
+from copy import deepcopy
+
+from tests.publish.stand_ins.server import StandIn, route
+
+CONNECTOR = "urn:li:corpuser:datahub"
+
+
+def urn(name, platform="postgres", env="PROD"):
+    return f"urn:li:dataset:(urn:li:dataPlatform:{platform},{name},{env})"
+
+
+def field(dataset, path):
+    return f"urn:li:schemaField:({dataset},{path})"
+
+
+class DataHub(StandIn):
+    token = "datahub-secret"
+
+    def __init__(self):
+        super().__init__()
+        self.aspects = defaultdict(dict)
+
+    def settings(self):
+        return {"kind": "datahub", "url": self.url, "token": self.token}
+
+    def state(self):
+        return {key: aspects for key, aspects in self.aspects.items() if aspects}
+
+    def ingest(self, name, columns, **place):
+        self.aspects[urn(name, **place)]["schemaMetadata"] = {"fields": [{"fieldPath": path} for path in columns]}
+        return urn(name, **place)
+
+    def foreign_edge(self, source, source_column, target, column):
+        """As its own connectors write by default: in place of all that was there."""
+        source, target = urn(source), urn(target)
+        self.aspects[target]["upstreamLineage"] = {
+            "upstreams": [{"dataset": source, "type": "COPY", "auditStamp": {"time": 0, "actor": CONNECTOR}}],
+            "fineGrainedLineages": [
+                {"upstreams": [field(source, source_column)], "downstreams": [field(target, column)]}
+            ],
+        }
+
+    def tables(self):
+        return {(_short(one["dataset"]), _short(key)) for key, aspect in self._lineage() for one in aspect["upstreams"]}
+
+    def columns(self):
+        entries = [entry for _, aspect in self._lineage() for entry in aspect["fineGrainedLineages"]]
+        return {(_short(source), _short(entry["downstreams"][0])) for entry in entries for source in entry["upstreams"]}
+
+    def queries(self):
+        """Each one's text, with its datasets."""
+        return sorted(
+            (
+                aspects["queryProperties"]["statement"]["value"],
+                {_short(one["entity"]) for one in aspects["querySubjects"]["subjects"] if "Field" not in one["entity"]},
+            )
+            for aspects in self.aspects.values()
+            if "queryProperties" in aspects
+        )
+
+    def _lineage(self):
+        return [
+            (key, aspects["upstreamLineage"]) for key, aspects in self.aspects.items() if "upstreamLineage" in aspects
+        ]
+
+    @route("GET", "/config")
+    def config(self, _):
+        return 200, {"noCode": "true", "versions": {"acryldata/datahub": {"version": "v1.3.0"}}}
+
+    @route("GET", "/entitiesV2/([^/]+)")
+    def entity(self, request, key):
+        wanted = request.query["aspects"].removeprefix("List(").removesuffix(")").split(",")
+        # Its key is there whether or not the entity is.
+        aspects = {"datasetKey": {}} | {name: value for name, value in self.aspects[key].items() if name in wanted}
+        return 200, {"urn": key, "aspects": {name: {"name": name, "value": value} for name, value in aspects.items()}}
+
+    @route("POST", "/entities")
+    def search(self, request):
+        text = request.body["input"].strip('"*').lower()
+        found = [key for key, aspects in self.aspects.items() if "schemaMetadata" in aspects and text in key.lower()]
+        return 200, {"value": {"entities": [{"entity": key} for key in found[: request.body["count"]]]}}
+
+    @route("POST", "/aspects")
+    def ingest_proposals(self, request):
+        proposals = request.body["proposals"]
+        if request.headers.get("x-restli-protocol-version") != "2.0.0" or len(proposals) > 200:
+            return 400, {"message": "bad request"}
+        changed = {}
+        for proposal in proposals:
+            key, text = (proposal["entityUrn"], proposal["aspectName"]), proposal["aspect"]["value"]
+            if not text.isascii():
+                return 400, {"message": "not a valid string representation of bytes"}
+            value = json.loads(text)
+            if proposal["changeType"] == "PATCH":
+                value = _patched(deepcopy(changed.get(key) or self.aspects[key[0]].get(key[1], {})), value)
+                if value is None:
+                    return 500, {"message": "Patching not supported on fine grained lineages"}
+            changed[key] = value
+        for (key, name), value in changed.items():
+            self.aspects[key][name] = value
+        return 200, {"value": "success"}
+
+
+def _patched(aspect, operations):
+    tables = {(one["dataset"],): one for one in aspect.get("upstreams", ())}
+    columns = {}
+    for entry in aspect.get("fineGrainedLineages", ()):
+        if len(entry["downstreams"]) != 1:
+            return None
+        path = (entry.get("transformOperation", "NONE"), entry["downstreams"][0], entry.get("query", "NONE"))
+        columns |= {(*path, source): {} for source in entry["upstreams"]}
+    for operation in operations:
+        root, *path = (part.replace("~1", "/").replace("~0", "~") for part in operation["path"].split("/")[1:])
+        entries, length = {"upstreams": (tables, 1), "fineGrainedLineages": (columns, 4)}[root]
+        assert len(path) == length
+        if operation["op"] == "add":
+            entries[tuple(path)] = operation["value"]
+        else:
+            entries.pop(tuple(path), None)
+    grouped = defaultdict(list)
+    for *path, source in sorted(columns):
+        grouped[tuple(path)].append(source)
+    return {
+        "upstreams": [tables[key] for key in sorted(tables)],
+        "fineGrainedLineages": [
+            {"transformOperation": operation, "downstreams": [column], "upstreams": sources}
+            | ({"query": query} if query != "NONE" else {})
+            for (operation, column, query), sources in grouped.items()
+        ],
+    }
+
+
+def _short(key):
+    found = re.search(r"dataPlatform:\w+,([^,]*),\w+\)(?:,(.*)\))?$", key)
+    return ".".join(filter(None, found.groups()))

@@ -1,0 +1,133 @@
+"""Events shaped for Marquez and for the catalogs' OpenLineage endpoints, and events in files."""
+
+import json
+
+import httpx
+import pytest
+
+from tests.publish.site import NAMESPACE, SAMPLE_FLOWS
+from tests.services.marquez import running_marquez
+from tests.support.product import cli
+
+
+@pytest.fixture(params=["stand-in", pytest.param("real", marks=pytest.mark.services)])
+def any_marquez(request, tmp_path):
+    if request.param == "real":
+        with running_marquez(tmp_path) as url:
+            yield url
+    else:
+        yield request.getfixturevalue("marquez").url
+
+
+def flows(url, datasets):
+    found = set()
+    for name in datasets:
+        answer = httpx.get(f"{url}/api/v1/column-lineage", params={"nodeId": f"dataset:{NAMESPACE}:{name}"})
+        for node in (node["data"] for node in answer.json().get("graph", ()) if node.get("data")):
+            column = f"{node['dataset']}.{node['field']}"
+            found |= {(f"{source['dataset']}.{source['field']}", column) for source in node["inputFields"]}
+    return found
+
+
+def test_marquezs_column_lineage_of_the_sample_is_the_answer_key(sample, any_marquez):
+    assert "read back, and all is there" in sample.publish("--url", any_marquez, "--verify")
+    assert flows(any_marquez, {name for run in sample.list("runs") for name in run["outputs"]}) == SAMPLE_FLOWS
+
+
+def test_plain_events_would_leave_marquez_with_edges_that_ended(sample, marquez):
+    sample.configure(plain={"kind": "openlineage", "url": marquez.url, "shape": "plain"})
+    sample.publish()
+    assert ("shop.raw.leads.email", "shop.mart.mailing_list.email") in flows(marquez.url, ["shop.mart.mailing_list"])
+
+
+def test_a_models_last_statement_does_not_replace_its_edges_and_a_column_has_one_type(sample, marquez):
+    sample.publish("--url", marquez.url)
+    built = "shop.analytics.customer_orders"
+    inputs = {"shop.raw.orders", "shop.analytics.stg_customers"}
+    assert marquez.jobs[f"model.shop.customer_orders.create_table.{built}"] == (inputs, {built})
+    assert [fields for fields in marquez.datasets.values() if len({field[2] for field in fields}) < len(fields)] == []
+
+
+def test_a_failed_night_neither_clears_a_jobs_edges_nor_draws_new_ones(site, marquez):
+    usual, never = "INSERT INTO t (x) SELECT x FROM a", "INSERT INTO u (x) SELECT x FROM b"
+    site.harvest(usual, *({"query_text": text, "execution_status": "failed"} for text in (usual, never)))
+    site.publish("--url", marquez.url)
+    assert list(marquez.jobs.values()) == [({"db.s.a"}, {"db.s.t"}), ({"db.s.b"}, set())]
+    assert list(marquez.runs.values()) == ["COMPLETE", "FAIL", "FAIL"]
+
+
+def test_marquez_gets_no_condition_as_a_flow_and_nothing_that_it_cannot_hold(site, marquez):
+    wide = "w" * 300
+    site.harvest(
+        f"CREATE TABLE a (x int, y int, {wide} int, z struct<{wide} int>)",
+        f"CREATE TABLE t AS SELECT CASE WHEN y > 0 THEN x END AS x, {wide} FROM a",
+        dialect="databricks",
+        namespace="unitycatalog://my host;a=b",
+    )
+    assert [change for change, _ in site.differences("--url", marquez.url, "--verify")] == ["unknown column"]
+    assert {(source[:3], target[2]) for source, target in marquez.edges} == {
+        (("unitycatalog://my_host_a_b", "db.s.a", "x"), "x")
+    }
+
+
+def test_verify_lists_what_marquez_cannot_forget_and_another_producers_spellings(site, marquez):
+    site.harvest("INSERT INTO t (x) SELECT x FROM a")
+    site.publish("--url", marquez.url)
+    site.harvest("TRUNCATE t", "INSERT INTO t (x) SELECT x FROM b")
+    marquez.datasets |= {(NAMESPACE, "DB.S.B"): set(), ("postgres://pooler:6432", "db.s.t"): set()}
+    assert {key: cause for key, (cause, _) in site.differences("--url", marquez.url, "--verify").items()} == {
+        ("stale", "db.s.a.x -> db.s.t.x"): None,
+        ("split", "db.s.b"): "case",
+        ("split", "db.s.t"): "namespace",
+    }
+    marquez.edges.clear()
+    assert ("missing", "db.s.b.x -> db.s.t.x") in site.differences("--url", marquez.url, "--verify", code=1)
+
+
+def test_datahubs_endpoint_gets_its_own_spelling_and_no_schema(site, server):
+    statement = "INSERT INTO t (x) SELECT x FROM a"
+    failed = {"query_text": statement, "execution_status": "failed"}
+    site.harvest(statement, failed, dialect="snowflake", namespace="snowflake://acme")
+    assert "2 events sent" in site.publish("--url", f"{server.url}/openapi/openlineage")
+    assert {request.path for request in server.requests} == {"/openapi/openlineage/api/v1/lineage"}
+    event = server.events[1]
+    (source,), (output,) = event["inputs"], event["outputs"]
+    assert (source["name"], output["name"], "schema" in source["facets"] | output["facets"]) == (
+        "db.s.a",
+        "db.s.t",
+        False,
+    )
+    assert output["facets"]["columnLineage"]["fields"]["x"]["inputFields"][0]["field"] == "x"
+    assert event["run"]["facets"]["processing_engine"]["name"] == "snowflake"
+
+
+def test_openmetadatas_endpoint_is_not_believed_when_it_stores_nothing(site, server):
+    site.harvest("INSERT INTO t (x) SELECT x FROM a", "SELECT x FROM t")
+    url = f"{server.url}/api/v1/openlineage/lineage"
+    server.reply = {"status": "success", "lineageEdgesCreated": 0}
+    assert "it stored no edge" in site.publish("--url", url, code=1)
+    server.reply = {"status": "success", "lineageEdgesCreated": 1}
+    assert "1 event sent" in site.publish("--url", url, "--retry")
+    assert [event["eventType"] for event in server.events] == ["COMPLETE"] * 2
+    assert "x" in server.events[0]["outputs"][0]["outputFacets"]["columnLineage"]["fields"]
+
+
+def test_files_hold_each_event_once_in_order(sample, tmp_path):
+    sample.configure(files={"kind": "files", "path": "events"})
+    sample.publish()
+    sample.harvest("INSERT INTO t (x) SELECT x FROM a")
+    assert "cannot be read back" in sample.publish("--verify")
+    text = "".join(file.read_text(encoding="utf-8") for file in sorted((tmp_path / "events").glob("*/*")))
+    assert [json.loads(line) for line in text.splitlines()] == sample.events()
+
+
+def test_a_folder_that_cannot_be_written_is_named(sample, tmp_path):
+    (tmp_path / "events").write_text("a file")
+    sample.configure(files={"kind": "files", "path": "events"})
+    assert f"{tmp_path / 'events'}: Not a directory" in sample.publish(code=1)
+
+
+def test_the_demo_is_not_published(server, monkeypatch):
+    monkeypatch.setenv("OPENLINEAGE_URL", server.url)
+    cli("demo")
+    assert server.requests == []
