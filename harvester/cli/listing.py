@@ -128,9 +128,10 @@ def events(since: Since = None, until: Until = None, store: StoreOption = None, 
     """OpenLineage events, one JSON object a line."""
     from harvester.openlineage.events import events as all_events
     from harvester.store.queries import RunFilter
+    from harvester.store.store import Store
 
-    wanted = RunFilter(*range_of(since, until))
-    sys.stdout.buffer.writelines(event + b"\n" for event in all_events(open_store(config, store), wanted))
+    wanted, settings = RunFilter(*range_of(since, until)), settings_from(config, store)
+    sys.stdout.buffer.writelines(event + b"\n" for event in all_events(Store(settings.store), settings, wanted))
 
 
 def status(

@@ -58,7 +58,7 @@ def publish(
     chosen, errors = destinations.checked(named)
     if errors and not chosen:
         raise errors[0]
-    results = _deliver(Store(settings.store), chosen, errors, Request(dry_run, verify, retry))
+    results = _deliver(Store(settings.store), chosen, errors, Request(settings, dry_run, verify, retry))
     rows = [
         {"destination": result.health.destination, **difference._asdict()}
         for result in sorted(results, key=lambda result: result.health.destination)
@@ -83,7 +83,7 @@ def after_harvest(store: "Store", settings: "Settings") -> list[str]:
 
     named = destinations.named(settings)
     chosen, errors = destinations.checked(named)
-    results = _deliver(store, chosen, errors, Request())
+    results = _deliver(store, chosen, errors, Request(settings))
     return [*(named.keys() - chosen.keys()), *(result.health.destination for result in results if _has_failed(result))]
 
 

@@ -11,7 +11,9 @@ from harvester import __version__
 from harvester.model.execution import FAILED, LASTING, ROLLED_BACK, SUCCESS, UNKNOWN
 from harvester.model.times import iso
 from harvester.openlineage.facets import PRODUCER, column_lineage, dataset_facets, facet
+from harvester.openlineage.labels import Labels
 from harvester.openlineage.replaying import History
+from harvester.settings import Settings
 from harvester.store import queries
 from harvester.store.manifest import SourceEntry
 from harvester.store.queries import Row, RunFilter
@@ -33,8 +35,8 @@ class _Shared(NamedTuple):
     tables: list[Row]
 
 
-def events(store: Store, wanted: RunFilter) -> Iterator[bytes]:
-    builder = Builder(store)
+def events(store: Store, settings: Settings, wanted: RunFilter) -> Iterator[bytes]:
+    builder = Builder(store, settings)
     runless = (pair for pair in builder.history.runless() if _is_wanted(pair[0], wanted))
     for run, lineage in heapq.merge(runless, queries.runs(store, wanted), key=lambda pair: pair[0]["started_at"]):
         yield from builder.events(run, lineage)
@@ -47,12 +49,13 @@ def _is_wanted(run: Row, wanted: RunFilter) -> bool:
 
 
 class Builder:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, settings: Settings) -> None:
         self.sources = store.manifest.sources
         self.schemas = queries.schemas(store)
         ids = set(store.read(EDGES, columns=["edge_set_id"])["edge_set_id"].to_pylist())
         self.history = History(store, queries.edge_sets(store, ids))
         self.latest = {(version["namespace"], version["dataset"]): version for version in queries.versions(store)}
+        self.labels = Labels(store, settings)
         self.shared: dict[str, _Shared] = {}
 
     def events(self, run: Row, lineage: Row) -> Iterator[bytes]:
@@ -95,7 +98,7 @@ class Builder:
             version = self.latest.get(name, {})
             schema = self.schemas.get(entry["schema_id"] or version.get("schema_id", ""))
             unknown: Row = {"namespace": name[0], "kind": "table", "columns": [], "location": None}
-            facets = dataset_facets(schema or unknown, used[name], version)
+            facets = self.labels.added(name, dataset_facets(schema or unknown, used[name]))
             return {"namespace": name[0], "name": name[1], "facets": facets}
 
         read = {(entry["namespace"], entry["dataset"]): entry["columns"] for entry in lineage["columns_read"]}

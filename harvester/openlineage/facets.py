@@ -18,6 +18,7 @@ _SCHEMAS = {
     "dataset tags": ("TagsDatasetFacet", "1-0-0"),
     "sql": ("SQLJobFacet", "1-1-0"),
     "jobType": ("JobTypeJobFacet", "2-0-4"),
+    "documentation": ("DocumentationDatasetFacet", "1-1-0"),
     "ownership": ("OwnershipDatasetFacet", "1-0-1"),
     "schema": ("SchemaDatasetFacet", "1-2-0"),
     "columnLineage": ("ColumnLineageDatasetFacet", "1-2-0"),
@@ -40,7 +41,7 @@ def facet(key: str, **fields: Any) -> Row:
     return {key: {"_producer": PRODUCER, "_schemaURL": _URLS[key], **fields}}
 
 
-def dataset_facets(schema: Row, used: set[str], version: Row) -> Row:
+def dataset_facets(schema: Row, used: set[str]) -> Row:
     """`used` are the columns that edges name. Marquez drops an edge whose column no schema lists."""
     known = [column["name"] for column in schema["columns"]]
     fields = [{key: value for key, value in column.items() if value} for column in schema["columns"]]
@@ -55,13 +56,6 @@ def dataset_facets(schema: Row, used: set[str], version: Row) -> Row:
     facets |= facet("datasetType", **kinds)
     if fields:
         facets |= facet("schema", fields=fields)
-    if tags := version.get("tags"):
-        listed = [
-            {"key": t["key"], "value": t["value"], **({"field": t["column"]} if t["column"] else {})} for t in tags
-        ]
-        facets["tags"] = facet("dataset tags", tags=listed)["dataset tags"]
-    if owner := version.get("owner"):
-        facets |= facet("ownership", owners=[{"name": f"user:{owner}"}])
     if schema["location"]:
         location = {"namespace": schema["location_namespace"], "name": schema["location"], "type": "LOCATION"}
         facets |= facet("symlinks", identifiers=[location])

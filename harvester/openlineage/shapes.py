@@ -32,6 +32,7 @@ def shape(name: str, store: Store, largest: int | None = None) -> Shape:
 
     def shaped(body: bytes, lineage: Row) -> bytes | None:
         event = orjson.loads(body)
+        event["run"]["facets"].pop("harvester_replay", None)
         _split_job(event, lineage)
         _keep_flows(event, lambda _output, _column, source: _is_direct(source))
         return _within(orjson.dumps(event), largest) if change(event, lineage) else None
@@ -72,13 +73,14 @@ class _Marquez:
 
     def __init__(self, store: Store) -> None:
         versions, schemas = queries.versions(store), queries.schemas(store)
-        self._edge_sets = {id_ for version in versions for id_ in version["edge_set_ids"]}
+        sets = queries.edge_sets(store, (id_ for version in versions for id_ in version["edge_set_ids"]))
+        edges = [edge for edges in sets.values() for edge in edges]
+        self._tables = {(edge.source_dataset, edge.target_dataset) for edge in edges}
         self._flows = {
             (
                 (edge.source_namespace, edge.source_dataset, edge.source_column),
                 (edge.target_namespace, edge.target_dataset, edge.target_column),
             )
-            for edges in queries.edge_sets(store, self._edge_sets).values()
             for edge in edges
             if edge.type == "DIRECT"
         }
@@ -93,16 +95,20 @@ class _Marquez:
         _keep_flows(event, self._is_current)
         if not event["outputs"]:
             # One failed night must not take a job's lasting outputs off the graph.
-            lasting = (output for output in lineage["outputs"] if output["edge_set_id"] in self._edge_sets)
+            lasting = (
+                output
+                for output in lineage["outputs"]
+                if {(one["dataset"], output["dataset"]) for one in lineage["inputs"]} <= self._tables
+                and lineage["inputs"]
+            )
             event["outputs"] = [self._described(output["namespace"], output["dataset"]) for output in lasting]
         for dataset in _datasets(event):
             if schema := dataset["facets"].get("schema"):
                 types = self._types.get((dataset["namespace"], dataset["name"]), {})
-                schema["fields"] = [
-                    field | ({"type": type_[:_MARQUEZ_WIDTH]} if (type_ := types.get(field["name"])) else {})
-                    for field in schema["fields"]
-                    if len(field["name"]) <= _MARQUEZ_WIDTH
-                ]
+                schema["fields"] = [field for field in schema["fields"] if len(field["name"]) <= _MARQUEZ_WIDTH]
+                for field in schema["fields"]:
+                    if type_ := types.get(field["name"], field.pop("type", None)):
+                        field["type"] = type_[:_MARQUEZ_WIDTH]
         parent = event["run"]["facets"].get("parent", {}).get("job")
         for named in (event["job"], *[parent] * bool(parent), *_datasets(event), *_sources(event)):
             named["namespace"] = re.sub(r"[^A-Za-z0-9_.:/@+-]", "_", named["namespace"])

@@ -19,19 +19,21 @@ from harvester.openlineage import shapes
 from harvester.openlineage.events import Builder
 from harvester.publish.base import Event, EventDestination, EventSettings
 from harvester.publish.delivery import Delivery, Item
+from harvester.settings import Settings
 from harvester.store.manifest import DataFile
 from harvester.store.queries import Row, among, rows_of
-from harvester.store.tables import LINEAGE, RUNS
+from harvester.store.tables import LINEAGE, RUNS, TABLES, VERSIONS
 
-_STARTED = "started"
+_STARTED, _ALL = "started", "all"
 _ORDER = [(name, "ascending") for name in ("started_at", "source", "sequence", "part")]
 
 
 class Backlog:
-    def __init__(self, delivery: Delivery, settings: EventSettings) -> None:
+    def __init__(self, delivery: Delivery, destination: EventSettings, settings: Settings) -> None:
         self.delivery = delivery
         self.store = delivery.store
-        self._since = micros(settings.since) if settings.since else None
+        self._since = micros(destination.since) if destination.since else None
+        self._settings = settings
         self._days = delivery.page("days")
 
     def take_back(self) -> None:
@@ -60,6 +62,7 @@ class Backlog:
                     self.delivery.send(self.delivery.page(day), self._items(runs), send, destination.at_once)
                 self.delivery.close(day)
                 self._days.put(day, mark)
+            self._days.put(_ALL, self._mark(self.store.files(RUNS) + self.store.files(VERSIONS)))
         finally:
             self.delivery.health.sent -= unwanted
 
@@ -74,15 +77,23 @@ class Backlog:
                 yield day, runs
 
     def _open_days(self) -> Iterator[tuple[str, str, pa.Table]]:
-        by_day: dict[str, list[DataFile]] = defaultdict(list)
-        for file in self.store.files(RUNS):
-            if file.date and (self._since is None or file.date >= day_of(self._since)):
-                by_day[file.date].append(file)
         done = self._days.entries()
-        for day, files in sorted(by_day.items()):
-            mark = content_id((sorted(file.name for file in files), self._since))
-            if done.get(day) != mark:
-                yield day, mark, self._lacking(day, self.store.read(RUNS, files))
+        if done.get(_ALL) == self._mark(self.store.files(RUNS) + self.store.files(VERSIONS)):
+            return
+        files: dict[str, list[DataFile]] = defaultdict(list)
+        for file in self.store.files(RUNS):
+            files[file.date or ""].append(file)
+        runless = defaultdict(list)
+        for run, _ in self._runless:
+            runless[day_of(run["started_at"])].append(run)
+        for day in sorted({*files, *runless}):
+            mark = self._mark(files[day], [(run["run_id"], run["lineage_id"]) for run in runless[day]])
+            if done.get(day) != mark and (self._since is None or day >= day_of(self._since)):
+                tables = [pa.Table.from_pylist(runless[day], TABLES[RUNS])] if runless[day] else []
+                yield day, mark, self._lacking(day, pa.concat_tables([*tables, self.store.read(RUNS, files[day])]))
+
+    def _mark(self, files: list[DataFile], more: object = None) -> str:
+        return content_id((sorted(file.name for file in files), self._since, more))
 
     def _lacking(self, day: str, runs: pa.Table) -> pa.Table:
         """A run whose outcome or lineage was corrected after it was sent lacks its last event again."""
@@ -97,6 +108,7 @@ class Backlog:
     def _items(self, runs: pa.Table) -> Iterator[Item]:
         used = among(self._lineage, "lineage_id", pc.unique(runs["lineage_id"]).to_pylist())
         lineages = {row["lineage_id"]: row for row in rows_of(used)}
+        lineages |= {lineage["lineage_id"]: lineage for _, lineage in self._runless}
         for run in rows_of(runs.sort_by(_ORDER)):
             lineage = lineages[run["lineage_id"]]
             # The key that the OpenLineage clients give Kafka.
@@ -107,7 +119,11 @@ class Backlog:
 
     @cached_property
     def _builder(self) -> Builder:
-        return Builder(self.store)
+        return Builder(self.store, self._settings)
+
+    @cached_property
+    def _runless(self) -> list[tuple[Row, Row]]:
+        return list(self._builder.history.runless())
 
     @cached_property
     def _lineage(self) -> pa.Table:

@@ -36,6 +36,7 @@ from harvester.store.store import Store
 
 
 class Request(NamedTuple):
+    settings: Settings
     dry_run: bool = False
     verify: bool = False
     retry: bool = False
@@ -103,7 +104,7 @@ def _to_catalog(delivery: Delivery, catalog: Catalog[Any], request: Request, res
 
 
 def _to_events(delivery: Delivery, destination: EventDestination[Any], request: Request, result: Result) -> None:
-    backlog = Backlog(delivery, destination.settings)
+    backlog = Backlog(delivery, destination.settings, request.settings)
     if request.retry:
         backlog.take_back()
     if request.dry_run:
@@ -138,7 +139,7 @@ def oldest_unsent(store: Store, settings: Settings) -> dict[str, int]:
     for name, values in destinations.named(settings).items():
         one = destinations.settings_of(name, values)
         if isinstance(one, EventSettings):
-            for _, runs in Backlog(Delivery(store, name, one.kind, one.address, dry_run=True), one).waiting():
+            for _, runs in Backlog(Delivery(store, name, one.kind, one.address, dry_run=True), one, settings).waiting():
                 for source in pc.unique(runs["source"]).to_pylist():
                     first = pc.min(runs.filter(pc.equal(runs["source"], source))["started_at"]).value
                     oldest[source] = min(oldest.get(source, first), first)

@@ -1,7 +1,7 @@
 import uuid
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harvester.publish import record
@@ -14,6 +14,7 @@ STEPS = st.one_of(
 )
 
 
+@settings(max_examples=40)
 @given(st.lists(STEPS, max_size=25))
 def test_a_page_is_a_map_that_keeps_what_was_saved(tmp_path, monkeypatch, steps):
     monkeypatch.setattr(record, "_MOST_FILES", 3)

@@ -32,7 +32,7 @@ group.initial.rebalance.delay.ms=0
 
 
 class Kafka:
-    """`sasl_servers` asks for the `user` and `password`, by SASL's PLAIN. `relayed_servers` needs a relay to `behind`."""
+    """`sasl_servers` wants the `user` and `password`. `relayed_servers` needs a relay to the port `behind`."""
 
     user, password = "harvester", "broker-secret"
 

@@ -22,7 +22,7 @@ _QUIET.propagate = False
 
 class KafkaSettings(EventSettings):
     servers: Strings = Field(min_length=1)
-    topic: str = Field(pattern=r"^[\w.-]{1,249}$")
+    topic: str = Field(pattern=r"^[A-Za-z0-9_.-]{1,249}$")
     options: dict[str, Secret | int | bool] = {}
     """librdkafka's, such as `sasl.password`."""
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Literal
 
 import httpx
@@ -61,6 +60,7 @@ class OpenLineageServer(EventDestination[OpenLineageSettings]):
         url = httpx.URL(settings.target)
         api = str(url.copy_with(path=url.path.removesuffix("/lineage")))
         self._api = Http(api, retries, token=settings.token, headers=settings.headers)
+        self._shape: str | None = settings.shape
 
     def check(self) -> str:
         """The standard has no request but the one that stores an event."""
@@ -75,26 +75,22 @@ class OpenLineageServer(EventDestination[OpenLineageSettings]):
         self._api.close()
 
     def shape(self) -> str:
+        if self._shape is None:
+            address = self.settings.address
+            known = next((shape for end, shape in _SHAPES.items() if address.endswith(end)), None)
+            self._shape = known or ("marquez" if address.endswith(_USUAL) and self._is_marquez() else "plain")
         return self._shape
 
     def send(self, events: Sequence[Event]) -> None:
         for event in events:
             response = self._http.request("POST", "", event.body)
-            if self._shape == "openmetadata":
+            if self.shape() == "openmetadata":
                 with suppress(ValueError, AttributeError):
                     if response.json().get("lineageEdgesCreated") == 0:
                         raise RejectedError("it stored no edge: it lacks the tables, or a service for their namespace")
 
     def read_back(self, targets: Iterable[Target]) -> Iterator[Difference] | None:
-        return marquez.differences(self._api, targets) if self._shape == "marquez" else None
-
-    @cached_property
-    def _shape(self) -> str:
-        address = self.settings.address
-        known = next((shape for end, shape in _SHAPES.items() if address.endswith(end)), None)
-        return (
-            self.settings.shape or known or ("marquez" if address.endswith(_USUAL) and self._is_marquez() else "plain")
-        )
+        return marquez.differences(self._api, targets) if self.shape() == "marquez" else None
 
     def _is_marquez(self) -> bool:
         try:
