@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import TypeAlias
 
-from harvester.model.catalog import Answer, Context, Fact, Key, Question, Routine, Step, Table, Trigger
+from harvester.model.catalog import Answer, Context, Fact, Key, Question, Routine, Step, Table, Tie, Trigger
 from harvester.model.lineage import Gap, Link, Name, Value
 
 
@@ -28,6 +28,24 @@ class Write(Value, frozen=True, tag=True):
 
 class Refresh(Value, frozen=True, tag=True):
     target: Name
+
+
+class Restore(Value, frozen=True, tag=True):
+    """Without a version, the table goes back to some moment that is not known."""
+
+    target: Name
+    version: int | None = None
+
+
+class Define(Value, frozen=True, tag=True):
+    """Names something that holds no data: a row type, or a synonym."""
+
+    table: Table
+
+
+class SetTie(Value, frozen=True, tag=True):
+    tie: Tie
+    holds: bool = True
 
 
 class Drop(Value, frozen=True, tag=True):
@@ -67,7 +85,8 @@ class DefineRoutine(Value, frozen=True, tag=True):
 
 class DropRoutine(Value, frozen=True, tag=True):
     name: Name
-    parameters: int | None = None
+    types: tuple[str, ...] | None = None
+    """Without them, all of its overloads go."""
 
 
 class SetTrigger(Value, frozen=True, tag=True):
@@ -75,6 +94,14 @@ class SetTrigger(Value, frozen=True, tag=True):
 
     table: Name
     trigger: Trigger
+
+
+class EnableTrigger(Value, frozen=True, tag=True):
+    """With no name, all of the table's."""
+
+    table: Name
+    name: str | None
+    enabled: bool
 
 
 class SetDefaultPath(Value, frozen=True, tag=True):
@@ -89,6 +116,8 @@ class Call(Value, frozen=True, tag=True):
     routine: Routine
     arguments: tuple[Link, ...] = ()
     result: str | None = None
+    outputs: tuple[tuple[str, str], ...] = ()
+    """Each output parameter, with the caller's variable."""
 
 
 class Block(Value, frozen=True, tag=True):
@@ -103,7 +132,14 @@ class Prepare(Value, frozen=True, tag=True):
 
 
 class Execute(Value, frozen=True, tag=True):
-    name: str
+    """Runs a prepared statement, or with no name the connection's previous query, between two pieces of text.
+
+    If that statement is not known, the rest of the analysis stands.
+    """
+
+    name: str | None
+    before: str = ""
+    after: str = ""
 
 
 class Control(Value, frozen=True, tag=True):
@@ -122,8 +158,8 @@ class Use(Value, frozen=True, tag=True):
 
 
 Change: TypeAlias = (
-    Write | Refresh | Drop | Undrop | Rename | RenameColumn | ChangeSchema
-    | DefineRoutine | DropRoutine | SetTrigger | SetDefaultPath
+    Write | Refresh | Restore | Define | SetTie | Drop | Undrop | Rename | RenameColumn | ChangeSchema
+    | DefineRoutine | DropRoutine | SetTrigger | EnableTrigger | SetDefaultPath
 )  # fmt: skip
 """The actions that outlast the connection once committed."""
 Action: TypeAlias = Change | Call | Block | Prepare | Execute | Control | Use

@@ -11,6 +11,15 @@ class Column(Value, frozen=True):
     type: str | None = None
 
 
+class Tie(Value, frozen=True):
+    """The child is a `partition` of the parent, its `heir`, or has a foreign `key` to it. Both tables hold it."""
+
+    kind: str
+    child: Name
+    parent: Name
+    label: str = ""
+
+
 class Table(Value, frozen=True, tag=True):
     """Any relation whose definition was seen. `columns` is only a part of them unless `complete`."""
 
@@ -24,6 +33,11 @@ class Table(Value, frozen=True, tag=True):
     """Links between its own columns, which every write carries. Their source is left empty."""
     drop_on_commit: bool = False
     from_catalog: bool = False
+    ties: tuple[Tie, ...] = ()
+    base: tuple[Link, ...] = ()
+    """The columns that a view copies, where writing the view writes them."""
+    automatic: tuple[str, ...] = ()
+    """The columns that an insert by position passes over."""
 
 
 class Sighting(Value, frozen=True, tag=True):
@@ -50,6 +64,12 @@ class Routine(Value, frozen=True):
     returns: tuple[str, ...] = ()
     path: tuple[str, ...] | None = None
     database: str | None = None
+    outputs: tuple[str, ...] = ()
+    """The parameters that stand for the caller's variables: those for output, and those that take a table."""
+    default_names: tuple[tuple[str, str], ...] = ()
+    types: tuple[str, ...] = ()
+    after: tuple[Name, ...] = ()
+    """The tasks that a task follows."""
 
 
 class Overloads(Value, frozen=True, tag=True):
@@ -64,6 +84,8 @@ class Trigger(Value, frozen=True):
     row_names: tuple[str, ...] = ()
     body: Routine | None = None
     function: Name | None = None
+    instead: bool = False
+    enabled: bool = True
 
 
 class Triggers(Value, frozen=True, tag=True):

@@ -151,7 +151,7 @@ class Binder:
                 return [Output(replace(self.dataset(old, facts), name=new), None, "RENAME", old) for old, new in pairs]
             case actions.Drop(target=name):
                 return [Output(self.dataset(name, facts), None, "DROP")]
-            case actions.Refresh(target=name):
+            case actions.Refresh(target=name) | actions.Restore(target=name):
                 return [Output(self.dataset(name, facts), None, "OVERWRITE")]
             case actions.RenameColumn(target=name):
                 return [Output(self.dataset(name, facts), None, "ALTER")]

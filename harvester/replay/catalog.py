@@ -21,6 +21,7 @@ from harvester.model.catalog import (
     Schema,
     Sighting,
     Table,
+    Tie,
     Triggers,
 )
 from harvester.model.lineage import Name
@@ -63,9 +64,6 @@ class Catalog:
         if not any(self._by_name[name].values()):
             del self._by_name[name]
 
-    def knows(self, name: str) -> bool:
-        return name.lower() in self._by_name
-
     def mentioned(self, words: set[str]) -> Iterator[Key]:
         """The facts whose name and schema are both among the words."""
         for word in self._by_name.keys() & words:
@@ -93,12 +91,16 @@ class Overlay:
 
 def apply(change: actions.Change, facts: Editable, rules: Rules) -> None:
     match change:
-        case actions.Write(table=Table() as table):
+        case actions.Write(table=Table() as table) | actions.Define(table=table):
+            if rules.table_ties and isinstance(known := facts.get(rules.key(TABLE, table.name)), Table):
+                table = replace(table, ties=known.ties)
             facts.put(rules.key(TABLE, table.name), table)
             facts.put(rules.key(SIGHTING, table.name), None)
             facts.put(rules.key(SCHEMA, table.name[:-1]), Schema())
             if table.location and rules.location_is_table:
                 facts.put(rules.key(TABLE, table.location), Table(table.name))
+        case actions.SetTie(tie=tie, holds=holds):
+            _retie(facts, rules, tie, tie if holds else None)
         case actions.Drop(target=name):
             _drop(facts, rules, name)
         case actions.Undrop(target=name):
@@ -112,13 +114,17 @@ def apply(change: actions.Change, facts: Editable, rules: Rules) -> None:
         case actions.ChangeSchema():
             _change_schema(change, facts, rules)
         case actions.DefineRoutine(routine=routine):
-            others = _other_overloads(facts, rules, routine.name, len(routine.parameters) if rules.overloads else None)
+            others = _other_overloads(facts, rules, routine.name, routine.types if rules.overloads else None)
             facts.put(rules.key(ROUTINE, routine.name), Overloads((*others, routine)))
-        case actions.DropRoutine(name=name, parameters=count):
-            others = _other_overloads(facts, rules, name, count)
+        case actions.DropRoutine(name=name, types=types):
+            others = _other_overloads(facts, rules, name, types if rules.overloads else None)
             facts.put(rules.key(ROUTINE, name), Overloads(others) if others else None)
         case actions.SetTrigger():
             _set_trigger(change, facts, rules)
+        case actions.EnableTrigger(table=name, name=label, enabled=enabled):
+            if isinstance(found := facts.get(key := rules.key(TRIGGERS, name)), Triggers):
+                edited = (replace(t, enabled=enabled) if label in (None, t.name) else t for t in found.triggers)
+                facts.put(key, Triggers(tuple(edited)))
         case actions.SetDefaultPath(role=role, database=database, path=path):
             facts.put((PATH, database, role), None if path is None else DefaultPath(path))
 
@@ -144,7 +150,20 @@ def _under(facts: Editable, prefix: Key) -> list[Key]:
     return [key for key in facts.keys() if key[: len(prefix)] == prefix and facts.get(key)]  # noqa: SIM118
 
 
+def _ties(facts: Editable, rules: Rules, name: Name) -> tuple[Tie, ...]:
+    table = facts.get(rules.key(TABLE, name))
+    return table.ties if isinstance(table, Table) else ()
+
+
+def _retie(facts: Editable, rules: Rules, old: Tie, new: Tie | None) -> None:
+    for name in (old.child, old.parent):
+        if isinstance(table := facts.get(key := rules.key(TABLE, name)), Table):
+            facts.put(key, replace(table, ties=(*(tie for tie in table.ties if tie != old), *filter(None, [new]))))
+
+
 def _drop(facts: Editable, rules: Rules, name: Name) -> None:
+    for tie in _ties(facts, rules, name):
+        _retie(facts, rules, tie, None)
     if rules.undrop and (table := facts.get(rules.key(TABLE, name))):
         facts.put(rules.key(_DROPPED, name), table)
     for kind in (TABLE, SIGHTING, TRIGGERS):
@@ -152,7 +171,10 @@ def _drop(facts: Editable, rules: Rules, name: Name) -> None:
 
 
 def _move(facts: Editable, rules: Rules, pairs: list[tuple[Name, Name]], *, copy: bool = False) -> None:
-    kinds = (TABLE, SIGHTING, TRIGGERS)
+    kinds, names = (TABLE, SIGHTING, TRIGGERS), dict(pairs)
+    for tie in dict.fromkeys(tie for old in names if not copy for tie in _ties(facts, rules, old)):
+        moved = replace(tie, child=names.get(tie.child, tie.child), parent=names.get(tie.parent, tie.parent))
+        _retie(facts, rules, tie, moved)
     taken = [(kind, new, facts.get(rules.key(kind, old))) for old, new in pairs for kind in kinds]
     for old, _ in () if copy else pairs:
         for kind in kinds:
@@ -190,14 +212,16 @@ def _change_schema(change: actions.ChangeSchema, facts: Editable, rules: Rules) 
     facts.put(rules.key(SCHEMA, name), None if change.verb in ("drop", "rename") else Schema())
 
 
-def _other_overloads(facts: Editable, rules: Rules, name: Name, parameters: int | None) -> tuple[Routine, ...]:
+def _other_overloads(facts: Editable, rules: Rules, name: Name, types: tuple[str, ...] | None) -> tuple[Routine, ...]:
     known = facts.get(rules.key(ROUTINE, name))
-    routines = known.routines if isinstance(known, Overloads) and parameters is not None else ()
-    return tuple(routine for routine in routines if len(routine.parameters) != parameters)
+    routines = known.routines if isinstance(known, Overloads) and types is not None else ()
+    return tuple(routine for routine in routines if routine.types != types)
 
 
 def _set_trigger(change: actions.SetTrigger, facts: Editable, rules: Rules) -> None:
     trigger = change.trigger
+    if trigger.instead and isinstance(view := facts.get(key := rules.key(TABLE, change.table)), Table):
+        facts.put(key, replace(view, base=()))
     for key in [rules.key(TRIGGERS, change.table)] if change.table else _under(facts, (TRIGGERS,)):
         known = facts.get(key)
         kept = [other for other in known.triggers if other.name != trigger.name] if isinstance(known, Triggers) else []

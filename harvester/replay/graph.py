@@ -10,6 +10,7 @@ from harvester.model.report import Tag
 from harvester.model.run import EdgeSet
 
 _MOST_UNDROPPABLE = 1000
+_MOST_RESTORABLE = 10
 
 
 class Contribution(Value, frozen=True):
@@ -26,6 +27,11 @@ class Node(msgspec.Struct, array_like=True):
     """The relations whose DROP ... CASCADE takes this view along. Unlike edges, these never stay with a name."""
     owner: str | None = None
     tags: tuple[Tag, ...] = ()
+    version: int | None = None
+    """How many writes followed the table's creation, if that was seen."""
+    past: tuple[tuple[int, tuple[str, ...]], ...] = ()
+    """The contributions that it had before, each set with the last version that it held for."""
+    ended: dict[str, Contribution] = {}
 
 
 class Graph:
@@ -64,6 +70,29 @@ class Graph:
         if node and node.contributions and list(node.contributions) != [keep and keep.id]:
             node.contributions = {}
             self.changed.add(name)
+
+    def count_version(self, name: Name, before: dict[str, Contribution]) -> None:
+        """Notes one write, and what RESTORE would need to undo it."""
+        node = self.node(name)
+        if before.keys() != node.contributions.keys():
+            node.past = (*node.past, (node.version or 0, tuple(before)))[-_MOST_RESTORABLE:]
+            known = node.ended | before
+            node.ended = {key: known[key] for _, keys in node.past for key in keys}
+        if node.version is not None:
+            node.version += 1
+
+    def restore(self, name: Name, version: int | None) -> bool:
+        """False if the version is not one that was counted. Then all that the table may have held comes back."""
+        node = self.node(name)
+        oldest = node.past[0][0] if len(node.past) == _MOST_RESTORABLE else 0
+        counted = version is not None and node.version is not None and oldest <= version <= node.version
+        keys = next((keys for last, keys in node.past if last >= (version or 0)), None) if counted else node.ended
+        if counted and keys is not None:
+            self.clear(name)
+        for key in keys or ():
+            links = merge(replace(link, inferred=True) for link in node.ended[key].edges.links)
+            self.add(EdgeSet.of(name, links, self.scope))
+        return counted
 
     def drop(self, name: Name, *, recoverable: bool) -> None:
         node = self.nodes.pop(name, None)

@@ -6,14 +6,16 @@ from harvester.model import actions
 from harvester.model.actions import Mode
 from harvester.model.catalog import SIGHTING, TABLE, Table
 from harvester.model.execution import ROLLED_BACK, Execution
-from harvester.model.lineage import IDENTITY, Link, Name, content_id, merge
+from harvester.model.lineage import IDENTITY, Cause, Gap, Link, Name, content_id, merge
 from harvester.model.report import Tag
 from harvester.model.run import Addressed, EdgeSet, Run, Version
-from harvester.replay import catalog
+from harvester.replay import catalog, partitions
 from harvester.replay.binding import Binder
 from harvester.replay.graph import Graph
 from harvester.replay.session import Effect, Pending
 from harvester.replay.state import State
+
+_CARRY_EDGES = (actions.Rename, actions.Refresh, actions.Restore)
 
 
 class Ledger:
@@ -24,6 +26,8 @@ class Ledger:
         self.graph = Graph(binder.scope, state.nodes.items(), state.dropped.items())
         self.published = state.published
         self.sequence = state.sequence
+        self._routed: set[Name] = set()
+        """The tables whose partitions have had their edges since anything but an append last happened."""
         self.runs: list[Run] = []
         self.versions: list[Version] = []
 
@@ -31,9 +35,12 @@ class Ledger:
         writer = None
         for effects, run in ((entry.effects, entry.run) for entry in pending):
             for effect in effects:
-                self._apply(effect)
+                if type(effect.change) is actions.Restore:
+                    self._restore(effect.change, run)
+                else:
+                    self._apply(effect)
             if run:
-                if any(type(effect.change) in (actions.Rename, actions.Refresh) for effect in effects):
+                if any(type(effect.change) in _CARRY_EDGES for effect in effects):
                     run.lineage = self._with_current_edges(run.lineage)
                 if effects:
                     writer = run
@@ -67,15 +74,12 @@ class Ledger:
 
     def _apply(self, effect: Effect) -> None:
         change, graph = effect.change, self.graph
+        if self._routed and (type(change) is not actions.Write or change.mode is not Mode.APPEND):
+            self._routed.clear()
         match change:
-            case actions.Write(target=name, mode=mode, table=table):
-                if mode is not Mode.APPEND and mode is not Mode.ALTER:
-                    graph.clear(name, keep=effect.edges)
-                if table:
-                    self._create(table, effect.edges)
-                if effect.edges:
-                    graph.add(effect.edges)
-                if not table:
+            case actions.Write():
+                self._write(change, effect.edges)
+                if not change.table:
                     return
             case actions.Drop(target=name, cascade=cascade):
                 self._drop(name, cascade=cascade)
@@ -88,6 +92,33 @@ class Ledger:
             case actions.ChangeSchema():
                 self._change_schema(change)
         catalog.apply(change, self.catalog, self.rules)
+
+    def _write(self, write: actions.Write, edges: EdgeSet | None) -> None:
+        name, graph = write.target, self.graph
+        node = graph.nodes.get(name) if self.rules.restores else None
+        before = dict(node.contributions) if node else None
+        if write.mode is not Mode.APPEND and write.mode is not Mode.ALTER:
+            graph.clear(name, keep=edges)
+        if write.table:
+            self._create(write.table, edges)
+        if edges:
+            graph.add(edges)
+        if self.rules.restores and node is None and write.table and write.mode is not Mode.ALTER:
+            graph.node(name).version = 0
+        elif before is not None and not (write.table and (write.table.from_catalog or write.table.kind == "view")):
+            graph.count_version(name, before)
+        if self.rules.table_ties and "INSERT" in write.events and name not in self._routed:
+            self._routed.add(name)
+            for target, links in partitions.reached(name, self.catalog, self.rules):
+                if self.binder.keeps(links[0].source) and (routed := self.binder.edge_set(target, links)):
+                    graph.add(routed)
+
+    def _restore(self, restore: actions.Restore, run: Run | None) -> None:
+        before = dict(self.graph.node(restore.target).contributions)
+        if not self.graph.restore(restore.target, restore.version) and run:
+            gap = Gap(Cause.UNKNOWN_OUTCOME, "which of its earlier contents RESTORE brought back")
+            run.lineage = self.binder.address(replace(run.lineage.lineage, gaps=(gap,)))
+        self.graph.count_version(restore.target, before)
 
     def _create(self, table: Table, edges: EdgeSet | None) -> None:
         known = self.catalog.get(self.rules.key(TABLE, table.name))

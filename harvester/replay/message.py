@@ -1,5 +1,6 @@
 """Runs the statements of one execution, and the bodies that they call."""
 
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -7,24 +8,30 @@ from msgspec.structs import replace
 
 from harvester.model import actions
 from harvester.model.actions import Analysis, Mode, Read
-from harvester.model.catalog import ROUTINE, TABLE, TRIGGERS, Context, Overloads, Routine, Step, Table, Triggers
+from harvester.model.catalog import TABLE, Context, Routine, Step, Table
 from harvester.model.execution import Execution
-from harvester.model.lineage import EVERY, IDENTITY, LOCAL, OWN, VARIABLE, Cause, Gap, Link, Name, merge
+from harvester.model.lineage import EVERY, LOCAL, OWN, VARIABLE, Cause, Gap, Link, Name, merge
 from harvester.model.report import decode
 from harvester.model.run import Parent, Run
-from harvester.replay import catalog, reported
+from harvester.replay import catalog, reported, triggers
 from harvester.replay.binding import Bound
 from harvester.replay.planner import Plan, words
 from harvester.replay.session import Effect, Local, Session, View
 from harvester.replay.temporary import Temporaries
 from harvester.sql.statements.variables import RETURNED
+from harvester.sql.text import script
+from harvester.sql.text.lexer import lexicon_for
 
 if TYPE_CHECKING:
     from harvester.replay.engine import Replay
 
 _DEEPEST_CALL = 16
 _DEFINES = ("CREATE", "ALTER", "DROP", "RENAME", "UNDROP")
-_ROW_NAMES = ("new", "old")
+_EXECUTES = re.compile(r"\bEXECUTE\b", re.IGNORECASE)
+_QUERY = re.compile(r"[\s(]*(?:SELECT|WITH)\b", re.IGNORECASE)
+_TELLS_OF_OBJECTS = re.compile(
+    r"(?:SHOW|DESC|DESCRIBE|LIST|LS|EXPLAIN|INSERT|UPDATE|DELETE|MERGE|COPY)\b", re.IGNORECASE
+)
 
 
 class Caller:
@@ -50,6 +57,12 @@ class Frame(NamedTuple):
 TOP = Frame()
 
 
+class Firing(NamedTuple):
+    routine: Routine
+    rows: dict[str, Local]
+    replaces: actions.Write | None
+
+
 class Message:
     def __init__(self, replay: "Replay", execution: Execution, session: Session) -> None:
         self.replay = replay
@@ -61,6 +74,7 @@ class Message:
         self.report = decode(execution.reported) if execution.reported else None
         self.parts = 0
         self.lent: dict[str, Local] = {}
+        self.previous = ""
 
     def context(self, sql: str, frame: Frame = TOP) -> Context:
         context = self.replay.contexts.of(self.execution, self.session)
@@ -111,15 +125,10 @@ class Message:
         replay, session = self.replay, self.session
         plan = self.plan(sql, frame)
         analysis = plan.analysis
-        if (
-            analysis.verb == "EXECUTE"
-            and analysis.actions
-            and isinstance(first := analysis.actions[0], actions.Execute)
-        ):
-            if (prepared := session.prepared.get(first.name)) and prepared[:7].upper() != "EXECUTE":
-                self.statement(prepared, frame)
-                return
-            analysis = replace(analysis, gaps=(Gap(Cause.UNKNOWN_ROUTINE, f"prepared statement {first.name}"),))
+        if analysis.actions and type(first := analysis.actions[0]) is actions.Execute and (text := self._named(first)):
+            self.statement(first.before + text + first.after, frame)
+            return
+        self.previous = sql
         if frame.caller and (self.execution.traced or frame.dormant):
             self._follow_variables(analysis, frame)
             return
@@ -136,18 +145,24 @@ class Message:
             plan, analysis = joined, joined.analysis
         changes = [_cautious(change) for change in _changes(analysis)] if frame.conditional else _changes(analysis)
         changes = [change for change in changes if change]
+        firings = self._triggered(changes, frame)
+        if replaced := [firing.replaces for firing in firings if firing.replaces]:
+            plan, changes = Plan(analysis), [change for change in changes if change not in replaced]
         bound = self._bind(sql, plan, analysis, changes, called, frame)
         for name in results:
             session.variables.pop(name, None)
         self._sight(plan)
 
         effects = bound.effects if self.listed else tuple(Effect(effect.change) for effect in bound.effects)
-        is_caller = bool(called.children) or (self.execution.traced and analysis.verb in ("CALL", "DO", "BLOCK"))
+        is_caller = bool(called.children or replaced) or (
+            self.execution.traced and analysis.verb in ("CALL", "DO", "BLOCK")
+        )
         run = self.new_run(bound, part) if self.listed and (bound.is_run or is_caller) else None
         if frame.caller:
             run = self._tell_caller(frame.caller, bound, run, has_children=bool(called.children))
         replay.transactions.add(session, self.execution, effects, run)
-        self._fire_triggers(changes, called, frame)
+        for firing in firings:
+            self._call(firing.routine, firing.rows, called, frame)
         if run and (is_caller or called.children):
             parent = Parent(self.execution.id, self.execution.logged_at, part, run.job)
             for child in called.children:
@@ -155,6 +170,17 @@ class Message:
             run.trigger = self.new_run(bound._replace(writes=True), part).trigger
             if self.execution.traced:
                 replay.note_caller(parent)
+
+    def _named(self, execute: actions.Execute) -> str | None:
+        """The text of a prepared statement, or a query that gives the previous statement's result."""
+        if execute.name is not None:
+            prepared = self.session.prepared.get(execute.name, "")
+            return None if _EXECUTES.search(prepared) else prepared
+        earlier = script.split(self.replay.previous.get(self.execution.connection, ("", 0))[0], lexicon_for(self.rules))
+        text = self.previous or "".join(earlier[-1:])
+        if _TELLS_OF_OBJECTS.match(text):
+            return "SELECT * FROM information_schema.results"
+        return text if _QUERY.match(text) and "RESULT_SCAN" not in text.upper() else None
 
     def _follow_variables(self, analysis: Analysis, frame: Frame) -> None:
         """Leaves out a body's writes: the log shows those that ran by themselves, but not what its variables held."""
@@ -188,8 +214,8 @@ class Message:
                         session.variables = {
                             k: v for k, v in session.variables.items() if k in outside or k == RETURNED
                         }
-                case actions.Call(routine=routine, arguments=arguments, result=result):
-                    returned = self._call(routine, self._arguments(routine, arguments), called, frame)
+                case actions.Call(result=result):
+                    returned = self._call_with_arguments(action, called, frame)
                     if result:
                         session.variables[result] = Local(Table((VARIABLE, result)), returned)
                         results.append(result)
@@ -251,17 +277,23 @@ class Message:
         for step in steps:
             self.statement(step.sql, frame._replace(conditional=frame.conditional or step.conditional))
 
-    def _arguments(self, routine: Routine, arguments: tuple[Link, ...]) -> dict[str, Local]:
-        links = Temporaries(self.session, self.rules).collapse(arguments)
+    def _call_with_arguments(self, call: actions.Call, called: Caller, frame: Frame) -> tuple[Link, ...]:
+        links = Temporaries(self.session, self.rules).collapse(call.arguments)
         variables = {}
-        for position, name in enumerate(routine.parameters, 1):
+        for position, name in enumerate(call.routine.parameters, 1):
             given = tuple(replace(link, target_column="") for link in links if link.target_column == name)
             for alias in (name, str(position)) if self.rules.numbered_parameters else (name,):
                 variables[alias] = Local(Table((VARIABLE, alias), kind="variable"), given)
-        return variables
+        for parameter, name in call.outputs:
+            if (held := self.session.variables.get(name)) and held.table.kind == "rows":
+                variables[parameter] = _as_variable(held, parameter)
+        returned = self._call(call.routine, variables, called, frame)
+        for parameter, name in call.outputs:
+            self.session.variables[name] = _as_variable(variables.get(parameter, _EMPTY), name)
+        return returned
 
     def _call(self, routine: Routine, variables: dict[str, Local], called: Caller, frame: Frame) -> tuple[Link, ...]:
-        """Gives the links of the value that the routine returns."""
+        """Gives the links of the value that the routine returns, and leaves `variables` as its body left them."""
         if routine.steps is None or (routine.name and routine.name in frame.routines):
             return merge(link for local in variables.values() for link in local.links)
         session = self.session
@@ -269,7 +301,10 @@ class Message:
         blank = {
             key: Local(Table((VARIABLE, key), kind="variable")) for key in outputs if self.rules.numbered_parameters
         }
-        outside, session.variables = session.variables, blank | variables
+        # Dynamic SQL has no name, and sees the variables of the text that runs it.
+        shared = session.variables if self.rules.session_variables or not routine.name else {}
+        outside = session.variables
+        session.variables = {name: held for name, held in shared.items() if name != RETURNED} | blank | variables
         inside = frame._replace(caller=called, routines=(*frame.routines, routine.name))
         if routine.path is not None:
             inside = inside._replace(database=routine.database, path=routine.path)
@@ -284,34 +319,31 @@ class Message:
                 replace(link, target_column=None if link.target_column is None else name, inferred=True)
                 for link in links
             )
+        variables |= session.variables
         session.variables = outside
+        for _, follower in triggers.fired(self.view, self.rules, routine.name, ("RUN",)) if routine.name else ():
+            self._call(follower, {}, called, inside)
         return merge(returned)
 
-    def _fire_triggers(self, changes: list[actions.Change], called: Caller, frame: Frame) -> None:
+    def _triggered(self, changes: list[actions.Change], frame: Frame) -> list[Firing]:
+        found = []
         for write in changes:
-            if not isinstance(write, actions.Write) or not write.events:
-                continue
-            found = self.view.get(self.rules.key(TRIGGERS, write.target))
-            for trigger in found.triggers if isinstance(found, Triggers) else ():
-                routine = trigger.body
-                if trigger.function:
-                    known = self.view.get(self.rules.key(ROUTINE, trigger.function))
-                    routine = known.routines[0] if isinstance(known, Overloads) else None
-                if routine and set(trigger.events) & set(write.events):
-                    rows = {name: self._rows_of(write.target, name) for name in trigger.row_names}
-                    self._call(routine, rows, called, frame)
-
-    def _rows_of(self, name: Name, alias: str) -> Local:
-        """NEW, OLD or a transition table: the rows of the table that a trigger is on."""
-        found = self.view.get(self.rules.key(TABLE, name))
-        table = found if isinstance(found, Table) else Table(name, complete=False)
-        links = [Link(name, column.name, column.name, IDENTITY, column.name) for column in table.columns]
-        links += [] if table.complete else [Link(name, EVERY, EVERY, IDENTITY)]
-        kind = "variable" if alias in _ROW_NAMES else "rows"
-        return Local(Table((VARIABLE, alias), table.columns, table.complete, kind, location=name), tuple(links))
+            if isinstance(write, actions.Write) and write.events:
+                for trigger, routine in triggers.fired(self.view, self.rules, write.target, write.events):
+                    if routine.name not in frame.routines:
+                        given = replace(write, links=Temporaries(self.session, self.rules).collapse(write.links))
+                        rows = triggers.rows(self.view, self.rules, trigger, given)
+                        found.append(Firing(routine, rows, write if trigger.instead else None))
+        return found
 
 
 _EMPTY = Local(Table(()))
+
+
+def _as_variable(local: Local, name: str) -> Local:
+    return Local(
+        replace(local.table, name=(VARIABLE, name)), tuple(replace(link, inferred=True) for link in local.links)
+    )
 
 
 def _changes(analysis: Analysis) -> list[actions.Change]:

@@ -8,7 +8,7 @@ from harvester.model.run import Parent
 from harvester.replay.graph import Node
 from harvester.replay.session import Session, Transaction
 
-LAYOUT = 2
+LAYOUT = 3
 """Raise it with any change to what is saved, or to what an analysis finds. Older state is then replayed afresh."""
 
 

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from sqlglot.errors import ParseError, SqlglotError
 
-from harvester.model.actions import Analysis, Block
+from harvester.model.actions import Analysis, Block, Execute
 from harvester.model.catalog import Context, Facts
 from harvester.model.lineage import Cause, Gap
 from harvester.sql.dialects import Rules
@@ -40,7 +40,7 @@ _HANDLERS: dict[str, Callable[[Statement, Cursor], None]] = {
     "BULK": transfer.bulk_insert,
     "PUT": transfer.put,
     "GET": transfer.get,
-    "APPLY": transfer.apply_changes,
+    "APPLY": transfer.flow,
     "RESTORE": objects.restore,
     "CACHE": objects.cache,
     "DO": routines.do,
@@ -63,6 +63,12 @@ _MOVES_NO_DATA = frozenset(
     UNLOCK UNSET VACUUM WAITFOR""".split()  # noqa: SIM905
 )
 _ANONYMOUS_PROCEDURE = re.compile(r"WITH\s+\S+\s+AS\s+PROCEDURE\b", re.IGNORECASE)
+_LAST_RESULT = re.compile(
+    r"TABLE\s*\(\s*RESULT_SCAN\s*\(\s*(?:LAST_QUERY_ID\s*\(\s*(?:-1)?\s*\)|-1|:?SQLID)?\s*\)\s*\)", re.IGNORECASE
+)
+_DEFINES_CODE = re.compile(
+    r"EXECUTE\b|(?:CREATE|ALTER)\b[^(]*\b(?:PROCEDURE|FUNCTION|TASK|ALERT|VIEW)\b", re.IGNORECASE
+)
 _EXPLAIN_ANALYZE = re.compile(
     r"EXPLAIN\s+(?:ANALY[SZ]E(?:\s+VERBOSE)?|\((?=[^)]*\bANALY[SZ]E\b(?!\s+(?:FALSE|OFF)))[^)]*\))", re.IGNORECASE
 )
@@ -119,7 +125,12 @@ def dispatch(statement: Statement, sql: str) -> None:
         objects.create(statement, cursor)
     elif variables.is_assignment(statement, cursor):
         variables.assign(statement, cursor)
+    elif verb == "ASYNC":
+        cursor.take()
+        dispatch(statement, cursor.group())
     elif handler := _HANDLERS.get(verb):
+        if statement.rules.stages and (scan := _LAST_RESULT.search(sql)) and not _DEFINES_CODE.match(sql):
+            statement.actions.append(Execute(None, f"{sql[: scan.start()]}(", f"){sql[scan.end() :]}"))
         handler(statement, cursor)
     elif verb not in _MOVES_NO_DATA:
         statement.verb = "UNKNOWN"

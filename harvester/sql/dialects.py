@@ -37,6 +37,9 @@ class Rules:
 
     lateral_aliases: bool = False
     """Later select items and WHERE may use an alias, though a column of that name wins."""
+    groups_by_alias: bool = False
+    """In GROUP BY an alias wins over a column of that name."""
+    string_aliases: bool = False
     whole_rows: bool = False
     struct_dots: bool = False
     json_arrows: bool = False
@@ -53,6 +56,10 @@ class Rules:
     undrop: bool = False
     overloads: bool = False
     numbered_parameters: bool = False
+    table_ties: bool = False
+    """Partitions and heirs are tables of their own, and TRUNCATE follows foreign keys."""
+    writable_views: bool = False
+    restores: bool = False
 
     blocks: bool = False
     """BEGIN ... END may stand outside a quoted body."""
@@ -125,6 +132,8 @@ _POSTGRES = Rules(
     message_is_transaction=True,
     views_bind_early=True,
     numbered_parameters=True,
+    table_ties=True,
+    writable_views=True,
     overloads=True,
 )
 _DATABRICKS = Rules(
@@ -137,6 +146,7 @@ _DATABRICKS = Rules(
     struct_dots=True,
     unnamed_column="text",
     location_is_table=True,
+    restores=True,
     undrop=True,
     blocks=True,
     session_variables=True,
@@ -151,11 +161,15 @@ _TSQL = Rules(
     implicit_recursion=True,
     blocks=True,
     semicolons_optional=True,
+    string_aliases=True,
+    writable_views=True,
 )
 _MYSQL = Rules(
     "mysql",
     table_case="exact",
     depth=2,
+    writable_views=True,
+    string_aliases=True,
     json_arrows=True,
     system_schemas=frozenset({"information_schema", "mysql", "performance_schema", "sys"}),
     temp_in_schema=True,
@@ -176,6 +190,8 @@ _RULES = (
         hash_temp=True,
         lateral_aliases=True,
         whole_rows=False,
+        table_ties=False,
+        writable_views=False,
         struct_dots=True,
     ),
     Rules(
@@ -204,6 +220,7 @@ _RULES = (
         "bigquery",
         table_case="exact",
         temp_schemas=frozenset({"_session"}),
+        groups_by_alias=True,
         whole_rows=True,
         struct_dots=True,
         blocks=True,
@@ -227,6 +244,7 @@ _RULES = (
         struct_dots=True,
         json_arrows=True,
         using_columns_first=False,
+        string_aliases=True,
         unnamed_column="text",
         error_aborts_transaction=True,
     ),

@@ -25,6 +25,7 @@ class Names:
         self.asked: dict[Question, Answer] = {}
         self.gaps: set[Gap] = set()
         self._tables: dict[tuple[Part, ...], Table] = {}
+        self._made: dict[Name, Table] = {}
         self.results: set[str] = set()
         """Variables that stand for the results of this statement's calls."""
 
@@ -35,7 +36,17 @@ class Names:
 
     def defined(self, name: Name) -> Table | None:
         found = self.ask(self.rules.key(catalog.TABLE, name))
-        return found if isinstance(found, Table) else None
+        return found if isinstance(found, Table) else self._made.get(name)
+
+    def at(self, name: Name) -> Table:
+        return self.defined(name) or Table(name, (), False, UNKNOWN)
+
+    def move_to(self, context: Context, made: Table | None = None) -> None:
+        """Within CREATE SCHEMA, each part sees the new schema and the tables made before it."""
+        self.context = context
+        self._tables.clear()
+        if made:
+            self._made[made.name] = made
 
     def sighted(self, name: Name) -> Name | None:
         found = self.ask(self.rules.key(catalog.SEEN, name))
@@ -87,7 +98,7 @@ class Names:
         candidates = self.candidates(written)
         for name in candidates:
             if table := self.defined(name):
-                return table
+                return self.at(table.location) if table.kind == "synonym" and table.location else table
             if (len(candidates) > 1 or self.rules.table_case == "ignored") and (seen := self.sighted(name)):
                 return Table(seen, (), False, UNKNOWN)
         if len(written) == 1 and written[0].startswith(_SYSTEM_PREFIXES.get(self.rules.name, ())):
@@ -116,15 +127,20 @@ class Names:
     def schema(self, parts: Sequence[Part]) -> Name:
         return self.candidates([*self._stored(parts), ""])[0][:-1]
 
-    def routine(self, parts: Sequence[Part], arguments: int) -> Routine | None:
+    def overloads(self, parts: Sequence[Part]) -> tuple[Routine, ...]:
         for name in self.candidates(self._stored(parts)):
-            found = self.ask(self.rules.key(catalog.ROUTINE, name))
-            if isinstance(found, Overloads):
-                fitting = [r for r in found.routines if r.required <= arguments <= len(r.parameters)]
-                # Overloads that differ only in types cannot be told apart without knowing the arguments' types.
-                choices = fitting or found.routines
-                return choices[0] if len(choices) == 1 else Routine(name, None)
-        return None
+            if isinstance(found := self.ask(self.rules.key(catalog.ROUTINE, name)), Overloads):
+                return found.routines
+        return ()
+
+    def routine(self, parts: Sequence[Part], arguments: int) -> Routine | None:
+        known = self.overloads(parts)
+        choices = [routine for routine in known if routine.required <= arguments <= len(routine.parameters)] or known
+        if len({choice.steps for choice in choices}) < 2:
+            return next(iter(choices), None)
+        # Overloads that differ only in types cannot be told apart without knowing the arguments' types.
+        self.gaps.add(Gap(Cause.UNKNOWN_ROUTINE, f"which overload of {known[0].name[-1]} is meant"))
+        return Routine(known[0].name, None)
 
     def candidates(self, written: list[str]) -> list[Name]:
         database, path = self.context.database, self.context.path

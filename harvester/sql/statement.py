@@ -88,6 +88,9 @@ class Statement:
     def field(self, name: str, flows: Iterable[Flow], type_: str | None = None) -> Field:
         return Field(name, self.rules.column_key(name), frozenset(flows), type_)
 
+    def named(self, name: str, field: Field) -> Field:
+        return Field(name, self.rules.column_key(name), *field[2:])
+
     def read(self, fields: Iterable[Field]) -> None:
         self.reads.update([flow[:2] for field in fields for flow in field.flows])
 
@@ -100,8 +103,10 @@ class Statement:
     def note_unknown(self, fields: Iterable[Field]) -> None:
         for field in fields:
             if field.name is None:
-                sources = sorted({dotted(flow[0]) for flow in field.flows if not self.rules.is_system(flow[0])})
-                self.gaps.update(Gap(Cause.UNKNOWN_COLUMNS, source) for source in sources)
+                for table, column, *_ in field.flows:
+                    if not self.rules.is_system(table):
+                        made = "" if column in (None, EVERY) else "what a function or a PIVOT makes of "
+                        self.gap(Cause.UNKNOWN_COLUMNS, made + dotted(table))
 
     def links(self, fields: list[Field], relation: Relation) -> tuple[Link, ...]:
         """`fields` are the target's columns. One without a name stands for columns that are not known."""

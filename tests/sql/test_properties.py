@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harvester import analyze
-from harvester.harvest.shaping import Shaper
+from harvester.harvest.shaping import Memory, Shaper
 from harvester.replay.planner import Planner
 from harvester.sql.dialects import rules_for
 from harvester.sql.text.masking import mask
@@ -109,5 +109,5 @@ def test_masking_whole_columns_equals_masking_each_text(dialect, pieces):
     swaps = [{}, {"1": "2", "'x'": "'y z'"}, {"2": "1", "3.5": "1", "'y z'": "'x'"}, {"a": "1", "'x'": "1"}]
     texts = ["".join(swap.get(piece, piece) for piece in pieces) for swap in swaps]
     rules = rules_for(dialect)
-    together = Shaper(rules, {}, {}).mask_all(pa.array(texts, pa.large_string()))
+    together = Shaper(rules, Memory({}, {})).mask_all(pa.array(texts, pa.large_string()))
     assert [masked.sql for masked in together] == [mask(text, rules).sql for text in texts]

@@ -36,6 +36,21 @@ _CODE = f"""
     FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE NOT t.tgisinternal AND t.tgenabled <> 'D' AND {_OURS}
     UNION ALL
+    SELECT n.nspname, format('%s on %s (rule)', r.rulename, c.relname), pg_get_ruledef(r.oid)
+    FROM pg_rewrite r JOIN pg_class c ON c.oid = r.ev_class JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE r.ev_type <> '1' AND r.ev_enabled <> 'D' AND {_OURS}
+    UNION ALL
+    SELECT n.nspname, format('%s under %s', c.relname, i.inhparent::regclass),
+           format(CASE WHEN c.relispartition THEN 'ALTER TABLE %2$s ATTACH PARTITION %1$s'
+                       ELSE 'ALTER TABLE %s INHERIT %s' END, c.oid::regclass, i.inhparent::regclass)
+    FROM pg_inherits i JOIN pg_class c ON c.oid = i.inhrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p', 'f') AND {_OURS}
+    UNION ALL
+    SELECT n.nspname, format('%s on %s (key)', k.conname, c.relname),
+           format('ALTER TABLE %s ADD CONSTRAINT %I %s', c.oid::regclass, k.conname, pg_get_constraintdef(k.oid))
+    FROM pg_constraint k JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE k.contype = 'f' AND k.conparentid = 0 AND {_OURS}
+    UNION ALL
     SELECT '', format('search_path of %s in %s', r.rolname, d.datname),
            format('ALTER ROLE %s %s SET search_path = %s', coalesce(quote_ident(r.rolname), 'ALL'),
                   'IN DATABASE ' || quote_ident(d.datname), substr(setting, 13))

@@ -8,11 +8,23 @@ from sqlglot import exp
 
 from harvester.model.actions import Call
 from harvester.model.catalog import Routine
-from harvester.model.lineage import EVERY, IDENTITY, VARIABLE
+from harvester.model.lineage import EVERY, IDENTITY, VARIABLE, Cause
 from harvester.sql.query import values
 from harvester.sql.query.scope import Field, Relation, Scope
 from harvester.sql.statement import Statement
 from harvester.sql.text.dynamic import ARGUMENT, variable_key
+
+_NAMED = (exp.Table, exp.TableAlias, exp.Column, exp.DataType, exp.ColumnDef)
+_METHOD = re.compile(r"value|query|exist|nodes|ST[A-Z]\w+|ToString|Get(?:Level|Ancestor|Descendant)|IsDescendantOf")
+_BUILT_IN_SCHEMAS = {
+    *("pg_catalog", "information_schema", "snowflake", "system", "builtin", "sys", "safe"),
+    *("net", "ml", "ai", "keys", "aead", "hll_count", "kll_quantiles", "obj", "bqutil"),
+}
+_BUILT_IN = re.compile(
+    r"(?:pg|has|current|txid|lo|inet|to|jsonb?|array|regexp|make|gen|uuid|st|ts|brin|gin|obj|col|row|quote|format)_"
+    r"|set_config|setseed|\w*val$|version|\w*timestamp|timeofday|age$|\w*_to_|hashtext|crypt|digest|postgis",
+    re.IGNORECASE,
+)
 
 
 def result(statement: Statement, node: exp.Expr, scope: Scope) -> exp.Expr | None:
@@ -22,10 +34,56 @@ def result(statement: Statement, node: exp.Expr, scope: Scope) -> exp.Expr | Non
         return exp.DynamicIdentifier(this=node.expressions[0].copy())
     if name in ("VALUES", "VALUE") and statement.rules.depth == 2 and len(node.expressions) == 1:
         return exp.Column(this=exp.to_identifier(node.expressions[0].name), table=exp.to_identifier("excluded"))
+    if name == "TABLE" and len(node.expressions) == 1:
+        return exp.TableFromRows(this=node.expressions[0].copy())
+    if name == "DESCRIPTOR":
+        return exp.Null()
+    if name == "GETVARIABLE" and node.expressions and statement.names.variable(node.expressions[0].name):
+        return exp.Parameter(this=exp.var(node.expressions[0].name))
     routine = find(statement, node)
-    if routine is None or routine.steps is None:
-        return None
-    return exp.Placeholder(this=call(statement, routine, node.expressions, scope))
+    if routine is not None and routine.steps is not None:
+        return exp.Placeholder(this=call(statement, routine, node.expressions, scope))
+    if routine is None and _is_users(statement, node):
+        statement.gap(Cause.UNKNOWN_ROUTINE, f"{node.name} is taken to read only its arguments")
+    return None
+
+
+def _is_users(statement: Statement, node: exp.Expr) -> bool:
+    """Whether a function that was never defined cannot be one of the engine's own."""
+    parent = node.parent
+    if isinstance(parent, exp.Dot) and parent.expression is node:
+        if statement.rules.name == "duckdb" or _is_method(statement, node) or not _is_name(parent.this):
+            return False
+        return not any(part.text.lower() in _BUILT_IN_SCHEMAS for part in statement.parts(parent.this))
+    # Postgres has no other way to run a function for what it does.
+    alone = isinstance(parent, exp.Select) and parent.parent is None and not parent.args.get("from_")
+    return alone and statement.rules.table_ties and not _BUILT_IN.match(node.name)
+
+
+def _is_name(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Identifier) or (
+        isinstance(node, exp.Dot) and all(map(_is_name, node.iter_expressions()))
+    )
+
+
+def _is_method(statement: Statement, function: exp.Expr) -> bool:
+    return statement.rules.semicolons_optional and _METHOD.fullmatch(function.name) is not None
+
+
+def receiver(statement: Statement, dot: exp.Expr) -> exp.Expr:
+    """The left side of `x.f()`, where sqlglot has turned every column into a bare name."""
+    left: exp.Expr = dot.this
+    if _is_name(left) and statement.rules.name != "duckdb" and not _is_method(statement, dot.expression):
+        return left
+    left = exp.Paren(this=left.copy())
+    for node in list(left.walk(prune=_is_name)):
+        parent = node.parent
+        is_qualifier = isinstance(parent, exp.Dot) and node.arg_key == "this"
+        is_label = node.arg_key == "alias" or (isinstance(parent, exp.Dot) and not is_qualifier)
+        if _is_name(node) and not is_label and not is_qualifier and not isinstance(parent, _NAMED):
+            parts = [part.copy() for part in node.find_all(exp.Identifier, bfs=False)]
+            node.replace(exp.Column(**dict(zip(("this", "table", "db", "catalog"), reversed(parts), strict=False))))
+    return left
 
 
 def find(statement: Statement, node: exp.Expr) -> Routine | None:
@@ -42,18 +100,24 @@ def find(statement: Statement, node: exp.Expr) -> Routine | None:
 
 def call(statement: Statement, routine: Routine, arguments: Sequence[exp.Expr], scope: Scope) -> str:
     """Gives the name of the variable that will hold the result."""
-    fields = []
+    fields, outputs = [], []
+    defaults = dict(routine.default_names)
     for position, argument in enumerate(arguments):
         if isinstance(argument, exp.Kwarg) or (isinstance(argument, exp.EQ) and type(argument.this) is exp.Parameter):
             name, argument = variable_key(argument.this.name), argument.expression
         else:
             name = (routine.parameters[position:] or [""])[0]
+        defaults.pop(name, None)
+        if name in routine.outputs and isinstance(argument, exp.Column | exp.Parameter | exp.Placeholder):
+            outputs.append((name, variable_key(argument.name)))
         if (text := _spelled_name(argument)) is not None:
             routine = _filled(routine, name, text)
         else:
             fields.append(Field(name, name, frozenset(values.flows(statement, argument, scope))))
-    variable = f"result {len(statement.actions)}"
-    statement.actions.append(Call(routine, statement.links(fields, Relation()), variable))
+    for name, text in defaults.items():
+        routine = _filled(routine, name, text)
+    variable = f"result {len(statement.actions)} of {''.join(routine.name[-1:]).lower() or 'dynamic sql'}"
+    statement.actions.append(Call(routine, statement.links(fields, Relation()), variable, tuple(outputs)))
     statement.names.results.add(variable)
     scope.result.tables.add((VARIABLE, variable))
     return variable
@@ -77,8 +141,8 @@ def _filled(routine: Routine, parameter: str, name: str) -> Routine:
     )
 
 
-def table_result(statement: Statement, routine: Routine, node: exp.Expr, scope: Scope) -> list[Field]:
-    variable = (VARIABLE, call(statement, routine, node.expressions, scope))
+def table_result(statement: Statement, routine: Routine, arguments: Sequence[exp.Expr], scope: Scope) -> list[Field]:
+    variable = (VARIABLE, call(statement, routine, arguments, scope))
     if not routine.returns:
         return [Field(None, None, frozenset([(variable, EVERY, IDENTITY, 0, 0)]))]
     return [statement.field(name or routine.name[-1], [(variable, name, IDENTITY, 0, 0)]) for name in routine.returns]

@@ -51,13 +51,26 @@ def dotted_name(statement: Statement, parts: list[Part], scope: Scope) -> tuple[
             return _along(statement, member(statement, source, parts[length]), parts[length + 1 :])
     if len(parts) > 1 and (record := statement.names.variable(parts[0].text)):
         return variable_field(statement, record, parts[1]), len(parts) > 2
+    if (
+        len(parts) > 1
+        and (variable := statement.names.variable(parts[-1].text))
+        and _may_qualify(statement, parts, scope)
+    ):
+        return variable_field(statement, variable), False
     if len(parts) > 1 and parts[-1].text.lower() in _PSEUDO_COLUMNS:
         return NOTHING, False
     if len(parts) == 1 or statement.rules.struct_dots:
         return _along(statement, bare(statement, parts[0], scope), parts[1:])
-    if statement.context.in_body and (parameter := statement.names.variable(parts[-1].text)):
-        return variable_field(statement, parameter), False
     return _unresolved(statement, ".".join(part.text for part in parts)), False
+
+
+def _may_qualify(statement: Statement, parts: list[Part], scope: Scope) -> bool:
+    """A variable may bear the name of its routine, its block or the session. A struct of that name wins."""
+    if parts[-2].text.lower() == "session":
+        return True
+    keys = (statement.rules.written_key(*parts[0]), None)
+    hidden = statement.rules.struct_dots and any(field.key in keys for field in scope.star)
+    return statement.context.in_body and not hidden
 
 
 def _along(statement: Statement, field: Field, path: list[Part]) -> tuple[Field, bool]:
@@ -137,7 +150,9 @@ def bare(statement: Statement, part: Part, scope: Scope) -> Field:
 
 def _whole_row(statement: Statement, source: Source, name: str) -> Field:
     statement.note_unknown(source.relation.fields)
-    return statement.field(name, recast(source.relation.fields, TRANSFORMATION))
+    fields = source.relation.fields
+    members = tuple(fields) if None not in source.relation.by_key else ()
+    return statement.field(name, recast(fields, TRANSFORMATION))._replace(members=members)
 
 
 def among_unknown(statement: Statement, candidates: list[Field], name: str) -> Field:

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 from sqlglot import exp
 
-from harvester.model.lineage import JOIN, TRANSFORMATION, Cause
+from harvester.model.lineage import CONDITIONAL, GROUP_BY, JOIN, TRANSFORMATION, WINDOW, Cause
 from harvester.sql.query import calls, columns, select, sources, values
 from harvester.sql.query.scope import Field, Relation, Scope, Source, nested, recast
 from harvester.sql.statement import Statement
 from harvester.sql.text.locations import looks_like_path
+from harvester.sql.text.masking import parseable
 
 _KEY_VALUE = ("key", "value")
 _COLUMNS: dict[str, tuple[str, ...]] = {
@@ -19,6 +20,7 @@ _COLUMNS: dict[str, tuple[str, ...]] = {
     "OPENJSON": ("key", "value", "type"),
     "RANGE": ("id",),
     "GENERATOR": (),
+    **dict.fromkeys(("VARIANT_EXPLODE", "VARIANT_EXPLODE_OUTER"), ("pos", *_KEY_VALUE)),
     **dict.fromkeys(("JSON_EACH", "JSONB_EACH", "JSON_EACH_TEXT", "JSONB_EACH_TEXT", "EACH"), _KEY_VALUE),
     **{f"JSON{b}_ARRAY_ELEMENTS{text}": ("value",) for b in ("", "B") for text in ("", "_TEXT")},
 }
@@ -27,14 +29,23 @@ _ONE_COLUMN = {
     *("JSON_OBJECT_KEYS", "JSONB_OBJECT_KEYS", "JSONB_PATH_QUERY", "UNNEST"),
 }
 _READERS = ("READ_", "CLOUD_FILES", "PARQUET_SCAN", "DELTA_SCAN", "ICEBERG_SCAN")
-_OPAQUE = {"DBLINK", "CROSSTAB", "OPENQUERY", "OPENROWSET", "EXTERNAL_QUERY", "RESULT_SCAN", "QUERY", "QUERY_TABLE"}
+_QUERIES = {"CROSSTAB", "QUERY", "TO_QUERY"}
+_OPAQUE = {"DBLINK", "OPENQUERY", "OPENROWSET", "EXTERNAL_QUERY", "REMOTE_QUERY", "RESULT_SCAN", *_QUERIES}
+_PASS_THROUGH = {"APPENDS", "CHANGES", "PREDICT"}
 _EXPLODERS = (exp.Explode, exp.Inline, exp.Stack)
 
 
 def in_from(statement: Statement, node: exp.Expr, scope: Scope) -> Source:
     alias = node.args.get("alias")
     function = node if isinstance(node, exp.Unnest) else node.this
-    function = function.expression if isinstance(function, exp.Dot) else function
+    if isinstance(function, exp.Anonymous) and function.name.upper() == "TABLE" and function.expressions:
+        function = function.expressions[0]
+    if isinstance(function, exp.Window):
+        for key in (*(function.args.get("partition_by") or ()), *filter(None, [function.args.get("order")])):
+            values.condition(statement, key, scope, WINDOW)
+        function = function.this
+    if isinstance(function, exp.Dot) and function.name != "nodes":
+        function = function.expression
     if isinstance(function, exp.Unnest) and not alias:
         alias = function.args.get("alias")
     listed = list(alias.args.get("columns") or ()) if alias else []
@@ -44,9 +55,15 @@ def in_from(statement: Statement, node: exp.Expr, scope: Scope) -> Source:
 
     if node.args.get("rows_from"):
         fields = [field for part in node.args["rows_from"] for field in in_from(statement, part, scope).relation.fields]
-    elif (path := _path(function)) is not None:
-        source = sources.scan(statement, statement.names.storage(path))
-        return Source((), sources.renamed(statement, source.relation, alias))
+    elif paths := _paths(function):
+        files = Relation()
+        for path in paths:
+            relation = sources.scan(statement, statement.names.storage(path)).relation
+            files.absorb(relation)
+            files.fields = [a.joined(b) for a, b in zip(files.fields, relation.fields, strict=False)] or relation.fields
+        return Source((), sources.renamed(statement, files, alias))
+    elif (result := _runs_query(statement, function, len(listed))) is not None:
+        return Source((), sources.renamed(statement, result, alias))
     else:
         fields = fields_of(statement, function, scope, name, len(listed))
     statement.read(fields)
@@ -70,7 +87,8 @@ def in_select_list(statement: Statement, item: exp.Expr, scope: Scope) -> list[F
         schema = function.args.get("schema")
         names = [statement.column_name(column) for column in schema.expressions] if schema else _KEY_VALUE
         return [statement.field(name, made_from) for name in names]
-    if not isinstance(function, _EXPLODERS) and not isinstance(item, exp.Aliases):
+    is_tuple = type(function) is exp.Anonymous and function.name.upper() == "JSON_TUPLE"
+    if not is_tuple and not isinstance(function, _EXPLODERS) and type(item) is not exp.Aliases:
         return None
     listed = item.expressions if isinstance(item, exp.Aliases) else [item.args["alias"]] if item is not function else []
     name = "unnest" if statement.rules.search_path else None
@@ -85,7 +103,7 @@ def _relabel(statement: Statement, fields: list[Field], labels: Iterable[str]) -
         made_from = frozenset().union(*(field.flows for field in fields))
         exact = [field for field in fields if field.name is not None] == fields and len(fields) > 1
         fields = [*(fields if exact else ()), *[Field("", "", made_from)] * len(names)][: len(names)]
-    return [statement.field(n, f.flows, f.type) for n, f in zip(names, fields, strict=False)] + fields[len(names) :]
+    return [statement.named(n, f) for n, f in zip(names, fields, strict=False)] + fields[len(names) :]
 
 
 def _name(statement: Statement, function: exp.Expr | None) -> str:
@@ -100,17 +118,44 @@ def _name(statement: Statement, function: exp.Expr | None) -> str:
     return function.sql_name() if isinstance(function, exp.Func) else type(function).__name__.upper()
 
 
-def _path(function: exp.Expr) -> str | None:
+def _paths(function: exp.Expr) -> list[str]:
     is_reader = isinstance(function, exp.ReadCSV | exp.ReadParquet)
     if is_reader or (isinstance(function, exp.Anonymous) and function.name.upper().startswith(_READERS)):
-        return next((text.name for text in function.find_all(exp.Literal) if looks_like_path(text.name)), None)
-    return None
+        return [text.name for text in function.find_all(exp.Literal) if looks_like_path(text.name)]
+    return []
+
+
+def _runs_query(statement: Statement, function: exp.Expr, wanted: int) -> Relation | None:
+    """The result of a function that is given a query, or a table whose columns it passes on."""
+    name = _name(statement, function)
+    if name in _PASS_THROUGH:
+        given = function.expression if isinstance(function, exp.Predict) else function.find(exp.Subquery)
+        if given is None:
+            return None
+        rows = select.query(statement, given, Scope())
+        predicted = Field(None, None, frozenset(recast(rows.fields, TRANSFORMATION)))
+        return rows.with_fields([*rows.fields, predicted]) if name == "PREDICT" else rows
+    text = function.expressions[0].unnest() if name in _QUERIES and function.expressions else None
+    text = text.expression if isinstance(text, exp.Kwarg) else text
+    if text is None or not text.is_string or text.name == "?":
+        return None
+    tree = statement.parse(parseable(text.name, statement.lexicon))
+    rows = select.query(statement, tree or exp.Select(), Scope())
+    if name != "CROSSTAB" or len(rows.fields) < 3:
+        return rows
+    *kept, category, value = rows.fields
+    statement.read(rows.fields)
+    cell = Field("", "", frozenset(recast([value], TRANSFORMATION) | recast([category], CONDITIONAL)))
+    return Relation([*kept, *[cell] * (wanted - len(kept))], rows.rows | recast(kept[:1], GROUP_BY), rows.tables)
 
 
 def fields_of(statement: Statement, function: exp.Expr, scope: Scope, alias: str | None, wanted: int) -> list[Field]:
     name = _name(statement, function)
-    if isinstance(function, exp.Anonymous) and (routine := calls.find(statement, function)) and routine.steps:
-        return calls.table_result(statement, routine, function, scope)
+    routine = calls.find(statement, function) if isinstance(function, exp.Anonymous) else None
+    if routine and routine.steps:
+        return calls.table_result(statement, routine, function.expressions, scope)
+    if name == "GETNEXTVAL":
+        return [statement.field("NEXTVAL", ())]
     if name in _OPAQUE or name.startswith(_READERS):
         statement.gap(Cause.DYNAMIC_SQL, f"{name} reads what only the engine knows")
         return [Field(None, None, frozenset())]
@@ -131,6 +176,10 @@ def fields_of(statement: Statement, function: exp.Expr, scope: Scope, alias: str
         column for column in function.find_all(exp.ColumnDef, exp.JSONColumnDef, exp.OpenJSONColumnDef) if column.this
     ]:
         return [statement.field(statement.column_name(column.this), flows) for column in defined]
+    if declared := (routine.returns if routine and all(routine.returns) else ()) or _row_type(statement, function):
+        return [statement.field(column, flows) for column in declared]
+    if name == "JSON_TUPLE":
+        return [statement.field(f"c{n}", flows) for n in range(len(function.expressions) - 1)]
     if name in _COLUMNS:
         return [statement.field(statement.rules.column_name(column, quoted=False), flows) for column in _COLUMNS[name]]
     if name in _ONE_COLUMN:
@@ -138,6 +187,14 @@ def fields_of(statement: Statement, function: exp.Expr, scope: Scope, alias: str
     if isinstance(function, exp.Anonymous) and not flows and not _is_built_in(function):
         statement.gap(Cause.UNKNOWN_ROUTINE, function.name)
     return [Field(None, None, flows)]
+
+
+def _row_type(statement: Statement, function: exp.Expr) -> tuple[str, ...]:
+    """The columns of `jsonb_populate_record(NULL::t, x)` and its kin."""
+    first = function.expressions[0] if "POPULATE_RECORD" in _name(statement, function) else None
+    if not isinstance(first, exp.Cast):
+        return ()
+    return tuple(column.name for column in statement.names.table(statement.cursor(first.to.sql()).name()).columns)
 
 
 def _is_built_in(function: exp.Anonymous) -> bool:
@@ -161,12 +218,13 @@ def _elements(
     position = [statement.field("pos", flows)] if isinstance(function, exp.Posexplode) else []
     if inside.kind == "map" or isinstance(array, exp.Map | exp.VarMap):
         return [*position, *(statement.field(name, flows) for name in _KEY_VALUE)]
-    element = Field("", "", flows, inside.members[0][1] if inside.members else None)
+    element = Field("", "", flows, inside.members[0][1] if inside.members else None, array_field.members)
     spreads = isinstance(function, exp.Inline) or (isinstance(function, exp.Unnest) and rules.struct_dots)
-    if spreads and flows and (nested(element.type, rules).kind == "struct" or not (element.type or wanted)):
+    is_struct = element.members or nested(element.type, rules).kind == "struct"
+    if type(array) is exp.Struct or (spreads and flows and (is_struct or not (element.type or wanted))):
         return columns.struct_fields(statement, element)
     label = alias if isinstance(function, exp.Unnest) or rules.search_path else "col"
-    return [*position, statement.field(label or "unnest", flows, element.type)]
+    return [*position, statement.named(label or "unnest", element)]
 
 
 def _stack(statement: Statement, function: exp.Expr, scope: Scope) -> list[Field]:

@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from harvester.model.lineage import CONDITIONAL, FILTER, GROUP_BY, SORT, Cause
+from harvester.model.lineage import CONDITIONAL, FILTER, GROUP_BY, SORT
 from harvester.sql.query import sources, stars, values
 from harvester.sql.query.scope import Field, Relation, Scope, Source, recast
 from harvester.sql.statement import Statement
@@ -38,9 +38,13 @@ def _pivoted(statement: Statement, node: exp.Expr, scope: Scope) -> list[Field]:
         tested |= values.flows(statement, key.this if isinstance(key, exp.In) else key, scope, CONDITIONAL)
     cells = [values.flows(statement, aggregate.unalias(), scope) | tested for aggregate in aggregates] or [tested]
     listed = [item for key in keys if isinstance(key, exp.In) for item in key.expressions]
-    if not listed or any(isinstance(item, exp.PivotAny | exp.Query) for item in listed):
-        statement.gap(Cause.UNKNOWN_COLUMNS, "a PIVOT whose columns come from the data")
-        return [Field(None, None, frozenset().union(*cells))]
+    queries = [
+        query for key in keys for query in (key.args.get("query"), *key.expressions) if isinstance(query, exp.Query)
+    ]
+    if not listed or queries or any(isinstance(item, exp.PivotAny) for item in listed):
+        # The names come from the data, but whichever the query goes on to use has the same sources.
+        chosen = (values.flows(statement, query, scope, CONDITIONAL) for query in queries)
+        return [Field(None, None, frozenset().union(*cells, *chosen))]
     labels = [statement.column_name(column) for column in node.args.get("columns") or ()]
     if any(isinstance(item, exp.Literal) for item in listed) and not any(item.alias for item in listed):
         # A column named after a value keeps the value's case, as if quoted.

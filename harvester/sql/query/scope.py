@@ -29,6 +29,12 @@ class Field(NamedTuple):
     members: "tuple[Field, ...]" = ()
     """The fields of a struct that the query itself made."""
 
+    @property
+    def origin(self) -> tuple[Name, str] | None:
+        """The one column that this is a copy of."""
+        (table, column, subtype, *_), *others = self.flows or [((), None, "", 0, 0)]
+        return (table, column) if column and column != EVERY and subtype == IDENTITY and not others else None
+
     def untraceable(self) -> "Field":
         return self._replace(flows=frozenset((flow[0], None, *flow[2:]) for flow in self.flows))
 

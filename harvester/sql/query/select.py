@@ -10,6 +10,7 @@ from harvester.sql.query.scope import CommonTable, Field, Relation, Scope, Sourc
 from harvester.sql.statement import Statement
 
 _GROUPINGS = (exp.Rollup, exp.Cube, exp.GroupingSets, exp.Tuple, exp.Paren, exp.Ordered)
+_TIME_WINDOWS = {"TIME_WINDOW": "window", "WINDOW": "window", "SESSION_WINDOW": "session_window"}
 _POSTGRES_NAMES: dict[type, str] = {exp.Case: "case", exp.Array: "array", exp.Exists: "exists"}
 
 
@@ -27,6 +28,8 @@ def query(statement: Statement, node: exp.Expr, outer: Scope) -> Relation:
         return _values(statement, node, outer)
     if isinstance(node, exp.Pivot):
         return reshape.pivot(statement, node, query(statement, node.this, outer), outer)
+    if isinstance(node, exp.Describe):
+        return Relation([Field(None, None, frozenset())])
     if handler := writes.HANDLERS.get(type(node)):
         return handler(statement, node, outer)
     scope = Scope(outer)
@@ -80,12 +83,13 @@ def _fixed_point(statement: Statement, node: exp.CTE, key: str, scope: Scope) ->
     return relation
 
 
-def select(statement: Statement, node: exp.Select, outer: Scope, rows: Source | None = None) -> Relation:
-    """`rows` stands in for FROM in the branches of a multi-table insert."""
+def select(statement: Statement, node: exp.Select, outer: Scope, given: Scope | None = None) -> Relation:
+    """`given` stands in for FROM in the branches of a multi-table insert."""
     args = node.args
     scope = Scope(outer)
-    if rows:
-        scope.add(rows)
+    if given:
+        scope.sources, scope.star, scope.merged = list(given.sources), list(given.star), dict(given.merged)
+        scope.result.absorb(given.result)
     if clause := args.get("from_"):
         sources.add(statement, clause.this, scope)
     for join in args.get("joins") or ():
@@ -106,13 +110,15 @@ def select(statement: Statement, node: exp.Select, outer: Scope, rows: Source | 
         values.condition(statement, connect.args.get("start"), scope, FILTER)
         values.condition(statement, connect.args.get("connect"), scope, JOIN)
 
+    if group := args.get("group"):
+        _time_window(statement, group, scope)
     fields, aggregated = project(statement, node.expressions, scope)
     if not statement.rules.lateral_aliases:
         values.condition(statement, args.get("where"), scope, FILTER)
     scope.aliases = {field.key: field for field in reversed(fields) if field.key}
     if statement.rules.lateral_aliases:
         values.condition(statement, args.get("where"), scope, FILTER)
-    if group := args.get("group"):
+    if group:
         _group(statement, group, scope, fields, aggregated)
     values.condition(statement, args.get("having"), scope, FILTER)
     values.condition(statement, args.get("qualify"), scope, FILTER)
@@ -122,6 +128,8 @@ def select(statement: Statement, node: exp.Select, outer: Scope, rows: Source | 
         else:
             _deduplicate(statement, scope.result.with_fields(fields))
     _modifiers(statement, node, scope, fields)
+    if args.get("kind") == "VALUE" and len(fields) == 1:
+        fields = list(fields[0].members or fields)
     return scope.result.with_fields(fields)
 
 
@@ -134,12 +142,14 @@ def project(statement: Statement, items: list[exp.Expr], scope: Scope) -> tuple[
         inner, found = item.this if type(item) is exp.Alias else item, None
         if type(inner) is not exp.Column or type(inner.this) is exp.Star:
             found = stars.expand(statement, item, scope)
+            if found is None and statement.rules.name == "duckdb":
+                found = stars.for_each_column(statement, item, scope)
             found = generators.in_select_list(statement, item, scope) if found is None else found
         if found is None:
             name = "" if inner is item else statement.column_name(item.args["alias"])
             found = [values.value(statement, inner, scope, name)]
             if not found[0].name or not (name or type(inner) is exp.Column):
-                found = [statement.field(_default_name(statement, inner, len(fields)), found[0].flows, found[0].type)]
+                found = [statement.named(_default_name(statement, inner, len(fields)), found[0])]
             if name and statement.rules.lateral_aliases:
                 scope.aliases.setdefault(found[0].key, found[0])
         fields += found
@@ -156,6 +166,8 @@ def _default_name(statement: Statement, node: exp.Expr, position: int) -> str:
         node = node.this
     if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Identifier):
         return statement.column_name(node.expression)
+    if isinstance(node, exp.Anonymous) and node.name.upper() == "IDENTIFIER":
+        return statement.column_name(node)
     if (
         isinstance(node, exp.Column | exp.DynamicIdentifier)
         and not node.is_star
@@ -176,13 +188,22 @@ def _default_name(statement: Statement, node: exp.Expr, position: int) -> str:
     return _POSTGRES_NAMES.get(type(node)) or (function.lower() if is_call else "?column?")
 
 
+def _time_window(statement: Statement, group: exp.Expr, scope: Scope) -> None:
+    """Grouping by Spark's window() makes a column of that name."""
+    for key in group.expressions:
+        if type(key) is exp.Anonymous and (name := _TIME_WINDOWS.get(key.name.upper())):
+            scope.merged[name] = values.value(statement, key, scope, name)
+
+
 def _group(statement: Statement, group: exp.Expr, scope: Scope, fields: list[Field], items: list[exp.Expr]) -> None:
     keys = [key for name in ("expressions", "grouping_sets", "cube", "rollup") for key in group.args.get(name) or ()]
-    if group.args.get("all") and not keys:
+    automatic = [key.name.upper() for key in keys] == ["AUTO"] and statement.rules.name in ("trino", "athena")
+    if automatic or (group.args.get("all") and not keys):
+        keys = []
         plain = [field for field, item in zip(fields, items, strict=True) if not item.find(exp.AggFunc, exp.Window)]
         statement.read(plain)
         scope.result.rows |= recast(plain, GROUP_BY)
-    _keys(statement, keys, scope, fields, GROUP_BY, aliases_first=False)
+    _keys(statement, keys, scope, fields, GROUP_BY, aliases_first=statement.rules.groups_by_alias)
 
 
 def _modifiers(statement: Statement, node: exp.Expr, scope: Scope, fields: list[Field]) -> None:
@@ -269,12 +290,16 @@ def _set_operation(statement: Statement, node: exp.SetOperation, outer: Scope) -
             statement.read(right.fields)
             result.rows |= recast(right.fields, FILTER)
         elif operation.args.get("by_name"):
+            places = {key: place for place, (_, key, _) in enumerate(names)}
             for field in right.fields:
-                if field.key not in (keys := [key for _, key, _ in names]):
+                if field.key in places:
+                    gathered[places[field.key]] |= field.flows
+                else:
                     names.append((field.name, field.key, field.type))
                     gathered.append(set(field.flows))
-                else:
-                    gathered[keys.index(field.key)] |= field.flows
+            if kept := _corresponding(statement, operation, [*places], [field.key for field in right.fields]):
+                order = [place for key in kept for place, name in enumerate(names) if name[1] == key]
+                names[:], gathered[:] = [names[place] for place in order], [gathered[place] for place in order]
         else:
             for flows, field in zip(gathered, by_position(statement, right.fields, [n[0] for n in names]), strict=True):
                 flows |= field.flows
@@ -282,6 +307,18 @@ def _set_operation(statement: Statement, node: exp.SetOperation, outer: Scope) -
     if distinct:
         _deduplicate(statement, result)
     return result
+
+
+def _corresponding(
+    statement: Statement, operation: exp.Expr, left: list[str | None], right: list[str | None]
+) -> list[str | None]:
+    """The columns that a union by name keeps, if not all."""
+    if listed := operation.args.get("on"):
+        return [sources.alias_key(statement, column) for column in listed]
+    if operation.text("side").upper() == "LEFT":
+        return left
+    is_inner = operation.text("kind").upper() == "INNER" and None not in (*left, *right)
+    return [key for key in left if key in right] if is_inner else []
 
 
 def by_position(statement: Statement, fields: list[Field], names: list[str | None]) -> list[Field]:
@@ -303,6 +340,7 @@ def by_position(statement: Statement, fields: list[Field], names: list[str | Non
 
 def _values(statement: Statement, node: exp.Values, outer: Scope) -> Relation:
     scope = Scope(outer)
+    scope.star = outer.star
     fields: list[Field] = []
     for row in node.expressions:
         items = row.expressions if isinstance(row, exp.Tuple | exp.Anonymous) else [row]

@@ -3,13 +3,16 @@
 from sqlglot import exp
 
 from harvester.model.catalog import Table
-from harvester.model.lineage import JOIN, TRANSFORMATION, Cause
+from harvester.model.lineage import FILTER, JOIN, TRANSFORMATION, Cause
 from harvester.sql.query import columns, generators, reshape, select, values
 from harvester.sql.query.scope import Field, Relation, Scope, Source, recast, source_of
 from harvester.sql.statement import Statement
 from harvester.sql.text.cursor import Part, UnknownNameError
 from harvester.sql.text.locations import looks_like_path
 
+CHANGE_COLUMNS = ("METADATA$ACTION", "METADATA$ISUPDATE", "METADATA$ROW_ID")
+
+_DELTA_COLUMNS = ("_change_type", "_commit_version", "_commit_timestamp")
 _NOWHERE = Relation([Field(None, None, frozenset())])
 
 
@@ -61,7 +64,7 @@ def _source(statement: Statement, node: exp.Expr, scope: Scope) -> Source:
             return Source(names, renamed(statement, relation, alias))
         return Source((), renamed(statement, select.query(statement, node, outer), alias))
     try:
-        if type(node) in (exp.Table, exp.TableFromRows) and (source := _named(statement, node, scope)):
+        if type(node) in (exp.Table, exp.TableFromRows, exp.TableAlias) and (source := _named(statement, node, scope)):
             return Source(source.names, renamed(statement, source.relation, alias), source.row) if alias else source
     except UnknownNameError:
         statement.gap(Cause.DYNAMIC_SQL, "a table's name is computed at run time")
@@ -72,24 +75,46 @@ def _source(statement: Statement, node: exp.Expr, scope: Scope) -> Source:
 def _named(statement: Statement, node: exp.Expr, scope: Scope) -> Source | None:
     name = node.this
     if type(name) is exp.Identifier:
-        return _plain(statement, statement.table_parts(node), scope)
+        source = _plain(statement, statement.table_parts(node), scope)
+        return _with_columns(statement, source, CHANGE_COLUMNS) if node.args.get("changes") else source
+    if isinstance(name, exp.SemanticView):
+        return _semantic(statement, name)
+    if isinstance(name, exp.Anonymous) and name.name.upper() == "QUERY_TABLE" and name.expressions:
+        return scan(statement, statement.names.table(statement.parts(name.expressions[0])))
     if isinstance(name, exp.Anonymous) and name.name.upper() == "TABLE_CHANGES":
         argument = name.expressions[0]
         parts = statement.parts(*argument.parts) if isinstance(argument, exp.Column) else statement.parts(argument)
-        changes = [statement.field(name, ()) for name in ("_change_type", "_commit_version", "_commit_timestamp")]
-        relation = scan(statement, statement.names.table(parts)).relation
-        return Source((), relation.with_fields([*relation.fields, *changes]))
+        return _with_columns(statement, scan(statement, statement.names.table(parts)), _DELTA_COLUMNS)
     if isinstance(name, exp.DirectoryStage):
         return _named(statement, name.this, scope)
     if isinstance(name, exp.Var | exp.Literal) and name.name.startswith("@"):
         return scan(statement, stage(statement, name.name))
-    if name is None or (isinstance(name, exp.Func) and not _spells_name(name)):
+    if name is None or (isinstance(name, exp.Func | exp.Window) and not _spells_name(name)):
         return None
     if isinstance(name, exp.Dot) and isinstance(name.expression, exp.Func):
         return None
     if isinstance(name, exp.Placeholder) or (isinstance(name, exp.Parameter) and statement.rules.stages):
         raise UnknownNameError
     return _plain(statement, statement.table_parts(node), scope)
+
+
+def _with_columns(statement: Statement, source: Source, added: tuple[str, ...]) -> Source:
+    fields = [*source.relation.fields, *(statement.field(name, ()) for name in added)]
+    return source._replace(relation=source.relation.with_fields(fields))
+
+
+def _semantic(statement: Statement, node: exp.SemanticView) -> Source:
+    view = scan(statement, statement.names.table(statement.table_parts(node.this)))
+    inside = Scope()
+    inside.add(view)
+    # The qualifiers name the view's logical tables.
+    for column in node.find_all(exp.Column):
+        column.set("table", None)
+    items = [
+        item for key, items in node.args.items() if key in ("dimensions", "metrics", "facts") for item in items or ()
+    ]
+    values.condition(statement, node.args.get("where"), inside, FILTER)
+    return Source((), inside.result.with_fields(select.project(statement, items, inside)[0]))
 
 
 def _plain(statement: Statement, parts: list[Part], scope: Scope) -> Source:
@@ -145,9 +170,7 @@ def renamed(statement: Statement, relation: Relation, alias: exp.Expr | None) ->
         placed, rest = select.by_position(statement, fields, [*names, None]), []
     else:
         placed, rest = fields, fields[len(names) :]
-    return relation.with_fields(
-        [statement.field(n, f.flows, f.type) for n, f in zip(names, placed, strict=False)] + rest
-    )
+    return relation.with_fields([statement.named(n, f) for n, f in zip(names, placed, strict=False)] + rest)
 
 
 def join(statement: Statement, node: exp.Expr, scope: Scope) -> None:

@@ -4,10 +4,11 @@ import re
 
 from sqlglot import exp
 
-from harvester.model.lineage import Cause
-from harvester.sql.query import columns, generators, values
-from harvester.sql.query.scope import Field, Scope, relation_of
+from harvester.model.lineage import TRANSFORMATION, Cause
+from harvester.sql.query import columns, generators, sources, values
+from harvester.sql.query.scope import Field, Relation, Scope, recast, relation_of
 from harvester.sql.statement import Statement
+from harvester.sql.text.cursor import Part
 
 
 def expand(statement: Statement, node: exp.Expr, scope: Scope) -> list[Field] | None:
@@ -29,15 +30,46 @@ def expand(statement: Statement, node: exp.Expr, scope: Scope) -> list[Field] | 
     if isinstance(node, exp.Columns):
         if isinstance(node.this, exp.Literal):
             return _matching(statement, scope.star, node.this.name)
+        if isinstance(node.this, exp.Array) and all(item.is_string for item in node.this.expressions):
+            return [columns.bare(statement, Part(item.name), scope) for item in node.this.expressions]
         return expand(statement, node.this, scope) or [field._replace(name=None).untraceable() for field in scope.star]
+    if isinstance(node, exp.Like | exp.ILike) and isinstance(node.this, exp.Star):
+        return _like(statement, modify(statement, scope.star, node.this, scope), node.expression.name)
+    if isinstance(node, exp.Aliases) and node.this.is_star:
+        fields = expand(statement, node.this, scope) or []
+        return sources.renamed(statement, Relation(fields), exp.TableAlias(columns=node.expressions)).fields
     return None
+
+
+def for_each_column(statement: Statement, item: exp.Expr, scope: Scope) -> list[Field] | None:
+    """DuckDB repeats an expression for each column that COLUMNS() picks, under that column's name."""
+    picker = next((node for node in item.find_all(exp.Columns) if node.parent_select is item.parent), None)
+    if picker is None or picker.args.get("unpack"):
+        return None
+    found = []
+    for field in expand(statement, picker, scope) or ():
+        if field.name is None:
+            found.append(field.untraceable())
+            continue
+        column = exp.column(field.name, quoted=True)
+        one = item.unalias().transform(lambda node: column.copy() if isinstance(node, exp.Columns) else node)  # noqa: B023
+        name = field.name
+        if item.alias:
+            match = re.search(picker.this.name if picker.this.is_string else ".*", name)
+            name = re.sub(r"\\(\d)", lambda group: match[int(group[1])] if match else "", item.alias)  # noqa: B023
+        found.append(values.value(statement, one, scope, name))
+    return found
+
+
+def _like(statement: Statement, fields: list[Field], pattern: str) -> list[Field]:
+    like = "".join({"%": ".*", "_": "."}.get(char, re.escape(char)) for char in pattern)
+    return _matching(statement, fields, f"(?i)^{like}$")
 
 
 def modify(statement: Statement, fields: list[Field], star: exp.Expr, scope: Scope) -> list[Field]:
     args = star.args
     if pattern := args.get("ilike"):
-        like = "".join({"%": ".*", "_": "."}.get(char, re.escape(char)) for char in pattern.name)
-        fields = _matching(statement, fields, f"(?i)^{like}$")
+        fields = _like(statement, fields, pattern.name)
     for column in args.get("except_") or ():
         key = statement.rules.column_key(statement.column_name(column))
         qualifier = statement.parts(column.args.get("db"), column.args.get("table"))
@@ -45,6 +77,9 @@ def modify(statement: Statement, fields: list[Field], star: exp.Expr, scope: Sco
             fields = [field for field in fields if field.key != key]
         elif source := columns.find_source(statement, qualifier, scope):
             fields = [field for field in fields if field is not source.relation.by_key.get(key)]
+        elif len(qualifier) == 1:
+            struct = statement.rules.written_key(*qualifier[0])
+            fields = [_without(field, key) if field.key == struct and field.members else field for field in fields]
     for item in args.get("replace") or ():
         new = values.value(statement, item.this, scope, statement.column_name(item.args["alias"]))
         fields = _substitute(fields, new.key, new)
@@ -55,6 +90,11 @@ def modify(statement: Statement, fields: list[Field], star: exp.Expr, scope: Sco
             fields, key, statement.field(statement.column_name(item.args["alias"]), old.flows, old.type)
         )
     return fields
+
+
+def _without(struct: Field, key: str) -> Field:
+    members = tuple(member for member in struct.members if member.key != key)
+    return struct._replace(flows=frozenset(recast(members, TRANSFORMATION)), members=members)
 
 
 def _qualified(statement: Statement, node: exp.Column, scope: Scope) -> list[Field]:

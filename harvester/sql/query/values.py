@@ -15,8 +15,8 @@ from harvester.model.lineage import (
     TRANSFORMATION,
     WINDOW,
 )
-from harvester.sql.query import calls, columns, select, stars
-from harvester.sql.query.scope import CHAINED, COUNTED, MASKED, Field, Flow, Relation, Scope, Source
+from harvester.sql.query import calls, columns, select, sources, stars, structs
+from harvester.sql.query.scope import CHAINED, COUNTED, MASKED, Field, Flow, Relation, Scope, Source, recast
 from harvester.sql.statement import Statement
 from harvester.sql.text.cursor import Part
 
@@ -34,7 +34,19 @@ _MASKING = {
     *("AI_MASK", "AI_REDACT", "CITY_HASH64", "STANDARD_HASH", "ORA_HASH", "FUNC_SHA1"),
 }
 _COUNTING = {"COUNT", "COUNT_IF", "COUNT_BIG", "APPROX_DISTINCT", "APPROX_COUNT_DISTINCT", "REGR_COUNT"}
-_AGGREGATES = {"EVERY", "BIT_AND", "BIT_OR", "JSON_AGG", "JSONB_AGG", "XMLAGG", "RANGE_AGG", "HASH_AGG", "COUNT_BIG"}
+_AGGREGATES = {
+    "EVERY",
+    "BIT_AND",
+    "BIT_OR",
+    "JSON_AGG",
+    "JSONB_AGG",
+    "XMLAGG",
+    "RANGE_AGG",
+    "HASH_AGG",
+    "COUNT_BIG",
+    "MEASURE",
+    "AGG",
+}
 _WRAPPERS = (exp.Paren, exp.Where, exp.Having, exp.Qualify)
 _INERT = (exp.Literal, exp.Identifier, exp.Null, exp.Boolean, exp.DataType, exp.Var, exp.JSONPath, exp.NextValueFor)
 
@@ -50,10 +62,10 @@ def flows(statement: Statement, root: exp.Expr, scope: Scope, subtype: str = IDE
         kind = type(node)
         if kind is exp.Column and type(node.args["this"]) is not exp.Star:
             field, has_path = columns.resolve(statement, node, scope)
-            sources = field.flows
+            inflows = field.flows
             use = TRANSFORMATION if has_path and use is IDENTITY else use
         elif leaf := _LEAVES.get(kind):
-            sources = leaf(statement, node, scope)
+            inflows = leaf(statement, node, scope)
         else:
             operands, step, marks = _PLANS.get(kind) or _PLANS.setdefault(kind, _plan(kind))
             if kind is exp.Anonymous:
@@ -76,7 +88,7 @@ def flows(statement: Statement, root: exp.Expr, scope: Scope, subtype: str = IDE
                         stack.append((child, use, flags))
             continue
         chained, direct = CHAINED[use], use in DIRECT
-        for table, column, inner, inner_expression, inner_flags in sources:
+        for table, column, inner, inner_expression, inner_flags in inflows:
             statement.reads.add((table, column))
             if direct and inner not in DIRECT:
                 found.add((table, column, inner, inner_expression, 0))
@@ -209,6 +221,7 @@ _OPERANDS: dict[type[exp.Expr], Callable[[Any, Scope], Operands]] = {
     exp.GroupingId: _all_as("GROUP_BY"),
     exp.Collate: _only("this"),
     exp.Kwarg: _only("expression"),
+    exp.PropertyEQ: _only("expression"),
 }
 
 
@@ -266,11 +279,32 @@ def _dot(statement: Statement, node: exp.Expr, scope: Scope) -> frozenset[Flow]:
         whole = statement.parts(row.args.get("table"), None if row.is_star else row.this)
         if source := columns.find_source(statement, whole, scope):
             return columns.member(statement, source, Part(right.this, right.quoted)).flows
-    if isinstance(left, exp.Identifier) and isinstance(right, exp.Func) and statement.rules.name == "duckdb":
-        left = exp.Column(this=left.copy())
+        if len(whole) == 1 and (record := statement.names.variable(whole[0].text)):
+            return columns.variable_field(statement, record, Part(right.this, right.quoted)).flows
+    if isinstance(call := left.unnest(), exp.Anonymous) and isinstance(right, exp.Identifier):
+        routine, key = calls.find(statement, call), sources.alias_key(statement, right)
+        if routine and routine.steps and key in map(statement.rules.column_key, routine.returns):
+            return Relation(calls.table_result(statement, routine, call.expressions, scope)).by_key[key].flows
+    if isinstance(right, exp.Func | exp.Window):
+        left = calls.receiver(statement, node)
+    elif isinstance(right, exp.Identifier) and type(left) in structs.KINDS and not left.find(exp.Anonymous):
+        key = sources.alias_key(statement, right)
+        if picked := [member for member in value(statement, left, scope).members if member.key == key]:
+            statement.expressions[id(node)] = node
+            return frozenset(recast(picked, TRANSFORMATION, id(node)))
     found = flows(statement, left, scope, TRANSFORMATION) | flows(statement, right, scope, TRANSFORMATION)
     statement.expressions[id(node)] = node
     return frozenset((*flow[:3], id(node) if flow[2] in DIRECT else flow[3], flow[4]) for flow in found)
+
+
+def _table_argument(statement: Statement, node: exp.Expr, scope: Scope) -> frozenset[Flow]:
+    """A table given to a function. Any of its columns may reach any of the function's."""
+    inner = node.this if isinstance(node, exp.TableFromRows) else node
+    if isinstance(inner, exp.Column):
+        inner = exp.Table(
+            **dict(zip(("this", "db", "catalog"), [p.copy() for p in reversed(inner.parts)], strict=False))
+        )
+    return _subquery(statement, inner, scope)
 
 
 def _named(statement: Statement, node: exp.Expr, scope: Scope) -> frozenset[Flow]:
@@ -281,6 +315,7 @@ _LEAVES: dict[type[exp.Expr], Callable[[Statement, exp.Expr, Scope], frozenset[F
     **dict.fromkeys((exp.Subquery, exp.Select, exp.Union, exp.Intersect, exp.Except), _subquery),
     **dict.fromkeys((exp.Star, exp.Column, exp.Columns), _star),
     **dict.fromkeys((exp.Parameter, exp.Placeholder), _parameter),
+    **dict.fromkeys((exp.Table, exp.TableFromRows), _table_argument),
     exp.Exists: _exists,
     exp.PositionalColumn: _positional,
     exp.Comprehension: _comprehension,
@@ -297,22 +332,18 @@ def value(statement: Statement, node: exp.Expr, scope: Scope, name: str = "") ->
             statement.read([field])
             if field.name and not name:
                 return field
-            return Field(name, statement.rules.column_key(name), *field[2:])
-        return statement.field(name, flows(statement, node, scope), field.type)
-    found = statement.field(
-        name, flows(statement, node, scope), statement.sql(node.to) if type(node) is exp.Cast else None
-    )
-    if type(node) is exp.Struct and all(_is_named(member) for member in node.expressions):
-        return found._replace(members=tuple(_member(statement, member, scope) for member in node.expressions))
+            return statement.named(name, field)
+        return statement.field(name, flows(statement, node, scope), field.type)._replace(members=field.members)
+    found = statement.field(name, flows(statement, node, scope), _type(statement, node))
+    if type(node) in structs.KINDS:
+        return found._replace(members=structs.members(statement, node, scope, found.flows))
     return found
 
 
-def _is_named(member: exp.Expr) -> bool:
-    # Walking a call twice would run it twice.
-    plain = not member.is_star and member.find(exp.Anonymous) is None
-    return plain and (isinstance(member, exp.Column) or isinstance(member.this, exp.Identifier))
-
-
-def _member(statement: Statement, member: exp.Expr, scope: Scope) -> Field:
-    is_pair = isinstance(member, exp.PropertyEQ)
-    return value(statement, member.expression if is_pair else member, scope, statement.column_name(member.this))
+def _type(statement: Statement, node: exp.Expr) -> str | None:
+    if type(node) is exp.Cast:
+        return statement.sql(node.to)
+    if type(node) is exp.FromJson and node.expression.is_string:
+        schema: str = node.expression.name
+        return schema if schema.upper().startswith(("ARRAY<", "MAP<", "STRUCT<")) else f"STRUCT<{schema}>"
+    return None

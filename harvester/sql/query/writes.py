@@ -8,12 +8,15 @@ from sqlglot import exp
 
 from harvester.model.actions import Mode, Write
 from harvester.model.catalog import Column, Table
-from harvester.model.lineage import FILTER, JOIN, SORT, TRANSFORMATION, Cause, dotted
+from harvester.model.lineage import FILTER, IDENTITY, JOIN, SORT, TRANSFORMATION, Cause, Name, dotted
+from harvester.sql import ties
 from harvester.sql.query import columns, select, sources, stars, values
 from harvester.sql.query.scope import Field, Relation, Scope, Source, recast, relation_of, source_of, unknown_among
 from harvester.sql.statement import Statement
 from harvester.sql.text.cursor import Part
 from harvester.sql.text.locations import without_secrets
+
+_DERIVED = "derived"
 
 
 class Target:
@@ -23,7 +26,12 @@ class Target:
         self.statement = statement
         self.table = table
         self.source = source or source_of(table, statement.rules)
+        if table.base and source is None:
+            copies = {link.target_column: {(link.source, link.source_column, IDENTITY, 0, 0)} for link in table.base}
+            fields = [f._replace(flows=frozenset(copies.get(f.name, f.flows))) for f in self.source.relation.fields]
+            self.source = Source(self.source.names, Relation(fields))
         self.assigned: list[Field] = []
+        self.above: tuple[Name, ...] = ()
 
     @classmethod
     def named(cls, statement: Statement, node: exp.Expr) -> "Target":
@@ -47,6 +55,7 @@ class Target:
         if not names and self.table.kind in ("file", "stage"):
             self.fill_by_name(fields)
             return
+        skipped += tuple(map(statement.rules.column_key, self.table.automatic))
         names = names or [field.name for field in self.source.relation.fields if field.key not in skipped]
         for name, field in zip(names, select.by_position(statement, fields, names), strict=True):
             if name is not None:
@@ -85,7 +94,7 @@ class Target:
                 scope.result.tables |= row.tables
                 fields = [field._replace(flows=field.flows | row.rows) for field in row.fields]
             else:
-                fields = [values.value(self.statement, item, scope) for item in right.expressions or [right]]
+                fields = select.project(self.statement, right.expressions or [right], Scope(scope))[0]
             self.fill(fields, left.expressions or [left.this])
 
     def _column_of(self, left: exp.Expr) -> str:
@@ -103,9 +112,31 @@ class Target:
         rules = self.statement.rules
         return rules.column_key(rules.column_name(*part)) in self.source.relation.by_key or not self.table.complete
 
+    def write(self, rows: Relation, mode: Mode, *events: str) -> None:
+        """Writing a view or a common table writes the columns that it copies."""
+        statement, relation = self.statement, self.source.relation
+        if not self.table.base and self.table.kind != _DERIVED:
+            statement.write(self.table, mode, self.assigned, rows, *events)
+            return
+        below: dict[Name, Target] = {}
+        deleted = (
+            [] if self.assigned else [field._replace(flows=frozenset()) for field in relation.fields if field.origin]
+        )
+        for field in self.assigned or deleted[:1]:
+            origin = relation.by_key.get(field.key, columns.NOTHING).origin
+            if origin is None or origin[0] == self.table.name:
+                statement.gap(Cause.UNRESOLVED_COLUMN, f"the column behind {self.table.name[-1]}.{field.name}")
+                continue
+            statement.scans[origin[0]] = 0
+            below.setdefault(origin[0], Target(statement, statement.names.at(origin[0]))).assign(origin[1], field)
+        for target in below.values():
+            if target.table.name not in self.above:
+                target.above = (*self.above, self.table.name)
+                target.write(rows, Mode.APPEND, *events)
+
     def finish(self, node: exp.Expr, scope: Scope, mode: Mode, *events: str) -> Relation:
         statement = self.statement
-        statement.write(self.table, mode, self.assigned, scope.result, *events)
+        self.write(scope.result, mode, *events)
         returning = node.args.get("returning")
         if not returning:
             return Relation()
@@ -153,6 +184,8 @@ def insert(statement: Statement, node: exp.Insert, outer: Scope, rows: Relation 
     if node.args.get("by_name"):
         target.fill_by_name(rows.fields)
     else:
+        if node.meta.get("evolves") and target.table.complete and not _listed(node.this):
+            target.fill_by_name(rows.fields[len(target.table.columns) :])
         target.fill(rows.fields, _listed(node.this), static)
     scope = Scope(outer)
     scope.result.absorb(rows)
@@ -161,6 +194,8 @@ def insert(statement: Statement, node: exp.Insert, outer: Scope, rows: Relation 
         _upsert(target, conflict, body, scope)
         events.append("UPDATE")
     whole = node.args.get("overwrite") and not partition and not node.args.get("where")
+    if node.meta.get("evolves"):
+        _evolve(target)
     return target.finish(node, scope, Mode.OVERWRITE if whole else Mode.APPEND, *events)
 
 
@@ -179,6 +214,8 @@ def _upsert(target: Target, conflict: exp.Expr, body: exp.Expr | None, scope: Sc
     aliases = [statement.rules.written_key("excluded")]
     if isinstance(body, exp.Values) and body.alias:
         aliases.append(sources.alias_key(statement, body.args["alias"].this))
+        if _listed(body):
+            scope.sources.append(Source((aliases.pop(),), sources.renamed(statement, proposed, body.args["alias"])))
     scope.qualified += [Source((alias,), proposed) for alias in aliases]
     target.update(conflict.expressions, scope)
     values.condition(statement, conflict.args.get("where"), scope, FILTER)
@@ -197,7 +234,7 @@ def multi_insert(statement: Statement, node: exp.MultitableInserts, outer: Scope
     emptied = set()
     for branch in node.expressions:
         if isinstance(branch, exp.Insert):
-            found = select.select(statement, branch.expression, outer, Source(given.sources[0].names, rows))
+            found = select.select(statement, branch.expression, outer, given)
             insert(statement, branch, outer, found)
             continue
         if test := branch.args.get("expression"):
@@ -233,19 +270,25 @@ def _target_among(statement: Statement, name: exp.Expr, scope: Scope) -> Target 
 
 def _as_target(statement: Statement, source: Source) -> Target | None:
     tables = {flow[0] for field in source.relation.fields for flow in field.flows}
-    if len(tables) != 1:
-        return None
+    if len(tables) != 1 or source.relation is not relation_of(statement.names.at(*tables), statement.rules):
+        if all(field.name for field in source.relation.fields):
+            return Target(statement, Table(("", *source.names), kind=_DERIVED), source)
+        if len(tables) != 1:
+            return None
     (name,) = tables
     statement.scans[name] = max(statement.scans[name] - 1, 0)
-    return Target(statement, statement.names.defined(name) or Table(name, complete=False), source)
+    table = statement.names.at(name)
+    target = Target(statement, table, None if table.base else source)
+    target.source = target.source._replace(names=source.names) if table.base else source
+    return target
 
 
 def _single_target(statement: Statement, node: exp.Expr, others: list[exp.Expr], scope: Scope) -> Target:
-    if statement.rules.name in ("tsql", "fabric") or scope.common_table(node.name.lower()):
+    if statement.rules.semicolons_optional and (others or scope.common_table(node.name.lower())):
         for other in others or [node]:
             sources.add(statement, other, scope)
-        others = []
-        if target := _target_among(statement, node, scope):
+        name, others = node.args["alias"].this if node.alias and not others else node, []
+        if target := _target_among(statement, name, scope):
             return target
     target = Target.named(statement, node)
     scope.add(target.source)
@@ -316,6 +359,9 @@ def delete(statement: Statement, node: exp.Delete, outer: Scope) -> Relation:
     partly = (
         (where and where.this != exp.true()) or node.args.get("limit") or len(scope.sources) > 1 or scope.result.rows
     )
+    for target in () if partly or (node.this and node.this.args.get("only")) else targets:
+        for child in ties.dependents(statement, target.table, "partition", "heir"):
+            statement.emit(Write(child.name, Mode.TRUNCATE))
     results = [target.finish(node, scope, Mode.APPEND if partly else Mode.TRUNCATE, "DELETE") for target in targets]
     return results[0]
 
@@ -323,9 +369,8 @@ def delete(statement: Statement, node: exp.Delete, outer: Scope) -> Relation:
 def merge(statement: Statement, node: exp.Merge, outer: Scope) -> Relation:
     given = Scope(outer)
     sources.add(statement, node.args["using"], given)
-    target = Target.named(statement, node.this)
     scope = Scope(outer)
-    scope.add(target.source)
+    target = _single_target(statement, node.this, [], scope)
     scope.sources += given.sources
     scope.star = scope.star + given.star
     scope.result.absorb(given.result)

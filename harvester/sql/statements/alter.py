@@ -2,13 +2,25 @@
 
 from msgspec.structs import replace
 
-from harvester.model.actions import ChangeSchema, DefineRoutine, DropRoutine, Mode, Refresh, Rename, RenameColumn, Write
+from harvester.model.actions import (
+    ChangeSchema,
+    DefineRoutine,
+    DropRoutine,
+    EnableTrigger,
+    Mode,
+    Refresh,
+    Rename,
+    RenameColumn,
+    SetTie,
+    Write,
+)
 from harvester.model.catalog import Column, Table
 from harvester.model.lineage import LOCAL, Name
+from harvester.sql import ties
 from harvester.sql.names import UNKNOWN
 from harvester.sql.query import sources, writes
 from harvester.sql.statement import Statement
-from harvester.sql.statements import objects, queries, routines, session, tables
+from harvester.sql.statements import objects, queries, session, tables, tasks, triggers
 from harvester.sql.text.cursor import Cursor, Part
 from harvester.sql.text.lexer import QUOTED, WORD
 
@@ -24,7 +36,8 @@ _NOT_COLUMNS = (
         "FEATURE",
         "INDEX",
     ),
-    *("SORTKEY", "DISTKEY", "DISTSTYLE", "COMPOUND SORTKEY", "STORAGE LIFECYCLE"),
+    *("SORTKEY", "DISTKEY", "DISTSTYLE", "COMPOUND SORTKEY", "STORAGE LIFECYCLE", "SCHEDULE EVERY", "SCHEDULE CRON"),
+    *("AGGREGATION POLICY", "JOIN POLICY", "PRIVACY POLICY", "SCHEDULE REFRESH", "TRIGGER ON", "FILES ("),
 )
 
 
@@ -49,8 +62,12 @@ def alter(statement: Statement, cursor: Cursor) -> None:
         elif cursor.accept("TRANSFER OBJECT ::", "TRANSFER"):
             moved = statement.names.table(cursor.name()).name
             statement.actions.append(Rename(moved, (*name, moved[-1])))
-    elif kind == "TASK" and cursor.has("MODIFY AS"):
-        routines.create_task(statement, cursor)
+    elif kind == "TASK":
+        tasks.alter_task(statement, cursor)
+    elif kind == "STAGE" and cursor.has("RENAME TO"):
+        old = tables.stage_name(statement, cursor)
+        cursor.seek("RENAME TO")
+        statement.actions.append(Rename(old, tables.stage_name(statement, cursor)))
     elif kind == "STAGE" and cursor.has("URL ="):
         tables.create_stage(statement, cursor)
     elif kind in ("PROCEDURE", "FUNCTION") and cursor.has("RENAME TO"):
@@ -63,11 +80,11 @@ def _rename_routine(statement: Statement, cursor: Cursor) -> None:
     routine = statement.names.routine(cursor.name(), len(cursor.grouped_items()))
     if routine and cursor.seek("RENAME TO"):
         renamed = replace(routine, name=_new_name(statement, routine.name, cursor.name()))
-        statement.actions += (DropRoutine(routine.name, len(routine.parameters)), DefineRoutine(renamed))
+        statement.actions += (DropRoutine(routine.name, routine.types), DefineRoutine(renamed))
 
 
 def rename_tables(statement: Statement, cursor: Cursor) -> None:
-    if cursor.accept("RENAME TABLE"):
+    if cursor.accept("RENAME TABLE", "RENAME OBJECT ::", "RENAME OBJECT"):
         for item in cursor.items():
             old = statement.names.table(item.name()).name
             item.accept("TO")
@@ -89,7 +106,8 @@ def _new_name(statement: Statement, old: Name, parts: list[Part]) -> Name:
 
 def _table(statement: Statement, cursor: Cursor, table: Table) -> None:
     name = table.name
-    if cursor.accept("RENAME TO", "RENAME AS"):
+    bare = statement.rules.depth == 2 and cursor.peek().word not in ("COLUMN", "INDEX", "KEY")
+    if cursor.accept("RENAME TO", "RENAME AS", *["RENAME"] * bare):
         statement.actions.append(Rename(name, _new_name(statement, name, cursor.name())))
     elif cursor.accept("SWAP WITH"):
         statement.actions.append(Rename(name, statement.names.table(cursor.name()).name, swap=True))
@@ -100,14 +118,41 @@ def _table(statement: Statement, cursor: Cursor, table: Table) -> None:
     elif cursor.accept("AS") or (statement.verb == "ALTER VIEW" and statement.rules.blocks and cursor.seek("AS")):
         rows = queries.relation(statement, cursor.rest)
         statement.create(Table(name, kind="view"), Mode.OVERWRITE, rows.fields, rows)
-    elif cursor.accept("ATTACH PARTITION", "APPEND FROM"):
+    elif verb := cursor.accept("ATTACH PARTITION", "DETACH PARTITION"):
+        child = statement.names.table(cursor.name())
+        ties.tie(statement, "partition", child.name, name, holds=verb == "ATTACH PARTITION")
+        # A catalog's record of a partition has no bounds, and moves no rows.
+        if cursor.word in ("FOR", "DEFAULT"):
+            _take_rows(statement, table, child)
+    elif verb := cursor.accept("INHERIT", "NO INHERIT"):
+        ties.tie(statement, "heir", name, statement.names.table(cursor.name()).name, holds=verb == "INHERIT")
+    elif cursor.word in ("ENABLE", "DISABLE") and cursor.has("TRIGGER", "RULE"):
+        enabled = cursor.word == "ENABLE" and not cursor.has("REPLICA")
+        label = triggers.label(cursor.seek("TRIGGER", "RULE") or "", cursor)
+        statement.actions.append(EnableTrigger(name, None if label in ("all", "user") else label, enabled))
+    elif cursor.accept("SET LOCATION") and table.kind != UNKNOWN:
+        statement.emit(Write(name, Mode.ALTER, table=replace(table, location=tables.location(statement, cursor))))
+    elif cursor.accept("APPEND FROM"):
         _take_rows(statement, table, statement.names.table(cursor.name()))
     elif cursor.accept("SWITCH") and cursor.seek("TO"):
         _take_rows(statement, statement.names.table(cursor.name()), table)
     elif cursor.accept("EXCHANGE PARTITION") and cursor.seek("WITH TABLE"):
         _take_rows(statement, table, statement.names.table(cursor.name()))
     else:
-        _columns(statement, cursor, table)
+        _foreign_keys(statement, cursor.over(cursor.rest), table)
+        for changed in (table, *ties.dependents(statement, table, "partition", "heir")):
+            _columns(statement, cursor.over(cursor.rest), changed)
+
+
+def _foreign_keys(statement: Statement, cursor: Cursor, table: Table) -> None:
+    for item in cursor.items() if statement.rules.table_ties else ():
+        if item.accept("DROP CONSTRAINT IF EXISTS", "DROP CONSTRAINT"):
+            label = statement.rules.written_key(*item.part())
+            statement.actions += (
+                SetTie(tie, False) for tie in table.ties if (tie.child, tie.label) == (table.name, label)
+            )
+        else:
+            ties.foreign_key(statement, table.name, item)
 
 
 def _take_rows(statement: Statement, receiver: Table, giver: Table) -> None:

@@ -1,10 +1,26 @@
 """Sorts CREATE and DROP by the kind of object, and handles the verbs that need only a name."""
 
-from harvester.model.actions import ChangeSchema, Drop, DropRoutine, Mode, Refresh, SetTrigger, Undrop, Write
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from harvester.model.actions import (
+    ChangeSchema,
+    Drop,
+    DropRoutine,
+    Mode,
+    Refresh,
+    Restore,
+    SetTrigger,
+    Undrop,
+    Use,
+    Write,
+)
 from harvester.model.catalog import Table, Trigger
 from harvester.model.lineage import OWN, Cause, Name
+from harvester.sql import ties
 from harvester.sql.statement import Statement
-from harvester.sql.statements import queries, routines, tables, transfer
+from harvester.sql.statements import queries, routines, semantic, signatures, tables, tasks, transfer, triggers
 from harvester.sql.text.cursor import Cursor
 from harvester.sql.text.lexer import WORD
 
@@ -13,7 +29,18 @@ CONTAINERS = ("SCHEMA", "DATABASE", "CATALOG", "NAMESPACE")
 _MODIFIERS = {
     *("OR", "REPLACE", "REFRESH", "ALTER", "TEMP", "TEMPORARY", "VOLATILE", "LOCAL", "GLOBAL", "TRANSIENT", "UNLOGGED"),
     *("MATERIALIZED", "DYNAMIC", "STREAMING", "LIVE", "EXTERNAL", "FOREIGN", "ICEBERG", "HYBRID", "EVENT", "SECURE"),
-    *("RECURSIVE", "CONSTRAINT", "SNAPSHOT", "PRIVATE", "AGGREGATE", "MULTISET", "FORCE"),
+    *(
+        "RECURSIVE",
+        "CONSTRAINT",
+        "SNAPSHOT",
+        "PRIVATE",
+        "AGGREGATE",
+        "MULTISET",
+        "FORCE",
+        "INTERACTIVE",
+        "TRANSACTIONAL",
+        "SEMANTIC",
+    ),
 }
 
 
@@ -29,7 +56,10 @@ def object_kind(cursor: Cursor) -> tuple[str, set[str]]:
             modifiers.add(cursor.take().word)
         else:
             break
-    kind = cursor.accept("TABLE FUNCTION", *["DATABASE ROLE"] * cursor.lexicon.rules.stages) or cursor.take().word
+    kind = (
+        cursor.accept("TABLE FUNCTION", "CORTEX SEARCH SERVICE", *["DATABASE ROLE"] * cursor.lexicon.rules.stages)
+        or cursor.take().word
+    )
     return {"TABLE FUNCTION": "FUNCTION", "PROC": "PROCEDURE", "ROUTINE": "FUNCTION"}.get(kind, kind), modifiers
 
 
@@ -45,34 +75,66 @@ def container(statement: Statement, cursor: Cursor, kind: str) -> Name:
 def create(statement: Statement, cursor: Cursor) -> None:
     kind, modifiers = object_kind(cursor)
     statement.verb = f"CREATE {kind}"
-    if kind in ("TABLE", "VIEW"):
+    if kind in ("TABLE", "VIEW") and "SEMANTIC" not in modifiers:
         tables.create(statement, cursor, kind, modifiers)
         return
     if_missing = cursor.accept("IF NOT EXISTS")
     if kind in ("PROCEDURE", "FUNCTION", "MACRO"):
         routines.create(statement, cursor, "PROCEDURE" if kind == "PROCEDURE" else "FUNCTION")
-    elif kind == "TRIGGER" and "EVENT" not in modifiers:
-        routines.create_trigger(statement, cursor)
-    elif kind == "TASK":
-        routines.create_task(statement, cursor)
-    elif kind == "STREAM":
-        tables.create_stream(statement, cursor)
-    elif kind == "STAGE":
-        tables.create_stage(statement, cursor)
-    elif kind == "FLOW":
-        transfer.create_flow(statement, cursor)
-    elif kind == "RULE":
-        statement.gap(Cause.UNSUPPORTED, "a rewrite rule")
+    elif kind in ("MODEL", "CORTEX SEARCH SERVICE"):
+        tables.create_derived(statement, cursor, kind)
     elif kind in CONTAINERS:
-        cursor.accept("AUTHORIZATION")
-        name = container(statement, cursor, kind)
-        if "REPLACE" in modifiers:
-            statement.actions.append(ChangeSchema("drop", name))
-        statement.actions.append(ChangeSchema("create", name))
-        if statement.rules.search_path and cursor.has("CREATE"):
-            statement.gap(Cause.UNSUPPORTED, "objects inside CREATE SCHEMA")
-        if not if_missing and cursor.seek("CLONE", "TEMPLATE =", "TEMPLATE"):
-            statement.actions.append(ChangeSchema("clone", name, container(statement, cursor, kind)))
+        _create_container(statement, cursor, kind, replaces="REPLACE" in modifiers, if_missing=bool(if_missing))
+    elif "EVENT" not in modifiers and (handler := _creators().get(kind)):
+        handler(statement, cursor)
+
+
+def _creators() -> dict[str, Callable[[Statement, Cursor], None]]:
+    return {
+        "ALERT": tasks.create_alert,
+        "FLOW": transfer.create_flow,
+        "PIPE": transfer.create_pipe,
+        "RULE": triggers.create_rule,
+        "STAGE": tables.create_stage,
+        "STREAM": tables.create_stream,
+        "SYNONYM": tables.create_synonym,
+        "TASK": tasks.create_task,
+        "TRIGGER": triggers.create_trigger,
+        "TYPE": tables.create_type,
+        "VIEW": semantic.create,
+    }
+
+
+def _create_container(statement: Statement, cursor: Cursor, kind: str, *, replaces: bool, if_missing: bool) -> None:
+    cursor.accept("AUTHORIZATION")
+    name = container(statement, cursor, kind)
+    if replaces:
+        statement.actions.append(ChangeSchema("drop", name))
+    statement.actions.append(ChangeSchema("create", name))
+    if cursor.has("CREATE"):
+        _create_members(statement, cursor, name)
+    elif not if_missing and cursor.seek("CLONE", "TEMPLATE =", "TEMPLATE"):
+        statement.actions.append(ChangeSchema("clone", name, container(statement, cursor, kind)))
+    elif not if_missing and statement.rules.stages:
+        # Snowflake makes the new one current.
+        statement.actions.append(
+            Use(name[1] if len(name) > 2 or kind != "SCHEMA" else None, (name[-1] if kind == "SCHEMA" else "PUBLIC",))
+        )
+
+
+def _create_members(statement: Statement, cursor: Cursor, schema: Name) -> None:
+    """The engine makes the tables first, wherever they stand."""
+    texts = []
+    while cursor.seek("CREATE"):
+        texts.append(f"CREATE {cursor.until('CREATE', 'GRANT')}")
+    context = replace(statement.context, path=(schema[-1], *statement.context.path))
+    statement.names.move_to(context)
+    for text in sorted(texts, key=lambda text: object_kind(cursor.over(text))[0] != "TABLE"):
+        done = len(statement.actions)
+        create(statement, cursor.over(text))
+        for action in statement.actions[done:]:
+            statement.names.move_to(context, action.table if isinstance(action, Write) else None)
+    statement.verb = "CREATE SCHEMA"
 
 
 def drop(statement: Statement, cursor: Cursor) -> None:
@@ -80,7 +142,7 @@ def drop(statement: Statement, cursor: Cursor) -> None:
     statement.verb = f"DROP {kind}"
     if_exists = cursor.accept("IF EXISTS")
     cascade = cursor.has("CASCADE")
-    if kind in ("TABLE", "VIEW", "STREAM"):
+    if kind in ("TABLE", "VIEW", "STREAM", "MODEL"):
         for item in cursor.items():
             gaps = set(statement.gaps)
             parts = item.name()
@@ -93,17 +155,23 @@ def drop(statement: Statement, cursor: Cursor) -> None:
                 # Nothing that we know of has this name, so nothing that we know of is dropped.
                 statement.gaps.intersection_update(gaps)
             else:
-                statement.actions.append(Drop(name, cascade))
+                children = ties.dependents(statement, statement.names.at(name), "partition", "heir")
+                statement.actions += (Drop(table, cascade) for table in (name, *(child.name for child in children)))
+    elif kind in ("SYNONYM", "TYPE"):
+        named = (statement.names.defined(statement.names.new(item.name())) for item in cursor.items())
+        statement.actions += (Drop(table.name) for table in named if table and table.kind == kind.lower())
+    elif kind in ("TASK", "ALERT"):
+        statement.actions.append(DropRoutine(statement.names.new(tasks.name(statement, cursor, kind))))
     elif kind in CONTAINERS:
         statement.actions += [ChangeSchema("drop", container(statement, item, kind)) for item in cursor.items()]
     elif kind in ("PROCEDURE", "FUNCTION"):
         for item in cursor.items():
             parts = item.name()
-            count = len(item.grouped_items()) if item.word == "(" else None
-            if routine := statement.names.routine(parts, count or 0):
-                statement.actions.append(DropRoutine(routine.name, count))
-    elif kind == "TRIGGER":
-        trigger = cursor.name()[-1].text.lower()
+            types = signatures.read(statement, item.grouped_items(), kind).types if item.word == "(" else None
+            if known := statement.names.overloads(parts):
+                statement.actions.append(DropRoutine(known[0].name, types if len(known) > 1 else None))
+    elif kind in ("TRIGGER", "RULE"):
+        trigger = triggers.label(kind, cursor)
         table = statement.names.table(cursor.name()).name if cursor.accept("ON") else ()
         statement.actions.append(SetTrigger(table, Trigger(trigger)))
 
@@ -121,11 +189,13 @@ def truncate(statement: Statement, cursor: Cursor) -> None:
     cursor.take()
     cursor.accept("TABLE", "MATERIALIZED VIEW")
     cursor.accept("IF EXISTS")
+    keys = ["key"] * cursor.has("CASCADE")
     for item in cursor.items():
-        item.accept("ONLY")
-        name = statement.names.table(item.name()).name
+        kinds = keys if item.accept("ONLY") else [*keys, "partition", "heir"]
+        table = statement.names.table(item.name())
         mode = Mode.APPEND if item.has("PARTITION", "WITH") else Mode.TRUNCATE
-        statement.emit(Write(name, mode, events=("TRUNCATE",)))
+        for emptied in (table, *ties.dependents(statement, table, *kinds)):
+            statement.emit(Write(emptied.name, mode, events=("TRUNCATE",)))
 
 
 def refresh(statement: Statement, cursor: Cursor) -> None:
@@ -135,7 +205,13 @@ def refresh(statement: Statement, cursor: Cursor) -> None:
 
 
 def restore(statement: Statement, cursor: Cursor) -> None:
-    statement.gap(Cause.UNSUPPORTED, "RESTORE brings back rows, and the lineage that they had then is not restored")
+    if not statement.rules.restores:
+        statement.gap(Cause.UNSUPPORTED, "RESTORE from a backup")
+        return
+    cursor.accept("RESTORE TABLE", "RESTORE")
+    name = statement.names.table(cursor.name()).name
+    version = cursor.rest if cursor.seek("VERSION AS OF") else ""
+    statement.actions.append(Restore(name, int(version) if version.isdigit() else None))
 
 
 def cache(statement: Statement, cursor: Cursor) -> None:

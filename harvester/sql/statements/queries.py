@@ -1,6 +1,7 @@
 """Queries and DML: the statements that sqlglot parses, after a few repairs for syntax that it lacks."""
 
 import re
+from typing import cast
 
 from sqlglot import exp
 from sqlglot.errors import ParseError
@@ -11,8 +12,8 @@ from harvester.model.lineage import Cause
 from harvester.sql.query import select, writes
 from harvester.sql.query.scope import Relation, Scope
 from harvester.sql.statement import Statement
-from harvester.sql.statements import session, variables
-from harvester.sql.text.cursor import Cursor
+from harvester.sql.statements import repairs, routines, session, variables
+from harvester.sql.text.cursor import Cursor, UnknownNameError
 from harvester.sql.text.masking import parseable
 
 VERBS = (
@@ -20,60 +21,23 @@ VERBS = (
     *("INSERT", "REPLACE", "UPSERT", "UPDATE", "DELETE", "MERGE"),
 )
 
-_NAME = r"""(?:[\w@#$.]|"[^"]*"|`[^`]*`|\[[^\]]*\])+"""
-_PIPE_STEP = re.compile(r"\|>\s*(SET|DROP|RENAME)\b((?:(?!\|>)[^()]|\((?:[^()]|\([^()]*\))*\))*+)", re.IGNORECASE)
-_REPAIRS = [
-    (re.compile(pattern, re.IGNORECASE), replacement)
-    for pattern, replacement in (
-        (r"\bOVERRIDING\s+(?:SYSTEM|USER)\s+VALUE\b", ""),
-        (r"\bWHERE\s+CURRENT\s+OF\s+\S+", "WHERE 1 = 1"),
-        (r"\bWITH\s+SCHEMA\s+EVOLUTION\b", ""),
-        (r"^(?:REPLACE|UPSERT)(?:\s+(?:LOW_PRIORITY|DELAYED))?(?:\s+INTO)?\b", "INSERT INTO"),
-        (r"^(INSERT|UPDATE|DELETE)(?:\s+(?:LOW_PRIORITY|HIGH_PRIORITY|DELAYED|QUICK|IGNORE))+\b", r"\1"),
-        (r"^(INSERT|UPDATE|DELETE|MERGE)\s+TOP\s*\([^)]*\)(?:\s+PERCENT)?", r"\1 TOP_ROWS"),
-        (r"^DELETE TOP_ROWS\b((?:(?!\bWHERE\b)[\s\S])*)$", r"DELETE \1 WHERE 1 = 1"),
-        (r"^(\w+) TOP_ROWS\b", r"\1"),
-        (rf"((?:\bSET|,)\s+)({_NAME})\s*([-+*/%&|^])=", r"\1\2 = \2 \3"),
-        (r"(\bDIRECTORY\s+'[^']*')\s+USING\s+\w+(?:\s+OPTIONS\s*\([^)]*\))?", r"\1"),
-        (r"\bDIRECTORY\s+USING\s+\w+\s+OPTIONS\s*\([^)]*?\bpath\s*=?\s*('[^']*')[^)]*\)", r"DIRECTORY \1"),
-        (r"\bREPLACE\s+USING\s*\([^)]*\)", ""),
-        (r"\b(FROM|JOIN|INTO|UPDATE)\s+ONLY\s*\(([^()]*)\)", r"\1 \2"),
-        (r"\bRETURNING\s+WITH\s*\([^)]*\)", "RETURNING"),
-        (r"(\bUSING\s*\([^()]*\))\s+AS\s+\w+", r"\1"),
-        (r"\bREMOVE\s+DUPLICATES\s*$", "WHEN NOT MATCHED THEN INSERT ROW"),
-        (r"((?:,|\bJOIN)\s*)(\w+(?:\.\w+)+)((?:\s+(?:AS\s+)?\w+)?\s+WITH\s+OFFSET\b)", r"\1UNNEST(\2)\3"),
-        (r"\)\s*TABLE\s+(?=[\w`\"])", ") SELECT * FROM "),
-        (r"\bUSING\s*[<>]=?", ""),
-        (r"\bGROUP\s+BY\s+DISTINCT\b", "GROUP BY"),
-        (r"\bCYCLE\s+[\w\s,]+?\bSET\s+\w+(?:\s+TO\s+\S+\s+DEFAULT\s+\S+)?\s+USING\s+\w+", ""),
-    )
-]
-
 
 def parse(statement: Statement, sql: str) -> exp.Expr:
     text = parseable(sql, statement.lexicon)
+    if "${" in text:
+        raise UnknownNameError
+    if statement.rules.struct_dots and "IDENTIFIER" in text.upper():
+        text = repairs.with_plain_names(text, statement.lexicon)
     try:
         return _parsed(statement, text)
     except ParseError:
-        repaired = _PIPE_STEP.sub(lambda step: _as_select(statement, step), text)
-        for pattern, replacement in _REPAIRS:
-            repaired = pattern.sub(replacement, repaired)
+        repaired = repairs.repaired(statement.cursor(text))
         if repaired == text:
             raise
     tree = _parsed(statement, repaired)
     if re.search(r"(?i)\bSCHEMA\s+EVOLUTION\b", text):
         tree.meta["evolves"] = True
     return tree
-
-
-def _as_select(statement: Statement, step: re.Match[str]) -> str:
-    """The pipe operators that change some columns and keep the rest."""
-    verb, items = step[1].upper(), step[2]
-    if verb == "SET":
-        items = ", ".join(
-            f"{item.rest.partition('=')[2]} AS {item.token.text}" for item in statement.cursor(items).items()
-        )
-    return f"|> SELECT * {'REPLACE' if verb == 'SET' else 'EXCEPT' if verb == 'DROP' else verb} ({items}) "
 
 
 def _parsed(statement: Statement, text: str) -> exp.Expr:
@@ -113,6 +77,10 @@ def run(statement: Statement, cursor: Cursor) -> None:
     else:
         statement.verb = "SELECT"
     statement.consume(result)
+    if statement.rules.depth == 2 and ":=" in sql:
+        for item, field in zip(tree.expressions, result.fields, strict=False):
+            if isinstance(item := item.unalias(), exp.PropertyEQ):
+                variables.bind(statement, [item.this.name], result.with_fields([field]))
     if "SET_CONFIG" in upper:
         _set_config(statement, tree)
 
@@ -180,10 +148,14 @@ def _transact_sql(statement: Statement, cursor: Cursor, upper: str) -> bool:
             statement.consume(rows)
         return True
     if cursor.word == "INSERT" and "EXEC" in upper and cursor.has("EXEC", "EXECUTE"):
-        statement.gap(Cause.UNSUPPORTED, "the result of a procedure, inserted with INSERT ... EXEC")
-        relation(statement, cursor.until("EXEC", "EXECUTE") + " DEFAULT VALUES")
+        insert = parse(statement, cursor.until("EXEC", "EXECUTE") + " SELECT 1")
+        cursor.take()
+        width = len(insert.this.expressions or writes.Target.named(statement, insert.this).table.columns)
+        rows = routines.exec_(statement, cursor, width or 1)
+        statement.verb = "INSERT"
+        writes.insert(statement, cast("exp.Insert", insert), Scope(), rows)
         return True
-    if cursor.word == "SELECT" and "@" in sql:
+    if cursor.word in ("SELECT", "WITH") and "@" in sql:
         tree = parse(statement, sql)
         assigned = [item for item in tree.expressions if isinstance(item, exp.EQ) and type(item.this) is exp.Parameter]
         if assigned:

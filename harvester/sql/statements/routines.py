@@ -2,24 +2,26 @@
 
 import re
 
+from msgspec.structs import replace
 from sqlglot import exp
+from sqlglot.errors import SqlglotError
 
-from harvester.model.actions import Block, Control, DefineRoutine, Execute, Prepare, Rename, RenameColumn, SetTrigger
-from harvester.model.catalog import Routine, Step, Trigger
+from harvester.model.actions import Block, Control, DefineRoutine, Execute, Prepare, Rename, RenameColumn
+from harvester.model.catalog import Routine, Step
 from harvester.model.lineage import Cause, dotted
 from harvester.sql.query import calls
-from harvester.sql.query.scope import Scope
+from harvester.sql.query.scope import Field, Relation, Scope
 from harvester.sql.statement import Statement
-from harvester.sql.statements import alter, queries, session, tables, variables
+from harvester.sql.statements import alter, queries, session, signatures, tables, tasks, variables
 from harvester.sql.text import script
-from harvester.sql.text.cursor import Cursor, Part
+from harvester.sql.text.cursor import Cursor, Part, UnknownNameError
 from harvester.sql.text.dynamic import ARGUMENT, variable_key
 from harvester.sql.text.lexer import QUOTED, STRING, WORD
 
-_EVENTS = ("INSERT", "UPDATE", "DELETE", "TRUNCATE")
 _QUERY = re.compile(r"[\s(]*(?:SELECT|WITH|VALUES|TABLE)\b|.*\bRETURNING\b", re.IGNORECASE | re.DOTALL)
+_OUTPUT = re.compile(r"\s+OUT(?:PUT)?\b", re.IGNORECASE)
+_ASSIGNS = re.compile(r"@\w+\s*[-+]?=")
 _STATEMENTS = ("BEGIN", "DECLARE", "CALL", "CREATE", "DROP", "ALTER", "TRUNCATE", "SET", "REFRESH", "RETURN", "<<", "#")
-_TYPE_STARTS = {"DOUBLE", "CHARACTER", "TIMESTAMP", "TIME", "BIT", "INTERVAL"}
 
 
 def create(statement: Statement, cursor: Cursor, kind: str) -> None:
@@ -30,7 +32,8 @@ def create(statement: Statement, cursor: Cursor, kind: str) -> None:
     else:
         cursor = cursor.over(re.sub(r"(?i)(@\w+)\s+AS\b(?!\s+(?:BEGIN|SELECT))", r"\1", cursor.rest))
         declared = cursor.over(cursor.until("AS", "WITH")).items()
-    parameters, required, returns = _parameters(statement, declared, kind)
+    routine = replace(signatures.read(statement, declared, kind), name=name)
+    returns = routine.returns
     path, language, body = None, "SQL", None
     while not cursor.done:
         if cursor.accept("RETURNS"):
@@ -50,7 +53,20 @@ def create(statement: Statement, cursor: Cursor, kind: str) -> None:
     steps = _steps(statement, body, is_function=kind == "FUNCTION") if known and body else None
     if steps and (result := re.search(r"(?i)\bRETURNS\s+(@\w+)", definition)):
         steps += (Step(f"RETURN SELECT * FROM {result[1]}"),)
-    statement.actions.append(DefineRoutine(Routine(name, steps, parameters, required, returns, path)))
+    if steps and not returns and kind == "FUNCTION":
+        returns = _returned_columns(statement, routine, steps[-1].sql)
+    statement.actions.append(DefineRoutine(replace(routine, steps=steps, returns=returns, path=path)))
+
+
+def _returned_columns(statement: Statement, routine: Routine, last: str) -> tuple[str, ...]:
+    """A function that declares no columns has those of its query."""
+    body = Statement(statement.rules, replace(statement.context, in_body=True), statement.names.facts)
+    body.names.asked, body.names.results = statement.names.asked, set(routine.parameters)
+    try:
+        fields = variables.evaluate(body, last.removeprefix("RETURN ").strip()).fields if last[:7] == "RETURN " else []
+    except (SqlglotError, UnknownNameError):
+        return ()
+    return tuple(field.name or "" for field in fields) if all(field.name is not None for field in fields) else ()
 
 
 def call_anonymous(statement: Statement, cursor: Cursor) -> None:
@@ -72,41 +88,6 @@ def _arguments(statement: Statement, text: str) -> list[exp.Expr]:
     return queries.parse(statement, f"SELECT f({text})").expressions[0].expressions if text else []
 
 
-def create_task(statement: Statement, cursor: Cursor) -> None:
-    name = statement.names.new(_task_name(statement, cursor))
-    cursor.seek("AS")
-    steps = tuple(map(Step, script.split(cursor.rest, statement.lexicon)))
-    # A task runs in its own schema, whoever starts it.
-    database, path = (name[1], name[2:3]) if len(name) > 3 else (None, None)
-    statement.actions.append(DefineRoutine(Routine(name, steps, path=path, database=database)))
-
-
-def _task_name(statement: Statement, cursor: Cursor) -> list[Part]:
-    """Tasks and procedures may share a name."""
-    *qualifier, name = cursor.name()
-    return [*qualifier, Part(f"{statement.rules.table_name(*name)} (task)", quoted=True)]
-
-
-def _parameters(statement: Statement, items: list[Cursor], kind: str) -> tuple[tuple[str, ...], int, tuple[str, ...]]:
-    names: list[str] = []
-    outputs, required = [], 0
-    for item in items:
-        mode = item.accept("IN OUT", "INOUT", "IN", "OUT", "VARIADIC") or "IN"
-        first = item.take()
-        unnamed = item.done or item.word in ("(", "[", ".", "DEFAULT", "=") or first.word in _TYPE_STARTS
-        name = (
-            str(len(names) + 1)
-            if unnamed and statement.rules.numbered_parameters
-            else variable_key(first.text.strip('"`'))
-        )
-        if "OUT" in mode:
-            outputs.append(statement.rules.column_name(name, quoted=False))
-        if mode != "OUT" or kind != "FUNCTION":
-            names.append(name)
-            required += not item.has("DEFAULT", "=")
-    return tuple(names), required, tuple(outputs)
-
-
 def _returns(statement: Statement, cursor: Cursor) -> tuple[str, ...]:
     """The names of the result's columns: one empty name for a single value, none when they are not declared."""
     if cursor.token.text[:1] == "@":
@@ -126,34 +107,17 @@ def _steps(statement: Statement, body: str, *, is_function: bool) -> tuple[Step,
     first = statement.cursor(body)
     if is_function and first.word not in (*_STATEMENTS, *queries.VERBS):
         return (Step(f"RETURN {body.strip().rstrip(';')}"),)
+    if (
+        is_function
+        and first.accept("RETURN", *["TABLE"] * (first.peek().word in ("(", *queries.VERBS)))
+        and ";" not in body
+    ):
+        return (Step(f"RETURN {first.rest}"),)
     steps = list(script.steps(re.sub(r"(?m)^\s*#\w+\s+\w+", "", body), statement.lexicon))
     procedural = first.word in ("BEGIN", "DECLARE", "<<") and not first.accept("BEGIN ATOMIC")
     if is_function and steps and not procedural and _QUERY.match(steps[-1].sql):
         steps[-1] = Step(f"RETURN {steps[-1].sql}")
     return tuple(steps)
-
-
-def create_trigger(statement: Statement, cursor: Cursor) -> None:
-    name = cursor.name()[-1].text.lower()
-    events = {token.word for token in statement.lexicon.tokens(cursor.until("ON"))}
-    cursor.take()
-    table = statement.names.table(cursor.name()).name
-    body = function = None
-    if statement.rules.semicolons_optional:
-        events = {token.word for token in statement.lexicon.tokens(cursor.until("AS"))}
-        cursor.take()
-        body, rows = Routine((*table, name), script.steps(cursor.rest, statement.lexicon)), ["inserted", "deleted"]
-    elif statement.rules.blocks:
-        cursor.seek("FOR EACH ROW")
-        body, rows = Routine((*table, name), script.steps(cursor.rest, statement.lexicon)), ["new", "old"]
-    else:
-        options = cursor.until("EXECUTE")
-        rows = ["new", "old", *map(str.lower, re.findall(r"(?i)\b(?:NEW|OLD)\s+TABLE\s+(?:AS\s+)?(\w+)", options))]
-        cursor.accept("EXECUTE FUNCTION", "EXECUTE PROCEDURE")
-        found = statement.names.routine(parts := cursor.name(), 0)
-        function = found.name if found else statement.names.new(parts)
-    fires_on = tuple(event for event in _EVENTS if event in events)
-    statement.actions.append(SetTrigger(table, Trigger(name, fires_on, tuple(rows), body, function)))
 
 
 def do(statement: Statement, cursor: Cursor) -> None:
@@ -198,73 +162,133 @@ def dynamic_text(statement: Statement, cursor: Cursor) -> str | None:
 def execute(statement: Statement, cursor: Cursor) -> None:
     verb = cursor.take().word
     statement.verb = "CALL"
-    if cursor.accept("TASK"):
-        _call(statement, _task_name(statement, cursor), "")
+    if kind := cursor.accept("TASK", "ALERT"):
+        _call(statement, tasks.name(statement, cursor, kind), "")
     elif verb == "CALL":
-        parts = cursor.name()
-        _call(statement, parts, cursor.group() if cursor.word == "(" else "")
+        rows = call(statement, cursor)
+        if cursor.accept("INTO") and (names := variables.targets(statement, cursor)):
+            variables.bind(statement, names, rows)
     elif statement.rules.semicolons_optional:
-        _exec(statement, cursor)
+        exec_(statement, cursor)
+    elif cursor.accept("IMMEDIATE FROM", "DBT PROJECT", "NOTEBOOK"):
+        statement.gap(Cause.UNKNOWN_ROUTINE, f"the code in {cursor.string() or cursor.take().text}")
     elif (
         cursor.accept("IMMEDIATE")
         or cursor.token.kind == STRING
         or (statement.context.in_body and not statement.rules.blocks)
     ):
         _run_text(statement, cursor)
-    elif not cursor.accept("ALERT", "NOTEBOOK", "DBT", "JOB"):
+    elif not cursor.accept("JOB"):
         statement.verb = "EXECUTE"
-        statement.actions.append(Execute(statement.rules.written_key(*cursor.part())))
+        statement.actions.append(Execute(name := statement.rules.written_key(*cursor.part())))
+        statement.gap(Cause.UNKNOWN_ROUTINE, f"prepared statement {name}")
 
 
-def _exec(statement: Statement, cursor: Cursor) -> None:
+def call(statement: Statement, cursor: Cursor) -> Relation:
+    parts = cursor.name()
+    return _call(statement, parts, cursor.group() if cursor.word == "(" else "")
+
+
+def exec_(statement: Statement, cursor: Cursor, columns: int = 0) -> Relation:
+    """T-SQL's EXEC. Given a number of columns, it gives the rows that the code selects, for INSERT ... EXEC."""
     if cursor.accept("("):
-        _run_text(statement, cursor)
-        return
+        return _run_text(statement, cursor, columns)
     if cursor.peek().text == "=":
         cursor.seek("=")
     if cursor.word == "AS":
-        return
+        return Relation()
     parts = cursor.name()
     procedure = parts[-1].text.lower()
     if procedure == "sp_executesql":
-        _run_text(statement, cursor)
-    elif procedure == "sp_rename":
-        old, new, kind, *_ = [
-            *(statement.lexicon.value(t.text) for t in statement.lexicon.tokens(cursor.rest) if t.kind == STRING),
-            "",
-            "",
-        ]
-        target, name = statement.cursor(old).name(), statement.cursor(new).name()[-1].text
-        if kind.upper() == "COLUMN":
-            table = statement.names.table(target[:-1])
-            statement.actions.append(RenameColumn(table.name, alter.spelled(statement, table, target[-1]), name))
-        elif kind.upper() in ("", "OBJECT"):
-            renamed = statement.names.table(target).name
-            statement.actions.append(Rename(renamed, (*renamed[:-1], name)))
+        return _run_text(statement, cursor, columns)
+    if procedure == "sp_rename":
+        _sp_rename(statement, cursor)
     elif not procedure.startswith(("sp_", "xp_")) or statement.names.routine(parts, 0):
-        _call(statement, parts, re.sub(r"(?i)\s+OUT(?:PUT)?\b", "", cursor.rest))
+        return _call(statement, parts, _OUTPUT.sub("", cursor.rest), columns)
+    return Relation()
 
 
-def _run_text(statement: Statement, cursor: Cursor) -> None:
+def _sp_rename(statement: Statement, cursor: Cursor) -> None:
+    lexicon = statement.lexicon
+    old, new, kind, *_ = [*(lexicon.value(t.text) for t in lexicon.tokens(cursor.rest) if t.kind == STRING), "", ""]
+    target, name = statement.cursor(old).name(), statement.cursor(new).name()[-1].text
+    if kind.upper() == "COLUMN":
+        table = statement.names.table(target[:-1])
+        statement.actions.append(RenameColumn(table.name, alter.spelled(statement, table, target[-1]), name))
+    elif kind.upper() in ("", "OBJECT"):
+        renamed = statement.names.table(target).name
+        statement.actions.append(Rename(renamed, (*renamed[:-1], name)))
+
+
+def _run_text(statement: Statement, cursor: Cursor, columns: int = 0) -> Relation:
     statement.verb = "EXECUTE"
+    if cursor.peek().text == "=" and statement.rules.semicolons_optional:
+        cursor.seek("=")
     if (text := dynamic_text(statement, cursor)) is None:
-        return
-    if cursor.accept("INTO") and (names := variables.targets(statement, cursor)):
-        variables.bind(statement, names, queries.relation(statement, text))
-        return
+        return Relation()
+    names = variables.targets(statement, cursor) if cursor.accept("INTO") else []
+    routine, arguments = _bound(statement, cursor)
     steps = tuple(map(Step, script.split(text, statement.lexicon)))
-    if cursor.accept("USING") and not statement.rules.blocks:
-        arguments = queries.parse(statement, f"SELECT {cursor.rest}").expressions
-        parameters = tuple(str(number + 1) for number in range(len(arguments)))
-        calls.call(statement, Routine((), steps, parameters), arguments, Scope())
+    if names and not arguments:
+        variables.bind(statement, names, queries.relation(statement, text))
+    elif names:
+        returns = tuple(f"column {n}" for n in range(len(names)))
+        routine = replace(routine, steps=(Step(f"RETURN {text}"),), returns=returns)
+        variables.bind(statement, names, _result(statement, routine, arguments))
+    elif arguments or columns:
+        return _result(statement, replace(routine, steps=steps), arguments, columns)
     else:
         statement.actions.append(Block(steps))
+    return Relation()
 
 
-def _call(statement: Statement, parts: list[Part], arguments: str) -> None:
+def _bound(statement: Statement, cursor: Cursor) -> tuple[Routine, list[exp.Expr]]:
+    """The parameters of dynamic SQL and their arguments: a USING list, or the rest of a call of sp_executesql."""
+    if cursor.accept(","):
+        if cursor.peek().text == "=":
+            cursor.seek("=")
+        declared = statement.cursor(cursor.string() or "?")
+        cursor.accept(",")
+        routine = signatures.read(statement, declared.items(), "PROCEDURE")
+        return routine, _arguments(statement, _OUTPUT.sub("", cursor.rest))
+    if not cursor.accept("USING"):
+        return Routine((), None), []
+    listed = cursor.over(cursor.rest)
+    text = inside if listed.word == "(" and (inside := listed.group()) and listed.done else cursor.rest
+    items = queries.parse(statement, f"SELECT {text}").expressions
+    # Masking has numbered the question marks as :_1, :_2 and so on.
+    prefix = "" if statement.rules.numbered_parameters else "_"
+    parameters = [variable_key(item.alias) or f"{prefix}{n}" for n, item in enumerate(items, 1)]
+    return Routine((), None, tuple(parameters)), [item.unalias() for item in items]
+
+
+def _result(statement: Statement, routine: Routine, arguments: list[exp.Expr], columns: int = 0) -> Relation:
+    if columns:
+        steps = tuple(
+            replace(step, sql=f"RETURN {step.sql}") if _is_selected(statement, step.sql) else step
+            for step in routine.steps or ()
+            if step.sql[:6].upper() != "RETURN"
+        )
+        routine = replace(routine, steps=steps, returns=tuple(f"column {n}" for n in range(columns)))
+    scope = Scope()
+    return scope.result.with_fields(calls.table_result(statement, routine, arguments, scope))
+
+
+def _is_selected(statement: Statement, sql: str) -> bool:
+    """Whether a T-SQL statement sends rows to its caller."""
+    cursor = statement.cursor(sql)
+    if cursor.seek("SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "DECLARE", "CREATE") != "SELECT" or cursor.has(
+        "INTO"
+    ):
+        return False
+    return not _ASSIGNS.search(cursor.until("FROM", "WHERE")) and not sql.startswith("SELECT 1 WHERE")
+
+
+def _call(statement: Statement, parts: list[Part], arguments: str, columns: int = 0) -> Relation:
     given = _arguments(statement, arguments)
     routine = statement.names.routine(parts, len(given))
     if routine is not None and routine.steps is not None:
-        calls.call(statement, routine, given, Scope())
-    elif not parts[-1].text.upper().startswith("SYSTEM$"):
+        return _result(statement, routine, given, columns)
+    if not parts[-1].text.upper().startswith("SYSTEM$") and "system" not in [part.text.lower() for part in parts[:-1]]:
         statement.gap(Cause.UNKNOWN_ROUTINE, dotted(statement.names.new(parts)))
+    return Relation([Field(None, None, frozenset())])

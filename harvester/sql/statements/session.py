@@ -63,9 +63,10 @@ def set_(statement: Statement, cursor: Cursor) -> None:
         autocommit(statement, cursor)
     elif cursor.accept("IMPLICIT_TRANSACTIONS"):
         statement.actions.append(Control("AUTOCOMMIT", "OFF" if cursor.word == "ON" else "ON"))
-    elif statement.rules.blocks:
-        cursor.accept("VARIABLE", "VAR")
-        variables.set_each(statement, cursor)
+    elif cursor.accept("@@DATASET_ID ="):
+        statement.actions.append(Use(path=(cursor.name()[-1].text,)))
+    elif (declared := cursor.accept("VARIABLE", "VAR")) or statement.rules.blocks:
+        variables.set_each(statement, cursor, declared=bool(declared))
 
 
 def autocommit(statement: Statement, cursor: Cursor) -> None:

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from harvester.model.actions import Mode, Write
+from harvester.model.actions import Define, Execute, Mode, Write
 from harvester.model.catalog import Column, Table
 from harvester.model.lineage import EVERY, IDENTITY, Cause, Link, Name
+from harvester.sql import ties
 from harvester.sql.query import select, sources
 from harvester.sql.query.scope import Relation, Scope, Source, relation_of
 from harvester.sql.statement import Statement
-from harvester.sql.statements import queries
+from harvester.sql.statements import queries, transfer
 from harvester.sql.text.cursor import Cursor, Part
 from harvester.sql.text.locations import storage_name
 
@@ -35,13 +36,13 @@ _CONSTRAINTS = (
     "PERIOD FOR",
 )
 _INDEXES = ("KEY", "INDEX", "FULLTEXT", "SPATIAL")
-_STREAM_COLUMNS = ("METADATA$ACTION", "METADATA$ISUPDATE", "METADATA$ROW_ID")
 
 
 class Definition(NamedTuple):
     columns: tuple[Column, ...] = ()
     complete: bool = True
     computed: tuple[tuple[str, str], ...] = ()
+    automatic: tuple[str, ...] = ()
 
 
 def is_constraint(statement: Statement, item: Cursor) -> bool:
@@ -60,7 +61,7 @@ def read_column(statement: Statement, item: Cursor) -> Column:
 
 def read_columns(statement: Statement, items: list[Cursor]) -> Definition:
     columns: list[Column] = []
-    computed, complete = [], True
+    computed, automatic, complete = [], [], True
     for item in items:
         if item.accept("LIKE"):
             model = statement.names.table(item.name())
@@ -77,11 +78,15 @@ def read_columns(statement: Statement, items: list[Cursor]) -> Definition:
             *_INDEXES,
         ) or (not is_constraint(statement, item)):
             columns.append(read_column(statement, item))
+            if not item.done and statement.rules.semicolons_optional and item.has("IDENTITY"):
+                automatic.append(columns[-1].name)
             if not item.done and item.seek("AS") and item.word != "IDENTITY" and item.word != "ROW":
                 computed.append(
                     (columns[-1].name, item.group() if item.word == "(" else item.until("PERSISTED", "NOT"))
                 )
-    return Definition(tuple(columns), complete, tuple(computed))
+    if statement.rules.semicolons_optional or statement.rules.stages:
+        automatic += (name for name, _ in computed)
+    return Definition(tuple(columns), complete, tuple(computed), tuple(automatic))
 
 
 def create(statement: Statement, cursor: Cursor, kind: str, modifiers: set[str]) -> None:
@@ -100,11 +105,20 @@ def create(statement: Statement, cursor: Cursor, kind: str, modifiers: set[str])
         (word.lower() for word in ("MATERIALIZED", "DYNAMIC", "STREAMING", "EXTERNAL") if word in modifiers), ""
     )
     has_list = cursor.word == "(" and cursor.peek().word not in ("SELECT", "WITH", "(")
-    definition = read_columns(statement, cursor.grouped_items()) if has_list else Definition()
+    items = cursor.grouped_items() if has_list else []
+    definition = read_columns(statement, items)
     table = Table(name, definition.columns, definition.complete, f"{qualifier} {kind.lower()}".strip())
+    if "EXTERNAL" in modifiers and statement.rules.stages:
+        table = replace(table, columns=(Column("VALUE", "VARIANT"), *table.columns))
+    options = cursor.over(cursor.rest)
     table, origin = _options(statement, cursor, table, has_list)
 
-    if origin is None and not cursor.done:
+    if cursor.accept("FLOW"):
+        statement.emit(Write(name, Mode.ALTER, table=replace(table, complete=has_list)))
+        transfer.flow(statement, cursor, replace(table, complete=has_list))
+    elif origin is None and cursor.word == "EXECUTE":
+        _from_prepared(statement, table, mode, cursor)
+    elif origin is None and not cursor.done:
         _from_query(statement, table, mode, cursor.rest, recursive="RECURSIVE" in modifiers)
     elif origin is not None:
         rows = sources.scan(statement, origin).relation
@@ -116,20 +130,39 @@ def create(statement: Statement, cursor: Cursor, kind: str, modifiers: set[str])
         if temporary and table.location:
             links = (Link(table.location, EVERY, EVERY, IDENTITY),)
         generated = () if external else _generated(statement, table, definition)
-        statement.emit(Write(name, mode, links, replace(table, generated=generated)))
+        statement.emit(Write(name, mode, links, replace(table, generated=generated, automatic=definition.automatic)))
+    if statement.rules.table_ties and not temporary:
+        _tie(statement, name, items, options)
+
+
+def _tie(statement: Statement, name: Name, items: list[Cursor], options: Cursor) -> None:
+    for item in items:
+        ties.foreign_key(statement, name, item)
+    if options.accept("PARTITION OF"):
+        ties.tie(statement, "partition", name, statement.names.table(options.name()).name)
+    elif options.accept("INHERITS"):
+        for parent in options.grouped_items():
+            ties.tie(statement, "heir", name, statement.names.table(parent.name()).name)
 
 
 def _options(statement: Statement, cursor: Cursor, table: Table, has_list: bool) -> tuple[Table, Table | None]:
     """Leaves the cursor at the query, if there is one. Also gives the table that this one is a clone of."""
+    origin = None
     while not cursor.done:
-        if cursor.word == "SELECT" or (cursor.word == "(" and cursor.peek().word in ("SELECT", "WITH")):
+        if cursor.word in ("SELECT", "FLOW") or (cursor.word == "(" and cursor.peek().word in ("SELECT", "WITH")):
             break
         if cursor.word == "AS" and cursor.peek().word in _QUERY_STARTS:
             cursor.take()
             break
-        if cursor.accept("CLONE") or (cursor.word == "COPY" and cursor.peek().word != "GRANTS" and cursor.take()):
-            return table, statement.names.table(cursor.name())
-        if cursor.accept("LIKE", "PARTITION OF"):
+        if cursor.accept("CLONE", "FROM ARCHIVE OF") or (
+            cursor.word == "COPY" and cursor.peek().word != "GRANTS" and cursor.take()
+        ):
+            origin = statement.names.table(cursor.name())
+        elif found := cursor.accept("WITH METRICS", "FROM BACKUP", "FROM SNAPSHOT"):
+            statement.gap(Cause.UNSUPPORTED, f"the sources of a {table.kind} made {found}")
+        elif not origin and (
+            cursor.accept("LIKE", "PARTITION OF") or (statement.rules.table_ties and cursor.accept("OF"))
+        ):
             model = statement.names.table(cursor.name())
             table = replace(table, columns=model.columns, complete=model.complete)
         elif cursor.accept("INHERITS"):
@@ -148,7 +181,7 @@ def _options(statement: Statement, cursor: Cursor, table: Table, has_list: bool)
             table = replace(table, location=option_path(statement, cursor.group()) or table.location)
         else:
             cursor.group() if cursor.word == "(" else cursor.take()
-    return table, None
+    return table, origin
 
 
 def _partitioned(statement: Statement, cursor: Cursor, table: Table, has_list: bool) -> Table:
@@ -181,16 +214,21 @@ def option_path(statement: Statement, options: str) -> Name | None:
     return location(statement, cursor)
 
 
+def _from_prepared(statement: Statement, table: Table, mode: Mode, cursor: Cursor) -> None:
+    before = cursor.text[: cursor.take().start]
+    name = statement.rules.written_key(*cursor.part())
+    cursor.grouped_items()
+    statement.actions.append(Execute(name, before, f" {cursor.rest}".rstrip()))
+    statement.gap(Cause.UNKNOWN_ROUTINE, f"prepared statement {name}")
+    statement.emit(Write(table.name, mode, table=replace(table, complete=False)))
+
+
 def _from_query(statement: Statement, table: Table, mode: Mode, query: str, *, recursive: bool) -> None:
     trailer = _AFTER_QUERY.search(query, max(len(query) - 60, 0))
     query = query[: trailer.start()] if trailer else query
     if recursive:
         name, listed = f'"{table.name[-1]}"', ", ".join(f'"{column.name}"' for column in table.columns)
         query = f"WITH RECURSIVE {name} ({listed}) AS ({query}) SELECT * FROM {name}"
-    if query[:7].upper() == "EXECUTE":
-        statement.gap(Cause.UNSUPPORTED, "CREATE TABLE AS EXECUTE")
-        statement.emit(Write(table.name, mode, table=replace(table, complete=False)))
-        return
     rows = queries.relation(statement, query)
     fields = rows.fields
     if table.columns and statement.rules.name == "mysql" and table.kind == "table":
@@ -209,6 +247,9 @@ def _from_query(statement: Statement, table: Table, mode: Mode, query: str, *, r
         # WITH NO DATA copies the columns and nothing else.
         fields, rows = [field._replace(flows=frozenset()) for field in fields], Relation()
         statement.reads.clear()
+    if table.kind == "view" and statement.rules.writable_views:
+        copied = [field for field in fields if field.name and field.origin]
+        table = replace(table, base=statement.links(copied, Relation()))
     statement.create(table, mode, fields, rows)
 
 
@@ -227,18 +268,46 @@ def _generated(statement: Statement, table: Table, definition: Definition) -> tu
     return tuple(replace(link, source=()) for link in links if link.source == table.name)
 
 
+def create_type(statement: Statement, cursor: Cursor) -> None:
+    name = statement.names.new(cursor.name())
+    if cursor.accept("AS TABLE", "AS") and cursor.word == "(":
+        statement.actions.append(
+            Define(Table(name, read_columns(statement, cursor.grouped_items()).columns, kind="type"))
+        )
+
+
+def create_synonym(statement: Statement, cursor: Cursor) -> None:
+    name = statement.names.new(cursor.name())
+    if cursor.accept("FOR"):
+        statement.actions.append(
+            Define(Table(name, kind="synonym", location=statement.names.table(cursor.name()).name))
+        )
+
+
+def create_derived(statement: Statement, cursor: Cursor, kind: str) -> None:
+    """A model or a search service, which is built from a query as a table is."""
+    name = statement.names.new(cursor.name())
+    if cursor.seek("AS") and cursor.word in _QUERY_STARTS:
+        _from_query(statement, Table(name, kind=kind.lower()), Mode.OVERWRITE, cursor.rest, recursive=False)
+
+
 def create_stream(statement: Statement, cursor: Cursor) -> None:
     """A stream is read like a view of its table, with three columns of its own."""
     name = statement.names.new(cursor.name())
     cursor.seek("ON", "CLONE")
     cursor.accept("TABLE", "VIEW", "EXTERNAL TABLE", "DYNAMIC TABLE", "EVENT TABLE", "STAGE")
     rows = sources.scan(statement, statement.names.table(cursor.name())).relation
-    fields = [*rows.fields, *(statement.field(column, ()) for column in _STREAM_COLUMNS)]
+    fields = [field for field in rows.fields if field.name not in sources.CHANGE_COLUMNS]
+    fields += (statement.field(column, ()) for column in sources.CHANGE_COLUMNS)
     statement.create(Table(name, kind="stream"), Mode.CREATE, fields, rows)
 
 
-def create_stage(statement: Statement, cursor: Cursor) -> None:
+def stage_name(statement: Statement, cursor: Cursor) -> Name:
     *qualifier, last = cursor.name()
-    name = statement.names.new([*qualifier, Part("@" + statement.rules.table_name(*last), quoted=True)])
+    return statement.names.new([*qualifier, Part("@" + statement.rules.table_name(*last), quoted=True)])
+
+
+def create_stage(statement: Statement, cursor: Cursor) -> None:
+    name = stage_name(statement, cursor)
     url = location(statement, cursor) if cursor.seek("URL =") else None
     statement.emit(Write(name, Mode.CREATE, table=Table(name, complete=False, kind="stage", location=url)))

@@ -1,8 +1,8 @@
 """Bulk loads and exports: data that moves between tables, stages and paths."""
 
-from harvester.model.actions import Mode
-from harvester.model.catalog import Table
-from harvester.model.lineage import FILTER, GROUP_BY, SORT, Cause, Name
+from harvester.model.actions import Block, ChangeSchema, Mode
+from harvester.model.catalog import Step, Table
+from harvester.model.lineage import FILTER, GROUP_BY, OWN, SORT, Cause, Name
 from harvester.sql.query import columns, sources, writes
 from harvester.sql.query.scope import Relation, recast
 from harvester.sql.statement import Statement
@@ -15,7 +15,13 @@ from harvester.sql.text.locations import storage_name
 def copy(statement: Statement, cursor: Cursor) -> None:
     cursor.take()
     if cursor.accept("INTO", "FILES INTO"):
-        _copy_into(statement, cursor)
+        if not cursor.has("VALIDATION_MODE", "VALIDATE"):
+            _copy_into(statement, cursor)
+        return
+    if cursor.accept("FROM DATABASE"):
+        origin = (OWN, statement.rules.table_name(*cursor.part()))
+        cursor.accept("TO")
+        statement.actions.append(ChangeSchema("clone", (OWN, statement.rules.table_name(*cursor.part())), origin))
         return
     cursor.accept("BINARY")
     if cursor.word == "(":
@@ -71,12 +77,13 @@ def _copy_into(statement: Statement, cursor: Cursor) -> None:
     start = cursor.token.start
     table = statement.names.table(parts := cursor.name())
     header = cursor.text[start : cursor.token.start] + (f"({cursor.group()})" if cursor.word == "(" else "")
+    by_position = cursor.accept("BY POSITION") or statement.rules.stages or "(" in header
     if not cursor.seek("FROM"):
         _load(statement, table, sources.stage(statement, "@%" + parts[-1].text).name)
     elif cursor.word != "(":
         _load(statement, table, tables.location(statement, cursor))
     else:
-        by_name = "" if statement.rules.stages or "(" in header else "BY NAME"
+        by_name = "" if by_position else "BY NAME"
         query = cursor.group()
         if not statement.rules.stages:
             query = _with_readers(statement, query)
@@ -149,21 +156,39 @@ def get(statement: Statement, cursor: Cursor) -> None:
         _load(statement, Table(storage_name(cursor.string() or cursor.take().text)), stage)
 
 
+def create_pipe(statement: Statement, cursor: Cursor) -> None:
+    """A pipe loads by itself from now on, and no history shows its loads."""
+    if cursor.seek("AS"):
+        statement.actions.append(Block((Step(cursor.group() if cursor.word == "(" else cursor.rest),)))
+
+
 def create_flow(statement: Statement, cursor: Cursor) -> None:
     cursor.seek("AS")
-    if cursor.word in ("AUTO", "APPLY"):
-        apply_changes(statement, cursor)
-    else:
-        queries.relation(statement, cursor.rest.replace("INSERT INTO ONCE", "INSERT INTO"))
+    flow(statement, cursor)
 
 
-def apply_changes(statement: Statement, cursor: Cursor) -> None:
+def flow(statement: Statement, cursor: Cursor, table: Table | None = None) -> None:
+    """A flow names its table with INTO, unless it stands in that table's definition."""
+    verb = cursor.accept("AUTO CDC", "APPLY CHANGES", "INSERT")
+    cursor.accept("ONCE")
+    if cursor.accept("INTO") or table is None:
+        cursor.accept("ONCE")
+        table = statement.names.table(cursor.name())
+    target = writes.Target(statement, table)
+    if verb in ("AUTO CDC", "APPLY CHANGES"):
+        _apply_changes(statement, cursor, target)
+        return
+    cursor.until("SELECT", "WITH")
+    rows = queries.relation(statement, cursor.rest)
+    target.fill_by_name(rows.fields)
+    target.write(rows, Mode.APPEND)
+
+
+def _apply_changes(statement: Statement, cursor: Cursor, target: writes.Target) -> None:
     """A pipeline's change feed: a merge by name, on KEYS, in the order of SEQUENCE BY."""
-    cursor.seek("INTO")
-    target = writes.Target(statement, statement.names.table(cursor.name()))
-    cursor.accept("FROM")
-    origin = cursor.until("KEYS")
-    cursor.take()
+    cursor.accept("FROM SNAPSHOT", "FROM")
+    origin = cursor.until("KEYS", "WITH")
+    cursor.seek("KEYS")
     clauses = {GROUP_BY: cursor.group()}
     ends = ("APPLY", "SEQUENCE", "COLUMNS", "STORED", "TRACK")
     if cursor.seek("DELETE WHEN"):

@@ -51,9 +51,10 @@ def evaluate(statement: Statement, source: str) -> Relation:
         if (text := routines.dynamic_text(statement, cursor)) is not None:
             return queries.relation(statement, text)
         return Relation([Field(None, None, frozenset())])
-    if cursor.word == "CALL":
-        routines.execute(statement, cursor)
-        return Relation([Field(None, None, frozenset())])
+    if cursor.accept("CALL"):
+        return routines.call(statement, cursor)
+    if cursor.accept("ASYNC"):
+        return evaluate(statement, cursor.rest)
     if (
         (known := statement.names.variable(cursor.take().text))
         and (cursor.done or cursor.word == "(")
@@ -97,7 +98,7 @@ def assign(statement: Statement, cursor: Cursor) -> None:
     bind(statement, [name], evaluate(statement, cursor.rest), adds=bool(partly))
 
 
-def set_each(statement: Statement, cursor: Cursor) -> None:
+def set_each(statement: Statement, cursor: Cursor, *, declared: bool = False) -> None:
     """`SET a = 1, b = 2` and `SET (a, b) = (SELECT ...)`. A setting, such as `SET spark.sql.x = y`, is left alone."""
     for item in cursor.items():
         names = [name.rest for name in item.grouped_items()]
@@ -106,7 +107,13 @@ def set_each(statement: Statement, cursor: Cursor) -> None:
         adds = bool(item.accept("+", "-", "*", "/"))
         if not names or not item.accept("=", ":=") or names[0].startswith("@@"):
             continue
-        if statement.rules.stages or names[0][0] == "@" or statement.names.variable(names[0].partition(".")[0]):
+        names = [re.sub(r"(?i)^(?:system\.)?session\.", "", name) for name in names]
+        if (
+            declared
+            or statement.rules.stages
+            or names[0][0] == "@"
+            or statement.names.variable(names[0].partition(".")[0])
+        ):
             item.accept("CURSOR FOR")
             bind(statement, names, evaluate(statement, item.rest), adds=adds)
 
@@ -136,6 +143,9 @@ def declare(statement: Statement, cursor: Cursor) -> None:
             columns = tables.read_columns(statement, item.grouped_items()).columns
             table = Table((VARIABLE, variable_key(waiting[0])), columns, kind="rows")
             statement.emit(Write(table.name, Mode.OVERWRITE, table=table))
+        elif statement.rules.semicolons_optional and (row := _row_type(statement, item)):
+            table = Table((VARIABLE, variable_key(waiting[0])), row.columns, kind="rows")
+            statement.emit(Write(table.name, Mode.OVERWRITE, table=table))
         else:
             as_rows = item.word == "RESULTSET"
             rows = evaluate(statement, item.rest) if item.seek(":=", "=", "DEFAULT", "ALIAS FOR") else Relation()
@@ -146,12 +156,23 @@ def declare(statement: Statement, cursor: Cursor) -> None:
         bind(statement, [variable], Relation())
 
 
+def _row_type(statement: Statement, item: Cursor) -> Table | None:
+    item = item.over(item.rest)
+    item.accept("AS")
+    return statement.names.defined(statement.names.new(item.name())) if item.token.kind in (WORD, QUOTED) else None
+
+
 def loop(statement: Statement, cursor: Cursor) -> None:
     cursor.take()
     names = [name.rest.strip('"') for name in cursor.grouped_items()]
     cursor.accept("IN")
     cursor.seek("CURSOR FOR")
-    bind(statement, names, evaluate(statement, cursor.rest))
+    rows = evaluate(statement, cursor.rest)
+    bind(statement, names, rows)
+    for field in rows.fields if statement.rules.name in ("databricks", "spark") else ():
+        # In Spark, the row's columns need no qualifier.
+        if field.name and field.name not in names:
+            bind(statement, [field.name], rows.with_fields([field]))
 
 
 def open_cursor(statement: Statement, cursor: Cursor) -> None:

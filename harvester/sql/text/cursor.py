@@ -131,7 +131,7 @@ class Cursor:
             inside = self.string()
             if inside is None or not self.accept(")"):
                 raise UnknownNameError
-            return self.over(inside).name()
+            return self.over(inside).name() + (self.name() if self.accept(".") else [])
         if (inside := self.string()) is not None:
             return self.over(inside).name()
         parts = [self.part()]

@@ -1,9 +1,10 @@
 """Works out dynamic SQL and IDENTIFIER() names whose text is determined, before masking hides the pieces.
 
 `v := 'sales'; EXECUTE 'TRUNCATE ' || v` becomes `v := 'sales'; EXECUTE 'TRUNCATE sales'`.
-A name that a procedure takes as an argument stays open as `__argument_v__`, for its callers to fill.
+A name that a routine takes as an argument stays open as `__argument_v__`, for its callers to fill.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from copy import copy
@@ -14,23 +15,34 @@ from harvester.sql.text.lexer import NUMBER, STRING, WORD, Lexicon
 
 Variables: TypeAlias = dict[str, str]
 Procedures: TypeAlias = dict[str, list[str]]
-"""The parameters of each procedure that takes names, with those that are not names left blank."""
+"""The parameters of each routine that takes names, with those that are not names left blank."""
 
 ARGUMENT = re.compile(r"__argument_(\w+?)__", re.IGNORECASE)
 
 _UNKNOWN = "\x04"
+_OPEN = re.compile(r"\x04(\w+)\x05")
+_CHOICES = re.compile(r"\x06[^\x06]*\x06")
+"""The items of an array of constants, with \\x07 between them."""
+_NOT_ONE_VALUE = re.compile(r"[\x04\x06]")
+_MOST_CHOICES = 200
+_VALUE_LIST = re.compile(r"(?i)\b(?:VALUES|IN)\s*\((?!\s*SELECT)[^()]*")
+_UNKNOWN_ITEM = re.compile(r"\x04(?:\w+\x05)?")
 _APPLIES = re.compile(
-    r"\bEXEC(?:UTE)?\b|SP_EXECUTESQL|\bIDENTIFIER\s*\(|\bTABLE\s*\(\s*[$:]|\bPREPARE\s+\S+\s+FROM"
+    r"\bEXEC(?:UTE)?\b|SP_EXECUTESQL|\b(?:IDENTIFIER|QUERY_TABLE)\s*\(|\bTABLE\s*\(\s*[$:]|\bPREPARE\s+\S+\s+FROM"
     r"|\bCALL\b[^;]*[\x01$]|^\s*CREATE\b[^(]*\bPROC(?:EDURE)?\b"
     r"|^\s*(?:SET\s+(?:VAR\w*\s+)?[(@\w]+[\w\s,)]*:?=|DECLARE\b|UNSET\b)"
 )
 _PREPARED = re.compile(r"\s*EXECUTE\s+(?!IMMEDIATE)\w+\s*(?:\([^;]*)?;?\s*")
-_UNKNOWN_VALUE = re.compile(r"(?i)((?:[=<>+-]|\b(?:LIMIT|OFFSET|BETWEEN))\s*)\x04(?:\w+\x05)?(?![\w.\x04])")
+_UNKNOWN_VALUE = re.compile(
+    r"(?i)((?:[=<>+-]|\b(?:LIMIT|OFFSET|BETWEEN|THEN|ELSE|PASSWORD))\s*)\x04(?:\w+\x05)?(?![\w.\x04])"
+)
 _FORMAT_SLOT = re.compile(r"%(?:(\d+)\$)?([sILd%])")
 _STATEMENT_STARTS = {"", ";", "BEGIN", "THEN", "ELSE", "LOOP", "DO", "DECLARE"}
 _DECLARERS = ("LET", "SET VARIABLE", "SET VAR", "SET", "DECLARE OR REPLACE VARIABLE", "DECLARE OR REPLACE")
 _DECLARERS_TOO = ("DECLARE VARIABLE", "DECLARE")
 _ENDS = {"", ";", ")", ",", "INTO", "USING", "LOOP", "END"}
+_OPENERS = {"EXECUTE", "SP_EXECUTESQL", "IDENTIFIER", "TABLE", "QUERY_TABLE"}
+_DEFINED = {"PROCEDURE", "PROC", "FUNCTION", "MACRO"}
 _NO_VARIABLES = {"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE", "ALTER", "WITH", "IF", "WHILE", "CASE"}
 
 
@@ -46,13 +58,16 @@ def inline(sql: str, lexicon: Lexicon, variables: Variables, procedures: Procedu
 
 
 def signature(sql: str, lexicon: Lexicon) -> tuple[str, list[str]] | None:
-    """The name and the parameters of the procedure that a statement defines."""
+    """The name and the parameters of the routine that a statement defines."""
     cursor = Cursor(sql, lexicon)
     if not cursor.accept("CREATE"):
         return None
     cursor.accept("OR REPLACE", "OR ALTER")
-    if not cursor.accept("PROCEDURE IF NOT EXISTS", "PROCEDURE", "PROC"):
+    while cursor.accept("TEMP", "TEMPORARY", "SECURE"):
+        pass
+    if not cursor.accept("PROCEDURE", "PROC", "FUNCTION", "MACRO"):
         return None
+    cursor.accept("IF NOT EXISTS")
     name = _last_part(cursor.until("(", "AS") if not lexicon.rules.semicolons_optional else cursor.take().text)
     while cursor.accept("."):
         name = _last_part(cursor.take().text)
@@ -60,6 +75,16 @@ def signature(sql: str, lexicon: Lexicon) -> tuple[str, list[str]] | None:
     for item in items:
         item.accept("IN OUT", "INOUT", "IN", "OUT")
     return name, [_last_part(variable_key(item.token.text)) for item in items]
+
+
+def with_default_names(sql: str, lexicon: Lexicon, names: set[str]) -> str:
+    """Marks as names the defaults of the parameters that are used as names."""
+    header = Cursor(sql, lexicon).until("AS", "BEGIN")
+    for name in sorted(names):
+        default = re.compile(rf"(?i)([(,\s]@?{name}\s[\w\s]*?(?:\(\w+\))?\s*(?:DEFAULT|=)\s*)N?('[\w.]+')(?:::\w+)?")
+        if match := default.search(sql, 0, len(header) + len(sql) - len(sql.lstrip()) + 20 * len(names)):
+            sql = f"{sql[: match.end(1)]}IDENTIFIER({match[2]}){sql[match.end() :]}"
+    return sql
 
 
 def open_arguments(parameters: list[str]) -> Variables:
@@ -89,7 +114,7 @@ class _Inliner:
         while not cursor.done:
             if previous in _STATEMENT_STARTS or (self.loose and cursor.word in ("SET", "DECLARE")):
                 self._assignment()
-            if procedures and cursor.word in ("CALL", "EXEC", "EXECUTE"):
+            if procedures and _last_part(cursor.token.text) in procedures and previous not in _DEFINED:
                 for first, end, name in self._name_arguments(procedures):
                     pieces += (cursor.text[position:first], f"IDENTIFIER({self.lexicon.literal(name)})")
                     position = end
@@ -102,18 +127,17 @@ class _Inliner:
                     cursor.token = start
                 previous = "("
                 continue
-            previous = cursor.take().word or "name"
-            self._follow_control(previous)
+            word = cursor.take().word or "name"
+            previous = previous if previous in _DEFINED and "." in (word, cursor.word) else word
+            self._follow_control(word)
         return "".join([*pieces, cursor.text[position:]])
 
     def _name_arguments(self, procedures: Procedures) -> Iterator[tuple[int, int, str]]:
         """The place and the value of each argument that the called procedure uses as a name."""
         cursor = copy(self.cursor)
-        cursor.take()
         name = cursor.take().text
-        while cursor.accept("."):
-            name = cursor.take().text
-        cursor.accept("(")
+        if not cursor.accept("(") and not self.loose:
+            return
         parameters = procedures.get(_last_part(name), [])
         for parameter in parameters:
             if cursor.peek().text in ("=>", "="):
@@ -122,7 +146,8 @@ class _Inliner:
             start, reader = cursor.token.start, copy(self)
             reader.cursor = cursor
             value = reader._expression()
-            if parameter and parameter in parameters and _UNKNOWN not in value and reader._at_end():
+            value = _OPEN.sub(r"__argument_\1__", value)
+            if parameter and parameter in parameters and not _NOT_ONE_VALUE.search(value) and reader._at_end():
                 yield start, start + len(cursor.text[start : cursor.token.start].rstrip()), value
             cursor.until(",", ")", ";")
             if not cursor.accept(","):
@@ -130,13 +155,13 @@ class _Inliner:
 
     def _opens_dynamic_text(self) -> bool:
         cursor = self.cursor
-        if cursor.word == "PREPARE" and cursor.over(cursor.text[cursor.peek().end :][:20]).word == "FROM":
+        if cursor.word == "PREPARE" and self.lexicon.token_at(cursor.text, cursor.peek().end).word == "FROM":
             return cursor.seek("FROM") is not None
         if cursor.word in ("EXEC", "EXECUTE") and self.loose:
             # EXEC @name runs the procedure of that name; only EXEC (@text) runs text.
             return cursor.accept("EXEC (", "EXECUTE (") is not None
-        phrases = ("EXECUTE IMMEDIATE", "EXECUTE", "SP_EXECUTESQL", "IDENTIFIER (", "TABLE (")
-        return cursor.word in ("EXECUTE", "SP_EXECUTESQL", "IDENTIFIER", "TABLE") and bool(cursor.accept(*phrases))
+        phrases = ("EXECUTE IMMEDIATE", "EXECUTE", "SP_EXECUTESQL", "IDENTIFIER (", "TABLE (", "QUERY_TABLE (")
+        return cursor.word in _OPENERS and bool(cursor.accept(*phrases))
 
     def _follow_control(self, word: str) -> None:
         if word in ("ELSE", "ELSIF", "ELSEIF", "WHEN", "END"):
@@ -147,14 +172,25 @@ class _Inliner:
             self.in_branch = True
         elif word in ("IF", "LOOP", "WHILE"):
             self.in_branch = False
-        if word in ("INTO", "FOR", "FOREACH", "UNSET") or (self.loose and word == "SELECT"):
-            ahead = self.cursor.over(self.cursor.text[self.cursor.token.start :][:500])
-            ahead.accept("STRICT", "(")
+        if word in ("FOR", "FOREACH") and (items := self._looped_over()):
+            self._set(variable_key(self.cursor.token.text), items)
+        elif word in ("INTO", "FOR", "FOREACH", "UNSET") or (self.loose and word == "SELECT"):
+            targets = copy(self.cursor)
+            targets.accept("STRICT", "(")
             while True:
-                ahead.accept(":")
-                self.variables.pop(variable_key(ahead.take().text), None)
-                if not ahead.accept(","):
+                targets.accept(":")
+                self.variables.pop(variable_key(targets.take().text), None)
+                if not targets.accept(","):
                     break
+
+    def _looped_over(self) -> str | None:
+        ahead = copy(self)
+        cursor = ahead.cursor = copy(self.cursor)
+        cursor.take()
+        if not cursor.accept("IN ARRAY", "IN SELECT UNNEST (", "IN SELECT * FROM UNNEST ("):
+            return None
+        items = ahead._expression()
+        return items if cursor.accept("LOOP", ") LOOP") else None
 
     def _assignment(self) -> None:
         cursor = self.cursor
@@ -199,7 +235,14 @@ class _Inliner:
         cursor.accept(":")
         if cursor.word in _ENDS and cursor.token.kind not in (STRING, NUMBER):
             return _UNKNOWN
-        if cursor.word == "(":
+        if cursor.word == "ARRAY" and cursor.peek().text == "[":
+            cursor.take()
+            items = [
+                _Inliner(i.rest, self.lexicon, self.variables)._expression()
+                for i in cursor.over(cursor.group()).items()
+            ]
+            value = _UNKNOWN if _NOT_ONE_VALUE.search("".join(items)) else "\x06" + "\x07".join(items) + "\x06"
+        elif cursor.word == "(":
             inner = _Inliner(cursor.group(), self.lexicon, self.variables)
             value = inner._expression()
             value = value if inner.cursor.done else _UNKNOWN
@@ -219,6 +262,7 @@ class _Inliner:
                 value = _UNKNOWN
         if cursor.accept("::"):
             cursor.take()
+            cursor.accept("[ ]")
         return value
 
     def _function(self, name: str, arguments: list[str]) -> str:
@@ -230,6 +274,8 @@ class _Inliner:
                 return self._format(first, arguments[1:])
             case "QUOTE_IDENT" | "QUOTENAME":
                 return '"' + first.replace('"', '""') + '"'
+            case "SYSTEM$REFERENCE" if len(arguments) > 1:
+                return arguments[1]
             case "QUOTE_LITERAL" | "QUOTE_NULLABLE":
                 return "''"
             case "UPPER" | "LOWER":
@@ -251,11 +297,19 @@ class _Inliner:
 
     def _usable(self, text: str) -> str | None:
         """An unknown piece does no harm where a value goes, and all the harm anywhere else."""
+        if choices := _CHOICES.search(text):
+            # A loop over constants runs the text once for each.
+            items = choices[0][1:-1].split("\x07")
+            if math.prod(one.count("\x07") + 1 for one in set(_CHOICES.findall(text))) > _MOST_CHOICES:
+                return None
+            texts = [self._usable(text.replace(choices[0], item)) for item in items]
+            return None if None in texts else ";\n".join(dict.fromkeys(filter(None, texts)))
         if _UNKNOWN not in text:
             return text
         for token in reversed(list(self.lexicon.literals(text))):
             if token.kind == STRING and _UNKNOWN in token.text:
                 text = text[: token.start] + "''" + text[token.end :]
         text = _UNKNOWN_VALUE.sub(r"\g<1>0", text)
-        text = re.sub(r"\x04(\w+)\x05", r"__argument_\1__", text)
+        text = _VALUE_LIST.sub(lambda items: _UNKNOWN_ITEM.sub("0", items[0]), text)
+        text = _OPEN.sub(r"__argument_\1__", text)
         return None if _UNKNOWN in text else text

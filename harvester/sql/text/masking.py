@@ -29,6 +29,9 @@ _MOST_NESTING = 8
 
 _NAME = re.compile(r'[\w$.@#"`\[\] -]{1,500}')
 _JSON_PATH = re.compile(r'(?!.*\d{5})[\w$.,{}\[\]*"/ -]{1,120}')
+_TYPE = re.compile(r"[\w\s,<>:`()]{1,5000}")
+_ALIAS = re.compile(r"[^\"`]{1,128}")
+_FIELD = re.compile(r"[A-Za-z_]\w{0,127}")
 _PATTERN = re.compile(r"[^@]{1,120}")
 _SQL_LANGUAGES = ("", "SQL", "PLPGSQL")
 _SQL_START = re.compile(
@@ -54,10 +57,15 @@ _BARE_SECRET = re.compile(
 )
 
 _CONSTANT = r"(?:[-+]?\?|(?:(?:DATE|TIMESTAMP) )?'\?'|NULL|TRUE|FALSE|DEFAULT|\$\d+|\w+\([\s,?']*\))(?:::\w+)?"
-_ROW = rf"\(\s*{_CONSTANT}(?:\s*,\s*{_CONSTANT})*+\s*\)"
-_CONSTANT_ROWS = re.compile(rf"((?:VALUES|IN\s*\(|,)\s*{_ROW})(?:\s*,\s*{_ROW})++", re.IGNORECASE)
+_ROW = re.compile(r"(?:ROW\s*)?" + r"\((?:[^()]++|" * 5 + r"(?!)" + r")*+\)" * 5, re.IGNORECASE)
+_ROWS = re.compile(rf"(\bVALUES\s*+|\bIN\s*+\(\s*+)({_ROW.pattern}(?:\s*+,\s*+{_ROW.pattern})++)", re.IGNORECASE)
+_READS_NOTHING = re.compile(
+    r"(?:[^\w\"`:@]|(?!SELECT)\w++\s*+[(\[']|(?:::|AS\s)[\w\s]++(?:\([\d\s,]*\))?|\$\d+|NULL\b|TRUE\b|FALSE\b|DEFAULT\b"
+    r"|CURRENT_\w+)*+",
+    re.IGNORECASE,
+)
 _CONSTANT_LIST = re.compile(rf"([(\[]\s*(?i:{_CONSTANT}))(?:\s*,\s*(?i:{_CONSTANT}))++(?=\s*[)\]])")
-_BETWEEN_ROWS = re.compile(r"\)\s*,\s*\(")
+_BETWEEN_ROWS = re.compile(r"\)\s*,\s*(?:ROW\s*)?\(")
 _BLANK_LINES = re.compile(r"\n(?:[ \t]*\n)+")
 
 
@@ -66,10 +74,16 @@ class Masked(NamedTuple):
     depends_on_literals: bool
     """Other values in the same places might have given another result."""
     uses_variables: bool
+    takes_names: str | None = None
+    """The routine that it defines, if that uses an argument as a name."""
 
 
 def _matching(pattern: re.Pattern[str]) -> Callable[[str], str | None]:
     return lambda value: value if pattern.fullmatch(value) else None
+
+
+def _name(value: str) -> str | None:
+    return value if _NAME.fullmatch(value) and not value.replace("-", "").replace(" ", "").isdigit() else None
 
 
 def _path(value: str) -> str | None:
@@ -95,7 +109,10 @@ def _rule(cues: str, pattern: str, accept: Callable[[str], str | None] = str) ->
 
 _KEEP = (
     # Names
-    _rule("IDENTIFIER|TABLE", r"\b(?:IDENTIFIER|TABLE|TABLE_CHANGES)\s*\(\s*(\x01)", _matching(_NAME)),
+    _rule("IDENTIFIER|TABLE", r"\b(?:IDENTIFIER|TABLE|TABLE_CHANGES|QUERY_TABLE)\s*\(\s*(\x01)", _name),
+    _rule("GETVARIABLE|DATASET", r"(?:\bGETVARIABLE\s*\(|@@DATASET_ID\s*=)\s*(\x01)", _name),
+    _rule("RESTORE", r"^\s*RESTORE\b[^;]*\bVERSION\s+AS\s+OF\s+(\x02)"),
+    _rule("RESULT", r"\bRESULT_SCAN\s*\(\s*(?:LAST_QUERY_ID\s*\(\s*)?-(\x02)", _matching(re.compile("1"))),
     _rule("RENAME", r"\bSP_RENAME\b([^;\n]*)", _matching(_NAME)),
     _rule(
         "SET|USE",
@@ -103,9 +120,15 @@ _KEEP = (
         r"((?:[\w\x03]+\s*,\s*)*\x01(?:\s*,\s*[\w\x01\x03]+)*)",
     ),
     _rule("LANGUAGE", r"\bLANGUAGE\s+(\x01)", _matching(_NAME)),
+    _rule(
+        "EXECUTESQL",
+        r"SP_EXECUTESQL\s*(?:@\w+\s*=\s*)?\x01\s*,\s*(?:@\w+\s*=\s*)?(\x01)",
+        _matching(re.compile(r"\s*@[\w@\s,().]+")),
+    ),
     # Columns, and how many there are
     _rule("AUTOCOMMIT|STACK", r"\b(?:AUTOCOMMIT\s*=|STACK\s*\()\s*(\x02)", _matching(re.compile(r"\d{1,3}"))),
-    _rule("ILIKE|COLUMNS", r"(?:\*\s*ILIKE|\bCOLUMNS\s*\()\s*(\x01)", _matching(_PATTERN)),
+    _rule("LIKE|ILIKE|COLUMNS", r"(?:\*\s*I?LIKE|\bCOLUMNS\s*\()\s*(\x01|\[[\x01\s,]*\])", _matching(_PATTERN)),
+    _rule("JSON", r"\bFROM_JSON\s*\((?:[^(),]|\([^()]*\))*,\s*(\x01)", _matching(_TYPE)),
     # Paths into JSON
     _rule(
         "[|JSON|JSONB|GET",
@@ -135,8 +158,13 @@ _KEEP = (
 )
 _JSON_ARROW = _rule("->|#>", r"[-#]>>?\s*(\x01)", _matching(_JSON_PATH))
 _CODE = re.compile(
-    r"(?:\bEXEC(?:UTE)?(?:\s+IMMEDIATE)?\s*\(?|SP_EXECUTESQL|\bUNLOAD\s*\(|\bPREPARE\s+\S+\s+FROM)\s*(\x01)"
+    r"(?:\bEXEC(?:UTE)?(?:\s+IMMEDIATE)?\s*+\(?|SP_EXECUTESQL(?:\s+@\w+\s*=)?|\bPREPARE\s+\S+\s+FROM"
+    r"|\b(?:UNLOAD|CROSSTAB|(?:TO_)?QUERY)\s*\((?:\s*SQL\s*=>)?)\s*(\x01)"
 )
+_CODE_CUES = frozenset(("EXEC", "EXECUTE", "EXECUTESQL", "UNLOAD", "PREPARE", "CROSSTAB", "QUERY"))
+_ALIASES = re.compile(r"\bAS\s*(\x01)(?=\s*(?:,|FROM\b|INTO\b))|(?:\bSELECT|,)\s*(\x01)(?=\s*=)")
+_USING = re.compile(r"\s*(?:INTO\s[\w\s,]+?)?\bUSING\b")
+_STRUCT_PART = re.compile(r"[(),\[\]{}\x01]|(?<!:):(?!:)")
 _SET_CONFIG = re.compile(r"\bSET_CONFIG\s*\(\s*(\x01)\s*,\s*(\x01)")
 
 
@@ -153,9 +181,12 @@ def mask(
     masked = _Masker(sql, lexicon, dynamic.open_arguments(parameters), procedures).result()
     names = {found.lower() for found in dynamic.ARGUMENT.findall(masked.sql)}
     procedures.pop(name, None)
-    if names:
-        procedures[name] = [parameter * (parameter in names) for parameter in parameters]
-    return masked
+    if not names:
+        return masked
+    sql = dynamic.with_default_names(sql, lexicon, names)
+    masked = _Masker(sql, lexicon, dynamic.open_arguments(parameters), procedures).result()
+    procedures[name] = [parameter * (parameter in names) for parameter in parameters]
+    return masked._replace(uses_variables=True, takes_names=name)
 
 
 def parseable(masked: str, lexicon: Lexicon) -> str:
@@ -188,7 +219,9 @@ class _Masker:
             sql = sql.translate(_CONTROLS)
         self.sensitive = False
         self._scan(sql)
-        self.dynamic = dynamic.applies(self.skeleton, self.cues)
+        self.dynamic = dynamic.applies(self.skeleton, self.cues) or any(
+            name.upper() in self.skeleton for name in procedures
+        )
         if self.dynamic:
             self.sensitive = True
             self._scan(dynamic.inline(sql, lexicon, variables, procedures))
@@ -235,7 +268,7 @@ class _Masker:
         sql = self.text.replace(_S, MASKED).replace(_N, "?") if plain else _MARK.sub(self._fill, self.text)
         # A list of constants has no lineage, and its length would make a new shape of every batch.
         if _BETWEEN_ROWS.search(sql):
-            sql = _CONSTANT_ROWS.sub(r"\1", sql)
+            sql = _ROWS.sub(_folded_rows, sql)
         sql = _CONSTANT_LIST.sub(_folded, sql)
         if "PASSWORD" in self.cues or "IDENTIFIED" in self.cues:
             sql = _BARE_SECRET.sub(rf"\1{MASKED}", sql)
@@ -271,11 +304,30 @@ class _Masker:
             for match in _PIVOT_VALUES.finditer(skeleton):
                 if "SELECT" not in match[1]:
                     self._keep(match.span(1), lambda value: value)
+        for at in (
+            _struct_keys(skeleton)
+            if "NAMED" in self.cues or (self.lexicon.rules.name == "duckdb" and "{" in skeleton)
+            else ()
+        ):
+            self._keep((at, at + 1), _matching(_FIELD))
+        if self.lexicon.rules.string_aliases and not self.cues.isdisjoint(("SELECT", "FROM")):
+            self._keep_aliases()
         if "CONFIG" in self.cues:
             for match in _SET_CONFIG.finditer(skeleton):
                 self.sensitive = True
                 if self._value(match.start(1)).lower() == "search_path":
                     self._keep(match.span(), lambda value: value)
+
+    def _keep_aliases(self) -> None:
+        """A string that names a column becomes a quoted name."""
+        rules = self.lexicon.rules
+        quote = "`" if rules.depth == 2 else '"'
+        for match in _ALIASES.finditer(self.skeleton):
+            at = match.start(match.lastindex or 0)
+            if match[1] or (rules.semicolons_optional and _in_select_list(self.skeleton, at)):
+                self.sensitive = True
+                if _ALIAS.fullmatch(value := self._value(at)):
+                    self.kept[at] = quote + value + quote
 
     def _keep_ordinals(self) -> None:
         for cue in self.cues & _ORDERINGS.keys():
@@ -285,10 +337,11 @@ class _Masker:
     def _keep_code(self) -> None:
         """SQL in a string stays, with its own literals masked."""
         skeleton = self.skeleton
-        if not self.cues.isdisjoint(("EXEC", "EXECUTE", "EXECUTESQL", "UNLOAD", "PREPARE")):
+        if not self.cues.isdisjoint(_CODE_CUES):
             for match in _CODE.finditer(skeleton):
                 self.sensitive = True
-                if _SQL_START.match(code := self._mask_inside(match.start(1))):
+                bound = _USING.match(skeleton, match.end()) is not None
+                if _SQL_START.match(code := self._mask_inside(match.start(1), numbered=bound)):
                     self.kept[match.start(1)] = self._quote_code(code, match.start(1))
         if self.cues.isdisjoint(("DO", "FUNCTION", "PROCEDURE")):
             return
@@ -305,10 +358,11 @@ class _Masker:
         self.sensitive = True
         return self._value(match.start(1)).upper() if match.start(1) in self.tokens else match[1]
 
-    def _mask_inside(self, position: int) -> str:
+    def _mask_inside(self, position: int, *, numbered: bool = False) -> str:
         if self.nesting >= _MOST_NESTING:
             return "?"
-        inside = _Masker(self._value(position), self.lexicon, dict(self.variables), self.procedures, self.nesting + 1)
+        code = _with_numbered_marks(self._value(position), self.lexicon) if numbered else self._value(position)
+        inside = _Masker(code, self.lexicon, dict(self.variables), self.procedures, self.nesting + 1)
         return inside.result().sql
 
     def _quote_code(self, code: str, position: int) -> str:
@@ -317,9 +371,47 @@ class _Masker:
         return f"{tag}{code} {tag}" if tag else self.lexicon.literal(code)
 
 
+def _with_numbered_marks(code: str, lexicon: Lexicon) -> str:
+    """Once numbers are masked, a `?` that USING fills could not be told from them."""
+    marks = [token for token in lexicon.literals(code) if token.text == "?" and not lexicon.rules.search_path]
+    sign = "@" if lexicon.rules.name == "bigquery" else ":"
+    starts, ends = [0, *(mark.end for mark in marks)], [*(mark.start for mark in marks), len(code)]
+    pieces = [code[start:end] for start, end in zip(starts, ends, strict=True)]
+    return pieces[0] + "".join(f"{sign}_{number}{piece}" for number, piece in enumerate(pieces[1:], 1))
+
+
+def _struct_keys(skeleton: str) -> Iterator[int]:
+    """The places of the strings that name the fields of a named_struct(), or of DuckDB's `{'k': v}`."""
+    counts: list[int | None] = []
+    for part in _STRUCT_PART.finditer(skeleton):
+        at, count = part.start(), counts[-1] if counts else None
+        if part[0] in "([{":
+            is_struct = skeleton.endswith("NAMED_STRUCT", 0, at) or (
+                part[0] == "{" and "MAP" not in skeleton[at - 4 : at]
+            )
+            counts.append(0 if is_struct else None)
+        elif part[0] in ")]}":
+            del counts[-1:]
+        elif count is not None and part[0] != _S:
+            counts[-1] = count + (part[0] == "," or _S in skeleton[at - 2 : at])
+        elif count is not None and count % 2 == 0:
+            yield at
+
+
+def _folded_rows(rows: re.Match[str]) -> str:
+    first, *others = dict.fromkeys(_ROW.findall(rows[2]))
+    return rows[1] + ", ".join([first, *(row for row in others if not _READS_NOTHING.fullmatch(row))])
+
+
 def _folded(items: re.Match[str]) -> str:
     before = items.string[max(items.start() - 40, 0) : items.start()].upper().split()[-1:]
     return items[1] if before == ["IN"] or "".join(before).endswith("ARRAY") else items[0]
+
+
+def _in_select_list(skeleton: str, position: int) -> bool:
+    start = skeleton.rfind("SELECT", max(position - 20_000, 0), position)
+    before = skeleton[start:position]
+    return start >= 0 and before.count("(") == before.count(")") and "FROM" not in before
 
 
 def _never_closes(token: Token) -> bool:

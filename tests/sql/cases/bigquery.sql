@@ -39,3 +39,53 @@ LOAD DATA INTO s.t FROM FILES (format = 'CSV', uris = ['gs://lake/in/*.csv']); E
 -- gs://lake/out.x <- a.x
 -- n.d1 <- u.d1
 -- n.d2 <- u.d2
+-- # SELECT AS VALUE spreads a struct
+CREATE TABLE n AS SELECT AS VALUE STRUCT(x AS k, y AS l) FROM a
+-- n.k <- a.x
+-- n.l <- a.y
+-- # the latest whole row of each group
+CREATE TABLE n AS SELECT z.* FROM (SELECT ARRAY_AGG(a ORDER BY id DESC LIMIT 1)[OFFSET(0)] z FROM a GROUP BY id)
+-- n <- a.id:group
+-- n.id <- a.id:A a.id:sort
+-- n.x <- a.id:sort a.x:A
+-- n.y <- a.id:sort a.y:A
+-- # a table function has the columns of its query
+CREATE TABLE FUNCTION s.f(v INT64) AS SELECT p, q FROM b WHERE id = v; INSERT u SELECT * FROM s.f(1)
+-- u <- b.id:filter?
+-- u.d1 <- b.p?
+-- u.d2 <- b.q?
+-- # USING binds a named parameter
+DECLARE v INT64 DEFAULT (SELECT max(p) FROM b);
+EXECUTE IMMEDIATE FORMAT("INSERT u SELECT @k, y FROM %s", 'a') USING v AS k
+-- u.d1 <- b.p:A?
+-- u.d2 <- a.y?
+-- # CORRESPONDING keeps the shared columns
+CREATE TABLE n AS SELECT x, y FROM a UNION ALL CORRESPONDING SELECT q y, p z FROM b
+-- n.y <- a.y b.q
+-- # a model is built like a table, and a prediction passes its input on
+CREATE MODEL m OPTIONS (model_type = 'x') AS SELECT x, y FROM a;
+INSERT u SELECT predicted, p FROM ML.PREDICT(MODEL m, TABLE b)
+-- m.x <- a.x
+-- m.y <- a.y
+-- u.d1 <- b.id:T b.p:T b.q:T
+-- u.d2 <- b.p
+-- # the default dataset
+SET @@dataset_id = 'z'; CREATE TABLE n AS SELECT x FROM s.a
+-- z.n.x <- a.x
+-- # a table as an argument
+CREATE TABLE n AS SELECT x, y FROM APPENDS(TABLE a, NULL, NULL)
+-- n.x <- a.x
+-- n.y <- a.y
+-- # an OUT parameter
+CREATE PROCEDURE s.p(OUT o INT64) BEGIN SET o = (SELECT max(x) FROM a); END; DECLARE v INT64; CALL s.p(v);
+INSERT u (d1) VALUES (v)
+-- u.d1 <- a.x:A?
+-- # the fields of SELECT AS STRUCT
+CREATE TABLE n AS SELECT z.* FROM (SELECT (SELECT AS STRUCT x, y) z FROM a)
+-- n.x <- a.x:T
+-- n.y <- a.y:T
+-- # an alias wins in GROUP BY
+CREATE TABLE n AS SELECT y AS x, sum(id) c FROM a GROUP BY x
+-- n <- a.y:group
+-- n.c <- a.id:A
+-- n.x <- a.y

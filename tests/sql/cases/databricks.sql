@@ -116,9 +116,6 @@ CREATE FUNCTION twice(v INT COMMENT 'n') RETURNS INT RETURN v * 2; CREATE FUNCTI
 CREATE PROCEDURE load(IN k INT) LANGUAGE SQL SQL SECURITY INVOKER AS BEGIN INSERT INTO u SELECT twice(x), p FROM a, rows_of(); END; CALL load(1)
 -- u.d1 <- a.x:T?
 -- u.d2 <- b.p?
--- # RESTORE brings back rows whose sources are not known
-RESTORE TABLE u TO VERSION AS OF 1
--- gap: unsupported
 -- # statements that move no data
 OPTIMIZE a ZORDER BY (x); VACUUM a; ANALYZE TABLE a COMPUTE STATISTICS; MSCK REPAIR TABLE a; REFRESH TABLE a; CACHE TABLE a; SET x.y = z; DESCRIBE HISTORY a;
 ALTER TABLE a SET TBLPROPERTIES ('k' = 'v'); ALTER TABLE a ADD IF NOT EXISTS PARTITION (y = 1); ALTER TABLE a ALTER COLUMN x COMMENT 'c'; CREATE VOLUME v; RESET;
@@ -141,3 +138,163 @@ CREATE TABLE e (k INT) LOCATION 's3://lake/e/'; INSERT INTO u (d1) SELECT * FROM
 -- # LIVE is a pipeline's own schema
 CREATE TEMPORARY LIVE VIEW v AS SELECT x FROM a; CREATE LIVE TABLE n AS SELECT x FROM LIVE.v
 -- n.x <- a.x
+-- # REPLACE ON
+INSERT INTO u REPLACE ON u.d1 = s.x (SELECT x, y FROM a) s
+-- u.d1 <- a.x
+-- u.d2 <- a.y
+-- # an insert that evolves the schema
+INSERT WITH SCHEMA EVOLUTION INTO u BY NAME SELECT x d1, y d3 FROM a; CREATE TABLE n AS SELECT * FROM u
+-- n.d1 <- u.d1
+-- n.d2 <- u.d2
+-- n.d3 <- u.d3
+-- u.d1 <- a.x
+-- u.d3 <- a.y
+-- # a multi-insert sees every joined table
+FROM a JOIN b ON a.id = b.id INSERT OVERWRITE TABLE u SELECT x, p WHERE y > 1 INSERT INTO t SELECT a.id, b.q, count(*) GROUP BY 1, 2
+-- t <- a.id:group a.id:join b.id:join b.q:group
+-- t.c1 <- a.id
+-- t.c2 <- b.q
+-- u <- a.id:join a.y:filter b.id:join
+-- u.d1 <- a.x
+-- u.d2 <- b.p
+-- # RESTORE of a table whose versions were not counted
+INSERT INTO t SELECT * FROM a; INSERT OVERWRITE t SELECT * FROM b; RESTORE TABLE t TO VERSION AS OF 1
+-- t.c1 <- a.id? b.id
+-- t.c2 <- a.x? b.p
+-- t.c3 <- a.y? b.q
+-- gap: unknown_outcome
+-- # RESTORE of a counted version
+CREATE TABLE n AS SELECT x FROM a; INSERT OVERWRITE n SELECT p FROM b; RESTORE n VERSION AS OF 0
+-- n.x <- a.x?
+-- # a flow that replaces by key
+CREATE FLOW f COMMENT 'c' AS INSERT ONCE INTO u BY NAME REPLACE USING (d1) SEQUENCE BY d2 SELECT x d1, y d2 FROM STREAM a
+-- u.d1 <- a.x
+-- u.d2 <- a.y
+-- # a flow from snapshots
+CREATE STREAMING TABLE n;
+CREATE FLOW f AS AUTO CDC ONCE INTO n FROM SNAPSHOT (SELECT id, x FROM a) KEYS (id) STORED AS SCD TYPE 2
+-- n <- a.id:group
+-- n.id <- a.id
+-- n.x <- a.x
+-- # a flow in its table's definition
+CREATE OR REFRESH STREAMING TABLE n FLOW AUTO CDC FROM STREAM(a) KEYS (id) SEQUENCE BY y COLUMNS * EXCEPT (y)
+-- n <- a.id:group a.y:sort
+-- n.id <- a.id
+-- n.x <- a.x
+-- # an append flow with a watermark
+CREATE OR REFRESH STREAMING TABLE n FLOW INSERT BY NAME SELECT x FROM STREAM a WATERMARK y DELAY OF INTERVAL 1 MINUTE
+-- n.x <- a.x
+-- # a metric view's YAML is not read
+CREATE VIEW n WITH METRICS LANGUAGE YAML AS $$ source: a $$; INSERT INTO u SELECT k, MEASURE(m) FROM n GROUP BY ALL
+-- u <- n.k:group n.m:group
+-- u.d1 <- n.k
+-- u.d2 <- n.m:A
+-- gap: unsupported
+-- # a clone at a location
+CREATE TABLE n SHALLOW CLONE a VERSION AS OF 1 LOCATION 's3://b/n'; INSERT INTO u SELECT x, y FROM delta.`s3://b/n`
+-- n.id <- a.id
+-- n.x <- a.x
+-- n.y <- a.y
+-- u.d1 <- n.x
+-- u.d2 <- n.y
+-- # VALIDATE loads nothing
+COPY INTO t BY POSITION FROM 's3://b/p' FILEFORMAT = CSV VALIDATE ALL
+-- # COPY INTO by position
+COPY INTO t BY POSITION FROM (SELECT k, l, m FROM 's3://b/p') FILEFORMAT = CSV
+-- t.c1 <- s3://b/p.k
+-- t.c2 <- s3://b/p.l
+-- t.c3 <- s3://b/p.m
+-- # json_tuple makes a column for each key
+INSERT INTO u SELECT json_tuple(x, 'a', 'b') FROM a
+-- u <- a.x:join
+-- u.d1 <- a.x:T
+-- u.d2 <- a.x:T
+-- # inline keeps the fields apart
+INSERT INTO u SELECT inline(array(struct(x, y), struct(id, y))) FROM a
+-- u <- a.id:join a.x:join a.y:join
+-- u.d1 <- a.id:T a.x:T
+-- u.d2 <- a.y:T
+-- # an alias and a union in a pipe
+CREATE TABLE n AS TABLE a |> AS l |> JOIN b ON l.id = b.id |> SELECT l.x, p |> UNION ALL SELECT d1, d2 FROM u |> LIMIT 1
+-- n <- a.id:join b.id:join
+-- n.p <- b.p u.d2
+-- n.x <- a.x u.d1
+-- # a star without one field of a struct
+CREATE TABLE n AS SELECT * EXCEPT (s.k) FROM (SELECT id, named_struct('k', x, 'l', y) s FROM a)
+-- n.id <- a.id
+-- n.s <- a.y:T
+-- # a struct's field has only its own sources
+CREATE TABLE n AS SELECT s.k, r.y FROM (SELECT named_struct('k', x, 'l', y) s, struct(x, y) r FROM a)
+-- n.k <- a.x:T
+-- n.y <- a.y:T
+-- # from_json names its fields
+CREATE TABLE n AS SELECT j.* FROM (SELECT from_json(x, 'k INT, l STRING') j FROM a)
+-- n.k <- a.x:T
+-- n.l <- a.x:T
+-- # a time window
+INSERT INTO u SELECT window.start, count(y) FROM a GROUP BY window(x, '5 minutes')
+-- u <- a.x:group
+-- u.d1 <- a.x:T
+-- u.d2 <- a.y:A
+-- # a qualified session variable
+DECLARE VARIABLE v INT; SET VAR v = (SELECT max(p) FROM b); INSERT INTO u SELECT session.v, system.session.v FROM a
+-- u <- a
+-- u.d1 <- b.p:A
+-- u.d2 <- b.p:A
+-- # INTO and USING
+DECLARE v INT; EXECUTE IMMEDIATE 'SELECT max(p) FROM b' INTO v;
+EXECUTE IMMEDIATE 'INSERT INTO u SELECT :k, y FROM a' USING v AS k
+-- u.d1 <- b.p:A?
+-- u.d2 <- a.y?
+-- # a target's name is put together
+DECLARE tb = 'a'; INSERT INTO IDENTIFIER('s.' || 'u') SELECT x, y FROM IDENTIFIER('db.s.' || tb)
+-- u.d1 <- a.x
+-- u.d2 <- a.y
+-- # IDENTIFIER as one part of a name
+INSERT INTO IDENTIFIER('s').u SELECT x, y FROM db.IDENTIFIER('s').a
+-- u.d1 <- a.x
+-- u.d2 <- a.y
+-- # a loop's columns need no qualifier
+BEGIN DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN GET DIAGNOSTICS CONDITION 1 m = MESSAGE_TEXT; END;
+l: FOR r AS SELECT x, y FROM a DO INSERT INTO u VALUES (r.x, y); END FOR l; END
+-- u.d1 <- a.x?
+-- u.d2 <- a.y?
+-- # a parameter qualified by its function
+CREATE TEMPORARY FUNCTION f(v INT) RETURNS INT READS SQL DATA RETURN (SELECT max(p) FROM b WHERE id = f.v);
+INSERT INTO u (d1) SELECT f(x) FROM a
+-- u <- a.x:filter? b.id:filter?
+-- u.d1 <- b.p:A?
+-- # a partitioned table argument
+INSERT INTO u SELECT k, l FROM udtf(TABLE(SELECT x FROM a) PARTITION BY x)
+-- u <- a.x:join
+-- u.d1 <- a.x:T
+-- u.d2 <- a.x:T
+-- # a limit on recursion
+WITH RECURSIVE r(k, l) MAX RECURSION LEVEL 10 AS (SELECT x, y FROM a UNION ALL SELECT l, k FROM r) INSERT INTO u SELECT * FROM r
+-- u.d1 <- a.x a.y
+-- u.d2 <- a.x a.y
+-- # SET LOCATION
+CREATE TABLE n (k int, l int); ALTER TABLE n SET LOCATION 's3://b/n'; INSERT INTO u SELECT * FROM delta.`s3://b/n`
+-- u.d1 <- n.k
+-- u.d2 <- n.l
+-- # a schedule is no column
+CREATE VIEW v AS SELECT x FROM a; ALTER VIEW v SET TBLPROPERTIES ('k' = 'v'); ALTER VIEW v WITH SCHEMA BINDING;
+ALTER MATERIALIZED VIEW v ADD SCHEDULE EVERY 1 DAY; CREATE TABLE n AS SELECT * FROM v
+-- n.x <- v.x
+-- v.x <- a.x
+-- # IDENTIFIER wherever a name goes
+INSERT INTO TABLE IDENTIFIER('u') (d2) SELECT x FROM a;
+MERGE INTO IDENTIFIER('t') z USING IDENTIFIER('b') ON c1 = id WHEN MATCHED THEN UPDATE SET c2 = p;
+CREATE TABLE IDENTIFIER('n') AS SELECT IDENTIFIER('x') FROM a
+-- n.x <- a.x
+-- t <- b.id:join
+-- t.c2 <- b.p
+-- u.d2 <- a.x
+-- # a struct keeps its fields through an array
+CREATE TABLE n AS SELECT e.k FROM (SELECT collect_list(struct(x AS k, y AS l)) arr FROM a) LATERAL VIEW explode(arr) AS e
+-- n <- a.x:join a.y:join
+-- n.k <- a.x:A
+-- # RESTORE undoes an append too
+CREATE TABLE n (k int); INSERT INTO n SELECT x FROM a; INSERT INTO n SELECT y FROM a;
+INSERT OVERWRITE n SELECT p FROM b; RESTORE TABLE n TO VERSION AS OF 1
+-- n.k <- a.x?

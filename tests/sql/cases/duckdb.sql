@@ -21,3 +21,28 @@ CREATE TABLE n AS UNPIVOT a ON x, y INTO NAME k VALUE v; CREATE MACRO first_of(l
 -- n.v <- a.x a.y
 -- n <- a.x:filter a.y:filter
 -- u.d1 <- b.p:T?
+-- # an expression over COLUMNS repeats for each
+CREATE TABLE n AS SELECT max(COLUMNS('x|y')) FROM a
+-- n.x <- a.x:A
+-- n.y <- a.y:A
+-- # COLUMNS renamed by pattern, and unpacked
+CREATE TABLE n AS SELECT COLUMNS('(x|y)') AS 'n_\1', coalesce(*COLUMNS(['x', 'y'])) z FROM a
+-- n.n_x <- a.x
+-- n.n_y <- a.y
+-- n.z <- a.x:T a.y:T
+-- # a star with LIKE
+CREATE TABLE n AS SELECT * LIKE 'x%' FROM a
+-- n.x <- a.x
+-- # unnest spreads a struct
+CREATE TABLE n AS SELECT unnest({'k': x, 'l': y}) FROM a
+-- n <- a.x:join a.y:join
+-- n.k <- a.x:T
+-- n.l <- a.y:T
+-- # a macro that is given a table's name
+CREATE MACRO m(tb) AS TABLE SELECT x, y FROM query_table(tb); INSERT INTO u FROM m('a')
+-- u.d1 <- a.x?
+-- u.d2 <- a.y?
+-- # a variable
+SET VARIABLE v = (SELECT max(p) FROM b); INSERT INTO u SELECT x, getvariable('v') FROM a
+-- u.d1 <- a.x
+-- u.d2 <- b.p:A

@@ -23,3 +23,22 @@ DELIMITER ;
 CALL load_u(1); SET @q = CONCAT('INSERT INTO t (c1) SELECT p FROM ', 'b'); PREPARE s FROM @q; EXECUTE s
 -- u.d1 <- a.x:A?
 -- t.c1 <- b.p
+-- # variables set in a query
+SELECT max(x) INTO @v FROM a; SELECT @w := max(p) FROM b; INSERT u VALUES (@v, @w)
+-- u.d1 <- a.x:A
+-- u.d2 <- b.p:A
+-- # RENAME without TO
+INSERT INTO t TABLE a; ALTER TABLE t RENAME n; CREATE TABLE m (LIKE n); REPLACE m SELECT * FROM b
+-- m.c1 <- b.id
+-- m.c2 <- b.p
+-- m.c3 <- b.q
+-- n.c1 <- a.id
+-- n.c2 <- a.x
+-- n.c3 <- a.y
+-- # a row alias with columns
+INSERT INTO u VALUES ((SELECT max(x) FROM a), 1) AS z (k, l) ON DUPLICATE KEY UPDATE d2 = k
+-- u.d1 <- a.x:A
+-- u.d2 <- a.x:A
+-- # a procedure sees session variables
+SELECT max(x) INTO @v FROM a; CREATE PROCEDURE p() INSERT u (d1) VALUES (@v); CALL p()
+-- u.d1 <- a.x:A?

@@ -119,13 +119,19 @@ INSERT INTO t (c1) SELECT x FROM a; DELETE FROM t; INSERT INTO u (d1) SELECT x F
 -- # EXPLAIN runs nothing, unless it analyzes
 EXPLAIN INSERT INTO t (c1) SELECT x FROM a; EXPLAIN (ANALYZE, BUFFERS) INSERT INTO u (d1) SELECT x FROM a
 -- u.d1 <- a.x
--- # WITH NO DATA, LIKE, INHERITS and PARTITION OF give columns only
+-- # WITH NO DATA, LIKE, INHERITS and PARTITION OF give columns, and a child's rows show in its parents
 CREATE TABLE n AS SELECT x FROM a WITH NO DATA; CREATE TABLE l (LIKE n INCLUDING ALL, z int) INHERITS (u); CREATE TABLE part PARTITION OF l DEFAULT;
 INSERT INTO part SELECT id, x, y, id FROM a
 -- part.d1 <- a.id
 -- part.d2 <- a.x
 -- part.x <- a.y
 -- part.z <- a.id
+-- l.d1 <- part.d1?
+-- l.d2 <- part.d2?
+-- l.x <- part.x?
+-- l.z <- part.z?
+-- u.d1 <- l.d1?
+-- u.d2 <- l.d2?
 -- # a generated column
 CREATE TABLE g (n int, twice int GENERATED ALWAYS AS (n * 2) STORED, id int GENERATED ALWAYS AS IDENTITY); INSERT INTO g (n) SELECT x FROM a
 -- g.n <- a.x
@@ -247,9 +253,6 @@ CREATE TRIGGER on_t BEFORE INSERT OR UPDATE ON t FOR EACH ROW EXECUTE FUNCTION a
 -- # routines that cannot be read
 CREATE PROCEDURE py() LANGUAGE plpython3u AS $$ plpy.execute("x") $$; CALL py(); CALL never_seen(1)
 -- gap: unknown_routine
--- # CREATE TABLE AS EXECUTE
-PREPARE q AS SELECT x FROM a; CREATE TABLE n AS EXECUTE q
--- gap: unsupported
 -- # unknown columns: what is certain
 INSERT INTO u SELECT m, o.n FROM one WHERE k IN (SELECT j FROM two) AND EXISTS (SELECT 1 FROM two o); INSERT INTO t (c1) SELECT z.m FROM (SELECT * FROM one) z
 -- u.d1 <- one.m
@@ -326,3 +329,159 @@ CREATE TABLE n AS SELECT (jsonb_each(x)).* FROM a ORDER BY y USING <
 INSERT INTO t SELECT x FROM a INSERT INTO u SELECT p FROM b
 -- t <- a
 -- gap: unparsed
+-- # rows are routed to partitions
+CREATE TABLE m (k int, v int) PARTITION BY RANGE (k); CREATE TABLE m1 PARTITION OF m FOR VALUES FROM (1) TO (2);
+INSERT INTO m SELECT x, y FROM a; INSERT INTO u SELECT * FROM m1
+-- m.k <- a.x
+-- m.v <- a.y
+-- m1.k <- m.k?
+-- m1.v <- m.v?
+-- u.d1 <- m1.k
+-- u.d2 <- m1.v
+-- # a parent's new column reaches its heirs
+CREATE TABLE m (k int); CREATE TABLE c (v int) INHERITS (m); INSERT INTO c SELECT x, y FROM a;
+ALTER TABLE m ADD z int; INSERT INTO c SELECT * FROM b; INSERT INTO u (d1) SELECT k FROM ONLY m
+-- c.k <- a.x b.id
+-- c.v <- a.y b.p
+-- c.z <- b.q
+-- m.k <- c.k?
+-- m.z <- c.z?
+-- u.d1 <- m.k
+-- # TRUNCATE CASCADE follows foreign keys
+CREATE TABLE m (k int PRIMARY KEY); CREATE TABLE c (k int REFERENCES m, v int); INSERT INTO c SELECT x, y FROM a;
+TRUNCATE m CASCADE
+-- # a rule that does more
+CREATE RULE r AS ON INSERT TO t DO ALSO INSERT INTO u VALUES (NEW.c1, NEW.c2); INSERT INTO t SELECT * FROM a
+-- t.c1 <- a.id
+-- t.c2 <- a.x
+-- t.c3 <- a.y
+-- u.d1 <- t.c1?
+-- u.d2 <- t.c2?
+-- # a rule that does something else
+CREATE VIEW v AS SELECT d1 k, d2 l FROM u;
+CREATE RULE r AS ON INSERT TO v DO INSTEAD (INSERT INTO t (c1) VALUES (NEW.k); INSERT INTO t (c2) VALUES (NEW.l));
+INSERT INTO v SELECT x, y FROM a
+-- t.c1 <- a.x?
+-- t.c2 <- a.y?
+-- v.k <- u.d1
+-- v.l <- u.d2
+-- # writing a view writes its table
+CREATE VIEW v AS SELECT d1 k, d2 l FROM u; INSERT INTO v SELECT x, y FROM a
+-- u.d1 <- a.x
+-- u.d2 <- a.y
+-- v.k <- u.d1
+-- v.l <- u.d2
+-- # CREATE TABLE AS EXECUTE
+PREPARE q (int) AS SELECT x, y FROM a WHERE id = $1; CREATE TABLE n (k) AS EXECUTE q (1)
+-- n <- a.id:filter
+-- n.k <- a.x
+-- n.y <- a.y
+-- # objects inside CREATE SCHEMA
+CREATE SCHEMA z CREATE TABLE n (k int) CREATE VIEW v AS SELECT k, x FROM n, s.a GRANT SELECT ON v TO r
+-- z.v.k <- z.n.k
+-- z.v.x <- a.x
+-- # a function that is given a name
+CREATE FUNCTION f(tb text) RETURNS void AS $$ BEGIN EXECUTE format('INSERT INTO u SELECT x, y FROM %I', tb);
+END $$ LANGUAGE plpgsql; SELECT f('a')
+-- u.d1 <- a.x?
+-- u.d2 <- a.y?
+-- # a table function that is given a name
+CREATE FUNCTION f(tb regclass) RETURNS TABLE (k int) AS $$ BEGIN RETURN QUERY EXECUTE 'SELECT x FROM ' || tb;
+END $$ LANGUAGE plpgsql; INSERT INTO u (d1) SELECT k FROM f('a'::regclass)
+-- u.d1 <- a.x?
+-- # a loop over constant names
+DO $$ DECLARE n text;
+BEGIN FOREACH n IN ARRAY ARRAY['a', 'b'] LOOP EXECUTE format('INSERT INTO t SELECT * FROM %I', n); END LOOP; END $$
+-- t.c1 <- a.id? b.id?
+-- t.c2 <- a.x? b.p?
+-- t.c3 <- a.y? b.q?
+-- # crosstab
+CREATE TABLE n AS SELECT * FROM crosstab('SELECT id, x, y FROM a ORDER BY 1') AS c (i int, k int, l int)
+-- n <- a.id:group a.id:sort
+-- n.i <- a.id
+-- n.k <- a.x:if a.y:T
+-- n.l <- a.x:if a.y:T
+-- # a record shaped like a table
+INSERT INTO u SELECT r.* FROM a, jsonb_populate_record(NULL::u, x) r
+-- u <- a.x:join
+-- u.d1 <- a.x:T
+-- u.d2 <- a.x:T
+-- # an INOUT parameter
+CREATE PROCEDURE p(INOUT o int) LANGUAGE plpgsql AS $$ BEGIN SELECT max(x) INTO o FROM a; END $$; DO $$ DECLARE v int;
+BEGIN CALL p(v); INSERT INTO u (d1) VALUES (v); END $$
+-- u.d1 <- a.x:A?
+-- # the fields of a row variable
+DO $$ DECLARE r a%ROWTYPE; BEGIN SELECT * INTO r FROM a; INSERT INTO t VALUES (r.*); INSERT INTO u SELECT (r).x, r.y;
+END $$
+-- t.c1 <- a.id?
+-- t.c2 <- a.x?
+-- t.c3 <- a.y?
+-- u.d1 <- a.x?
+-- u.d2 <- a.y?
+-- # overloads that differ only in type
+CREATE FUNCTION f(int) RETURNS int AS 'SELECT $1' LANGUAGE sql;
+CREATE FUNCTION f(text) RETURNS int AS 'SELECT max(p) FROM b' LANGUAGE sql; INSERT INTO u (d1) SELECT f(x) FROM a
+-- u.d1 <- a.x:T
+-- gap: unknown_routine
+-- # a function that returns a composite type
+CREATE TYPE ty AS (k int, l int); CREATE FUNCTION f() RETURNS SETOF ty AS 'SELECT x, y FROM a' LANGUAGE sql;
+INSERT INTO u SELECT l, k FROM f()
+-- u.d1 <- a.y?
+-- u.d2 <- a.x?
+-- # a row of EXCLUDED
+INSERT INTO u SELECT x, y FROM a ON CONFLICT (d1) DO UPDATE SET (d1, d2) = ROW(EXCLUDED.*)
+-- u.d1 <- a.x
+-- u.d2 <- a.y
+-- # a disabled trigger
+CREATE FUNCTION f() RETURNS trigger AS $$ BEGIN INSERT INTO u VALUES (NEW.c1, NEW.c2); RETURN NEW;
+END $$ LANGUAGE plpgsql; CREATE TRIGGER g AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION f();
+ALTER TABLE t DISABLE TRIGGER g; INSERT INTO t SELECT * FROM a
+-- t.c1 <- a.id
+-- t.c2 <- a.x
+-- t.c3 <- a.y
+-- # one field of a function's result
+CREATE FUNCTION f(OUT k int, OUT l int) AS $$ BEGIN SELECT x, y INTO k, l FROM a; END $$ LANGUAGE plpgsql;
+INSERT INTO u SELECT l, k FROM f(); INSERT INTO t (c1) SELECT (f()).l
+-- t.c1 <- a.y?
+-- u.d1 <- a.y?
+-- u.d2 <- a.x?
+-- # an unknown function that is run for what it does
+SELECT refresh_all(); SELECT pg_sleep(1), nextval('s'), now(), txid_current()
+-- gap: unknown_routine
+-- # TRUNCATE reaches a renamed partition
+CREATE TABLE m (k int) PARTITION BY LIST (k); CREATE TABLE m1 PARTITION OF m DEFAULT; ALTER TABLE m1 RENAME TO m2;
+INSERT INTO m SELECT x FROM a; INSERT INTO m2 SELECT p FROM b; TRUNCATE m
+-- # a detached partition
+CREATE TABLE m (k int) PARTITION BY LIST (k); CREATE TABLE m1 PARTITION OF m DEFAULT;
+ALTER TABLE m DETACH PARTITION m1; INSERT INTO m SELECT x FROM a
+-- m.k <- a.x
+-- # a dropped foreign key
+ALTER TABLE u ADD CONSTRAINT fk FOREIGN KEY (d1) REFERENCES t (c1); ALTER TABLE b ADD FOREIGN KEY (p) REFERENCES t;
+INSERT INTO u SELECT x, y FROM a; INSERT INTO b SELECT * FROM a; ALTER TABLE b DROP CONSTRAINT b_p_fkey;
+TRUNCATE t CASCADE
+-- b.id <- a.id
+-- b.p <- a.x
+-- b.q <- a.y
+-- # updating a view of a view
+CREATE VIEW v AS SELECT c1 k, c2 + 1 l FROM t WHERE c3 > 0; CREATE VIEW w AS SELECT * FROM v;
+UPDATE w SET k = x FROM a WHERE l = id; DELETE FROM v
+-- t <- a.id:filter v.l:filter
+-- t.c1 <- a.x
+-- v <- t.c3:filter
+-- v.k <- t.c1
+-- v.l <- t.c2:T
+-- w.k <- v.k
+-- w.l <- v.l
+-- # INSTEAD OF on a view
+CREATE VIEW v AS SELECT c1 k FROM t;
+CREATE FUNCTION f() RETURNS trigger AS $$ BEGIN INSERT INTO u (d2) VALUES (NEW.k); RETURN NEW;
+END $$ LANGUAGE plpgsql; CREATE TRIGGER g INSTEAD OF INSERT ON v FOR EACH ROW EXECUTE FUNCTION f();
+INSERT INTO v SELECT x FROM a
+-- u.d2 <- a.x?
+-- v.k <- t.c1
+-- # a loop over an unnested array of names
+DO $$ DECLARE n text; BEGIN FOR n IN SELECT unnest(ARRAY['a', 'b']) LOOP EXECUTE 'INSERT INTO t SELECT * FROM ' || n;
+END LOOP; END $$
+-- t.c1 <- a.id? b.id?
+-- t.c2 <- a.x? b.p?
+-- t.c3 <- a.y? b.q?

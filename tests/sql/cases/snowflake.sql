@@ -150,7 +150,7 @@ SELECT x, y FROM a ->> INSERT INTO u SELECT y, x FROM $1
 -- u.d1 <- a.y?
 -- u.d2 <- a.x?
 -- # statements that move no data
-USE WAREHOUSE w; USE ROLE r; ALTER WAREHOUSE w RESUME; CREATE FILE FORMAT f TYPE = CSV; CREATE PIPE p AS COPY INTO t FROM @s; SHOW TABLES; DESC TABLE a; LIST @s;
+USE WAREHOUSE w; USE ROLE r; ALTER WAREHOUSE w RESUME; CREATE FILE FORMAT f TYPE = CSV; SHOW TABLES; DESC TABLE a; LIST @s;
 ALTER TABLE a CLUSTER BY (x); ALTER TABLE a MODIFY COLUMN x SET MASKING POLICY m; ALTER TABLE a ADD ROW ACCESS POLICY r ON (id); ALTER TABLE a SET TAG k = 'v';
 ALTER TABLE a ALTER COLUMN x COMMENT 'c', COLUMN y DROP NOT NULL; CALL SYSTEM$WAIT(1); ALTER TASK k RESUME; UNSET v; INSERT INTO u SELECT * EXCLUDE id FROM a
 -- u.d1 <- a.x
@@ -171,3 +171,156 @@ CREATE FUNCTION f(v INT, w INT) RETURNS INT AS 'v'; ALTER FUNCTION f(INT, INT) R
 -- u.d3 <- a.id:T?
 -- t.c2 <- a.y?
 -- b <- s3://lake/in
+-- # RESAMPLE
+INSERT INTO u SELECT x, y FROM a RESAMPLE(USING x INCREMENT BY INTERVAL '1 day' PARTITION BY id)
+-- u.d1 <- a.x
+-- u.d2 <- a.y
+-- # a named column of a dynamic PIVOT
+INSERT INTO u SELECT id, "'k'" FROM a PIVOT (sum(x) FOR y IN (ANY))
+-- u <- a.id:group
+-- u.d1 <- a.id
+-- u.d2 <- a.x:A a.y:if
+-- # a star over a dynamic PIVOT
+CREATE TABLE n AS SELECT * FROM a PIVOT (sum(x) FOR y IN (SELECT DISTINCT p FROM b))
+-- n <- a a.id:group a.y:if b.p:if
+-- n.id <- a.id
+-- gap: unknown_columns
+-- # the previous query's result
+SELECT x, y FROM a; CREATE TABLE n AS SELECT * FROM TABLE(RESULT_SCAN(LAST_QUERY_ID()))
+-- n.x <- a.x
+-- n.y <- a.y
+-- # an earlier query's result
+SELECT x, y FROM a; SELECT p FROM b; INSERT INTO u SELECT $2, x FROM TABLE(RESULT_SCAN(LAST_QUERY_ID(-2)))
+-- gap: dynamic_sql
+-- # the result of SHOW has no sources
+SHOW TABLES; INSERT INTO u SELECT "name", "rows" FROM TABLE(RESULT_SCAN(LAST_QUERY_ID()))
+-- # a script in a file
+EXECUTE IMMEDIATE FROM @st/scripts/x.sql USING (env => 'p')
+-- gap: unknown_routine
+-- # a pipe
+CREATE PIPE p AUTO_INGEST = TRUE AS COPY INTO t FROM @st/in FILE_FORMAT = (TYPE = CSV)
+-- t <- @st?
+-- # an alert
+CREATE ALERT al WAREHOUSE = w SCHEDULE = '1 minute' IF (EXISTS (SELECT 1 FROM b WHERE p > 1)) THEN INSERT INTO u SELECT x, y FROM a;
+EXECUTE ALERT al
+-- u.d1 <- a.x?
+-- u.d2 <- a.y?
+-- # a resumed task follows its predecessor
+CREATE TASK r SCHEDULE = '1 minute' AS INSERT INTO u SELECT x, y FROM a;
+CREATE TASK k AFTER r AS INSERT INTO t SELECT * FROM b; ALTER TASK k RESUME; EXECUTE TASK r
+-- t.c1 <- b.id?
+-- t.c2 <- b.p?
+-- t.c3 <- b.q?
+-- u.d1 <- a.x?
+-- u.d2 <- a.y?
+-- # a cloned task
+CREATE TASK r WAREHOUSE = w EXECUTE AS USER bob WHEN SYSTEM$STREAM_HAS_DATA('s') AS INSERT INTO u SELECT x, y FROM a;
+CREATE TASK r2 CLONE r; DROP TASK r; EXECUTE TASK r2
+-- u.d1 <- a.x?
+-- u.d2 <- a.y?
+-- # an external table has VALUE
+CREATE EXTERNAL TABLE e (k varchar AS (value:c1::varchar), d date AS to_date(metadata$filename)) PARTITION BY (d) WITH LOCATION = @st/p FILE_FORMAT = (TYPE = CSV);
+INSERT INTO u SELECT k, value:z FROM e
+-- e <- @st
+-- u.d1 <- e.k
+-- u.d2 <- e.value:T
+-- # a semantic view
+CREATE SEMANTIC VIEW sv TABLES (o AS a PRIMARY KEY (id), b PRIMARY KEY (id)) RELATIONSHIPS (o (id) REFERENCES b) FACTS (o.f AS x * 2) DIMENSIONS (b.pp AS p COMMENT = 'x') METRICS (o.total AS SUM(o.f));
+INSERT INTO u SELECT * FROM SEMANTIC_VIEW(sv DIMENSIONS b.pp METRICS o.total)
+-- sv <- a.id:join
+-- sv.f <- a.x:T
+-- sv.pp <- b.p
+-- sv.total <- a.x:A
+-- u.d1 <- sv.pp
+-- u.d2 <- sv.total
+-- # a search service
+CREATE CORTEX SEARCH SERVICE cs ON x ATTRIBUTES y WAREHOUSE = w TARGET_LAG = '1 hour' AS (SELECT x, y FROM a)
+-- cs.x <- a.x
+-- cs.y <- a.y
+-- # a position in a multi-table insert
+INSERT FIRST WHEN x > 1 THEN INTO u VALUES (y, DEFAULT) ELSE INTO t (c1) VALUES ($1) WITH c AS (SELECT x, y FROM a) SELECT * FROM c
+-- t <- a.x:filter
+-- t.c1 <- a.x
+-- u <- a.x:filter
+-- u.d1 <- a.y
+-- # a partitioned table function
+CREATE FUNCTION f(v int) RETURNS TABLE (k int, l int) AS $$ SELECT p, q + v FROM b $$;
+INSERT INTO u SELECT k, l FROM a, TABLE(f(x) OVER (PARTITION BY y))
+-- u <- a.y:window
+-- u.d1 <- b.p?
+-- u.d2 <- a.x:T? b.q:T?
+-- # a table function in another language declares its columns
+CREATE FUNCTION f(v int) RETURNS TABLE (k int, l int) LANGUAGE PYTHON HANDLER = 'h' AS $$ x $$;
+CREATE TABLE n AS SELECT z.* FROM a, TABLE(f(x)) z
+-- n <- a.x:join
+-- n.k <- a.x:T
+-- n.l <- a.x:T
+-- # a qualified function that was never defined
+INSERT INTO u SELECT util.lookup(x), mystery(y) FROM a
+-- u.d1 <- a.x:T
+-- u.d2 <- a.y:T
+-- gap: unknown_routine
+-- # a procedure's return value
+CREATE PROCEDURE p() RETURNS int AS $$ BEGIN RETURN (SELECT max(x) FROM a); END $$; DECLARE v int;
+BEGIN CALL p() INTO :v; INSERT INTO u (d1) VALUES (:v); v := (CALL p()); INSERT INTO u (d2) VALUES (:v); END
+-- u.d1 <- a.x:A?
+-- u.d2 <- a.x:A?
+-- # asynchronous statements
+BEGIN ASYNC (INSERT INTO u SELECT x, y FROM a); LET r RESULTSET := ASYNC (INSERT INTO t SELECT * FROM b); AWAIT ALL;
+END
+-- t.c1 <- b.id?
+-- t.c2 <- b.p?
+-- t.c3 <- b.q?
+-- u.d1 <- a.x?
+-- u.d2 <- a.y?
+-- # USING fills question marks
+DECLARE v int; BEGIN SELECT max(p) INTO :v FROM b; EXECUTE IMMEDIATE 'INSERT INTO u SELECT ?, y FROM a' USING (v); END
+-- u.d1 <- b.p:A?
+-- u.d2 <- a.y?
+-- # a name that is a parameter's default
+CREATE PROCEDURE p(src varchar, tgt varchar DEFAULT 'u') RETURNS int AS BEGIN INSERT INTO IDENTIFIER(:tgt) SELECT x, y FROM TABLE(:src);
+END; CALL p('a')
+-- u.d1 <- a.x?
+-- u.d2 <- a.y?
+-- # a reference as a name
+CREATE PROCEDURE p(src varchar) RETURNS int AS BEGIN INSERT INTO u SELECT x, y FROM IDENTIFIER(:src); END;
+CALL p(SYSTEM$REFERENCE('TABLE', 'a'))
+-- u.d1 <- a.x?
+-- u.d2 <- a.y?
+-- # a name passed on from one procedure to another
+CREATE PROCEDURE p(src varchar) RETURNS int AS BEGIN INSERT INTO u SELECT x, y FROM IDENTIFIER(:src); END;
+CREATE PROCEDURE q(n varchar) RETURNS int AS BEGIN CALL p(:n); END; CALL q('a')
+-- u.d1 <- a.x?
+-- u.d2 <- a.y?
+-- # an insert passes over a virtual column
+CREATE TABLE n (k int, l int AS (k * 2), m int DEFAULT 1); INSERT INTO n SELECT x, y FROM a
+-- n.k <- a.x
+-- n.l <- n.k:T
+-- n.m <- a.y
+-- # a policy is no column
+ALTER TABLE t ALTER (c1 DROP NOT NULL, c2 SET DATA TYPE varchar); ALTER TABLE t MODIFY COLUMN c3 SET MASKING POLICY m;
+ALTER TABLE t ADD SEARCH OPTIMIZATION ON EQUALITY(c1); ALTER TABLE t DROP UNIQUE (c1);
+ALTER TABLE t ADD AGGREGATION POLICY p; ALTER TABLE t DROP CONTACT steward; INSERT INTO t SELECT * FROM a;
+CREATE TABLE n AS SELECT * FROM t
+-- n.c1 <- t.c1
+-- n.c2 <- t.c2
+-- n.c3 <- t.c3
+-- t.c1 <- a.id
+-- t.c2 <- a.x
+-- t.c3 <- a.y
+-- # a renamed stage
+CREATE STAGE st URL = 's3://b/p'; ALTER STAGE st RENAME TO st2; COPY INTO t FROM @st2/x
+-- t <- s3://b/p/x
+-- # TO_QUERY
+INSERT INTO u SELECT r.* FROM a, TABLE(TO_QUERY('SELECT p, q FROM b')) r
+-- u <- a
+-- u.d1 <- b.p
+-- u.d2 <- b.q
+-- # a new schema becomes current
+CREATE SCHEMA z; CREATE TABLE n AS SELECT x FROM s.a
+-- z.n.x <- a.x
+-- # a temporary procedure that is given a name
+CREATE TEMPORARY PROCEDURE p(n varchar) RETURNS int AS BEGIN INSERT INTO u SELECT x, y FROM IDENTIFIER(:n); END;
+CALL p(n => 'a')
+-- u.d1 <- a.x?
+-- u.d2 <- a.y?

@@ -13,3 +13,11 @@ INSERT INTO t SELECT e, f, n FROM a CROSS JOIN UNNEST(x, y) WITH ORDINALITY AS z
 PREPARE q FROM INSERT INTO s.u (d1) SELECT m FROM one WHERE k = ?; USE lake.raw; USE db.other; EXECUTE q USING 1
 -- u.d1 <- other.one.m
 -- u <- other.one.k:filter
+-- # a star with new names
+CREATE TABLE n AS SELECT z.* AS (k, l, m) FROM a z
+-- n.k <- a.id
+-- n.l <- a.x
+-- n.m <- a.y
+-- # GROUP BY AUTO
+CREATE MATERIALIZED VIEW n GRACE PERIOD INTERVAL '1' HOUR AS SELECT listagg(x, ',' ON OVERFLOW ERROR) WITHIN GROUP (ORDER BY y) k FROM a GROUP BY AUTO
+-- n.k <- a.x:A a.y:sort

@@ -60,3 +60,76 @@ CREATE PROC s.load @source sysname AS EXEC ('INSERT INTO u (d1) SELECT id FROM '
 GO
 EXEC s.load @source = 'b'
 -- u.d1 <- b.id?
+-- # INSERT ... EXEC
+CREATE PROC p @k int AS SELECT x, y FROM a WHERE id = @k
+GO
+INSERT INTO u EXEC p 1
+-- u <- a.id:filter?
+-- u.d1 <- a.x?
+-- u.d2 <- a.y?
+-- # INSERT ... EXEC of text
+INSERT u (d2, d1) EXEC ('SELECT x, y FROM a')
+-- u.d1 <- a.y?
+-- u.d2 <- a.x?
+-- # the parameters of sp_executesql
+DECLARE @v int; SELECT @v = max(p) FROM b; EXEC sp_executesql N'INSERT u SELECT @k, y FROM a', N'@k int', @k = @v
+-- u.d1 <- b.p:A?
+-- u.d2 <- a.y?
+-- # an OUTPUT parameter
+CREATE PROC p @o int OUTPUT AS SELECT @o = max(x) FROM a
+GO
+DECLARE @v int EXEC p @v OUTPUT INSERT u (d1) VALUES (@v)
+-- u.d1 <- a.x:A?
+-- # strings as aliases
+SELECT k = x, [l m] = y, 'n' = id, x AS 'o' INTO n FROM a WITH (NOLOCK) OPTION (MAXDOP 1)
+-- n.k <- a.x
+-- n.l m <- a.y
+-- n.n <- a.id
+-- n.o <- a.x
+-- # a method of a subquery
+INSERT u SELECT id, STUFF((SELECT ',' + p FROM b WHERE b.id = a.id FOR XML PATH(''), TYPE).value('.', 'nvarchar(max)'), 1, 1, '') FROM a
+-- u.d1 <- a.id
+-- u.d2 <- a.id:filter b.id:filter b.p:T
+-- # XML methods
+INSERT u SELECT n.c.value('@k', 'int'), x.value('/a', 'int') FROM a CROSS APPLY y.nodes('/r') n (c)
+-- u <- a.y:join
+-- u.d1 <- a.y:T
+-- u.d2 <- a.x:T
+-- # updating a common table updates its table
+WITH c AS (SELECT c1, c2 AS k, x FROM t JOIN a ON c3 = id) UPDATE c SET k = x
+-- t <- a.id:join
+-- t.c2 <- a.x
+-- # a synonym
+CREATE SYNONYM sy FOR a; INSERT u SELECT x, y FROM sy
+-- u.d1 <- a.x
+-- u.d2 <- a.y
+-- # an insert passes over identity and computed columns
+CREATE TABLE n (i int IDENTITY(1, 1), k int, g AS k + 1, l int, r rowversion); INSERT n SELECT x, y, NULL FROM a
+-- n.g <- n.k:T
+-- n.k <- a.x
+-- n.l <- a.y
+-- # a table as a parameter
+CREATE TYPE ty AS TABLE (k int, l int)
+GO
+CREATE PROC p @r ty READONLY AS INSERT u SELECT l, k FROM @r
+GO
+DECLARE @w ty; INSERT @w SELECT x, y FROM a; EXEC p @w
+-- u.d1 <- a.y?
+-- u.d2 <- a.x?
+-- # a default name, and a named one
+CREATE PROC p @tb sysname = 'a' AS BEGIN DECLARE @q nvarchar(max) = N'INSERT t SELECT * FROM ' + QUOTENAME(@tb);
+EXEC sp_executesql @q END
+GO
+EXEC p; EXEC s.p @tb = 'b'
+-- t.c1 <- a.id? b.id?
+-- t.c2 <- a.x? b.p?
+-- t.c3 <- a.y? b.q?
+-- # INSTEAD OF on a table
+CREATE TRIGGER g ON t INSTEAD OF INSERT AS INSERT t (c1) SELECT c2 FROM inserted
+GO
+INSERT t SELECT * FROM a
+-- t.c1 <- a.x?
+-- # merging into a common table
+WITH c AS (SELECT * FROM t WHERE c3 > 0) MERGE c USING a ON c1 = id WHEN MATCHED THEN UPDATE SET c2 = x;
+-- t <- a.id:join
+-- t.c2 <- a.x

@@ -1,0 +1,45 @@
+"""Finds the triggers and rules that a write fires, and the rows that their bodies see."""
+
+from collections.abc import Iterator
+
+from harvester.model.actions import Write
+from harvester.model.catalog import ROUTINE, TABLE, TRIGGERS, Facts, Overloads, Routine, Table, Trigger, Triggers
+from harvester.model.lineage import EVERY, IDENTITY, VARIABLE, Link, Name
+from harvester.replay.session import Local
+from harvester.sql.dialects import Rules
+
+_ONE_ROW = ("new", "old")
+_OLD_ROWS = ("old", "deleted")
+
+
+def fired(facts: Facts, rules: Rules, target: Name, events: tuple[str, ...]) -> Iterator[tuple[Trigger, Routine]]:
+    found = facts.get(rules.key(TRIGGERS, target))
+    for trigger in found.triggers if isinstance(found, Triggers) else ():
+        routine = trigger.body
+        if trigger.function:
+            known = facts.get(rules.key(ROUTINE, trigger.function))
+            routine = known.routines[0] if isinstance(known, Overloads) else None
+        if routine and trigger.enabled and set(trigger.events) & set(events):
+            yield trigger, routine
+
+
+def rows(facts: Facts, rules: Rules, trigger: Trigger, write: Write) -> dict[str, Local]:
+    """NEW, OLD and transition tables. A write that the trigger replaces never reaches the table, so NEW holds it."""
+    name = write.target
+    found = facts.get(rules.key(TABLE, name))
+    table = found if isinstance(found, Table) else Table(name, complete=False)
+    stored = [Link(name, column.name, column.name, IDENTITY, column.name) for column in table.columns]
+    stored += [] if table.complete else [Link(name, EVERY, EVERY, IDENTITY)]
+    new = stored
+    if trigger.instead:
+        given = {link.target_column for link in write.links}
+        new = [*write.links, *(link for link in stored if "UPDATE" in write.events and link.target_column not in given)]
+    return {
+        alias: Local(
+            Table(
+                (VARIABLE, alias), table.columns, table.complete, "variable" if alias in _ONE_ROW else "rows", (), name
+            ),
+            tuple(stored if alias in _OLD_ROWS else new),
+        )
+        for alias in trigger.row_names
+    }

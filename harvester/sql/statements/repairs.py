@@ -1,0 +1,86 @@
+"""Rewrites syntax that sqlglot lacks into syntax that has the same lineage."""
+
+import re
+
+from harvester.sql.text.cursor import Cursor, UnknownNameError
+from harvester.sql.text.lexer import Lexicon
+from harvester.sql.text.masking import MASKED
+
+_NAME = r"""(?:[\w@#$.]|"[^"]*"|`[^`]*`|\[[^\]]*\])++"""
+_GROUP = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*+\))*+\)"
+_PIPE_STEP = re.compile(rf"\|>\s*(SET|DROP|RENAME)\b((?:(?!\|>)[^()]|{_GROUP})*+)", re.IGNORECASE)
+_SPELLED = re.compile(
+    r"(\b(?:INTO|OVERWRITE|TABLE|UPDATE|FROM|JOIN|USING)\s+|\.)IDENTIFIER\s*\(\s*('[^']*')\s*\)", re.IGNORECASE
+)
+_UNSPELLED = re.compile(r"\b(?:INTO|OVERWRITE|TABLE)\s+IDENTIFIER\s*\(", re.IGNORECASE)
+_REPLACE_ON = re.compile(r"\bREPLACE\s+ON\b", re.IGNORECASE)
+_REPAIRS = [
+    (re.compile(pattern, re.IGNORECASE), replacement)
+    for pattern, replacement in (
+        (r"\bOVERRIDING\s+(?:SYSTEM|USER)\s+VALUE\b", ""),
+        (r"\bWHERE\s+CURRENT\s+OF\s+\S+", "WHERE 1 = 1"),
+        (r"\bWITH\s+SCHEMA\s+EVOLUTION\b", ""),
+        (r"^(?:REPLACE|UPSERT)(?:\s+(?:LOW_PRIORITY|DELAYED))?(?:\s+INTO)?\b", "INSERT INTO"),
+        (r"^(INSERT|UPDATE|DELETE)(?:\s+(?:LOW_PRIORITY|HIGH_PRIORITY|DELAYED|QUICK|IGNORE))+\b", r"\1"),
+        (r"^(INSERT|UPDATE|DELETE|MERGE)\s+TOP\s*\([^)]*\)(?:\s+PERCENT)?", r"\1 TOP_ROWS"),
+        (r"^DELETE TOP_ROWS\b((?:(?!\bWHERE\b)[\s\S])*)$", r"DELETE \1 WHERE 1 = 1"),
+        (r"^(\w+) TOP_ROWS\b", r"\1"),
+        (rf"((?:\bSET|,)\s+)({_NAME})\s*([-+*/%&|^])=", r"\1\2 = \2 \3"),
+        (r"(\bDIRECTORY\s+'[^']*')\s+USING\s+\w+(?:\s+OPTIONS\s*\([^)]*\))?", r"\1"),
+        (r"\bDIRECTORY\s+USING\s+\w+\s+OPTIONS\s*\([^)]*?\bpath\s*=?\s*('[^']*')[^)]*\)", r"DIRECTORY \1"),
+        (r"\bREPLACE\s+USING\s*\([^)]*\)", ""),
+        (r"\b(FROM|JOIN|INTO|UPDATE)\s+ONLY\s*\(([^()]*)\)", r"\1 \2"),
+        (r"\bRETURNING\s+WITH\s*\([^)]*\)", "RETURNING"),
+        (r"(\bUSING\s*\([^()]*\))\s+AS\s+\w+", r"\1"),
+        (r"\bREMOVE\s+DUPLICATES\s*$", "WHEN NOT MATCHED THEN INSERT ROW"),
+        (r"((?:,|\bJOIN)\s*)(\w+(?:\.\w+)+)((?:\s+(?:AS\s+)?\w+)?\s+WITH\s+OFFSET\b)", r"\1UNNEST(\2)\3"),
+        (r"\)\s*TABLE\s+(?=[\w`\"])", ") SELECT * FROM "),
+        (r"\bUSING\s*[<>]=?", ""),
+        (r"\bGROUP\s+BY\s+DISTINCT\b", "GROUP BY"),
+        (r"\bCYCLE\s+[\w\s,]+?\bSET\s+\w+(?:\s+TO\s+\S+\s+DEFAULT\s+\S+)?\s+USING\s+\w+", ""),
+        (rf"\bRESAMPLE\s*{_GROUP}", ""),
+        (r"\bWATERMARK\s+\S+\s+DELAY\s+OF\s+INTERVAL\s+\S+\s+\w+", ""),
+        (r"\bMAX\s+RECURSION\s+LEVEL\s+\d+", ""),
+        (r"\bWITH\s*\(\s*[\w'?.`]+\s*=[^()]*\)", ""),
+        (r"(?<=[\s,(])(WINDOW\()", r"TIME_\1"),
+        (rf"(^|\b(?:AS|ALL|UNION)\s+)TABLE\s+({_NAME})(?=\s*(?:\|>|$))", r"\1FROM \2"),
+        (r"\|>\s*(UNION|EXCEPT|INTERSECT)((?:\s+(?:ALL|DISTINCT))?)\s+(SELECT\b(?:(?!\|>)[^()])*)", r"|> \1\2 (\3)"),
+        (rf"([(,]|=>)\s*TABLE\s+({_NAME})(?=\s*[,)])", r"\1 (SELECT * FROM \2)"),
+        (rf"(\bTABLE\s*{_GROUP})\s+(?:PARTITION\s+BY|WITH\s+SINGLE)\s(?:[^()]|{_GROUP})*+", r"\1"),
+    )
+]
+
+
+def repaired(cursor: Cursor) -> str:
+    text = _PIPE_STEP.sub(lambda step: _as_select(cursor, step), cursor.text)
+    if clause := _REPLACE_ON.search(text):
+        text = text[: clause.start()] + _query_after(cursor.over(text[clause.end() :]))
+    for pattern, replacement in _REPAIRS:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def with_plain_names(text: str, lexicon: Lexicon) -> str:
+    """sqlglot takes `INTO IDENTIFIER('t')` for a table and its list of columns."""
+    text = _SPELLED.sub(lambda match: match[1] + lexicon.value(match[2]) if match[2] != MASKED else match[0], text)
+    if _UNSPELLED.search(text):
+        raise UnknownNameError
+    return text
+
+
+def _as_select(cursor: Cursor, step: re.Match[str]) -> str:
+    """The pipe operators that change some columns and keep the rest."""
+    verb, items = step[1].upper(), step[2]
+    if verb == "SET":
+        items = ", ".join(f"{item.rest.partition('=')[2]} AS {item.token.text}" for item in cursor.over(items).items())
+    return f"|> SELECT * {'REPLACE' if verb == 'SET' else 'EXCEPT' if verb == 'DROP' else verb} ({items}) "
+
+
+def _query_after(condition: Cursor) -> str:
+    """The query of INSERT ... REPLACE ON, without the alias that may follow its brackets."""
+    last = ""
+    while condition.until("SELECT", "WITH", "VALUES", "(") or condition.word == "(":
+        if condition.word != "(":
+            break
+        last = condition.group()
+    return condition.rest or last

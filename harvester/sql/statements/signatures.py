@@ -1,0 +1,67 @@
+"""Reads a routine's list of parameters."""
+
+import re
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from harvester.model.catalog import Routine
+from harvester.sql.statement import Statement
+from harvester.sql.text.cursor import Cursor
+from harvester.sql.text.dynamic import variable_key
+
+_TYPE_STARTS = {"DOUBLE", "CHARACTER", "TIMESTAMP", "TIME", "BIT", "INTERVAL"}
+
+
+def read(statement: Statement, items: list[Cursor], kind: str) -> Routine:
+    """A routine that has no name or body yet."""
+    names: list[str] = []
+    types, outputs, defaults, required = [], [], [], 0
+    for item in items:
+        mode = item.accept("IN OUT", "INOUT", "IN", "OUT", "VARIADIC") or "IN"
+        first = item.take()
+        name = variable_key(first.text.strip('"`'))
+        if item.done or item.word in ("(", "[", ".", "DEFAULT", "=") or first.word in _TYPE_STARTS:
+            name, item.token = str(len(names) + 1) if statement.rules.numbered_parameters else name, first
+        elif statement.rules.stages:
+            mode = item.accept("IN", "INPUT", "OUT", "OUTPUT") or mode
+        if "OUT" in mode or (statement.rules.semicolons_optional and item.has("OUT", "OUTPUT", "READONLY")):
+            outputs.append(name)
+        if mode == "OUT" and kind == "FUNCTION":
+            continue
+        names.append(name)
+        types.append(_family(statement, item.until("DEFAULT", "=")))
+        required += not item.accept("DEFAULT", "=")
+        if item.accept("IDENTIFIER (") and (default := item.string()):
+            defaults.append((name, default))
+    returns = [
+        statement.rules.column_name(name, quoted=False) for name in outputs if statement.rules.numbered_parameters
+    ]
+    return Routine(
+        (),
+        None,
+        tuple(names),
+        required,
+        tuple(returns),
+        outputs=tuple(outputs),
+        default_names=tuple(defaults),
+        types=tuple(types),
+    )
+
+
+def _family(statement: Statement, written: str) -> str:
+    """What tells overloads apart, the same however the type was spelled."""
+    if not statement.rules.overloads:
+        return ""
+    try:
+        parsed = exp.DataType.build(re.sub(r"\([^)]*\)", "", written), dialect=statement.rules.dialect)
+    except (SqlglotError, ValueError):
+        return written.rpartition(".")[2].lower()
+    if statement.rules.stages:
+        families = {
+            "text": exp.DataType.TEXT_TYPES,
+            "float": exp.DataType.FLOAT_TYPES,
+            "number": exp.DataType.NUMERIC_TYPES,
+        }
+        return next((name for name, members in families.items() if parsed.this in members), parsed.sql())
+    return parsed.sql()

@@ -1,0 +1,65 @@
+"""Snowflake's tasks and alerts: routines that run on a schedule, or after one another."""
+
+from msgspec.structs import replace
+
+from harvester.model.actions import DefineRoutine, SetTrigger
+from harvester.model.catalog import Routine, Step, Trigger
+from harvester.model.lineage import Name, dotted
+from harvester.sql.statement import Statement
+from harvester.sql.text import script
+from harvester.sql.text.cursor import Cursor, Part
+
+
+def name(statement: Statement, cursor: Cursor, kind: str = "TASK") -> list[Part]:
+    """Tasks, alerts and procedures may share a name."""
+    *qualifier, last = cursor.name()
+    return [*qualifier, Part(f"{statement.rules.table_name(*last)} ({kind.lower()})", quoted=True)]
+
+
+def create_task(statement: Statement, cursor: Cursor) -> None:
+    own = statement.names.new(name(statement, cursor))
+    if cursor.accept("CLONE"):
+        model = statement.names.routine(name(statement, cursor), 0)
+        _define(statement, own, model.steps if model else None, model.after if model else ())
+        return
+    after: tuple[Name, ...] = ()
+    while (word := cursor.seek("EXECUTE AS", "AFTER", "AS")) not in ("AS", None):
+        after += _predecessors(statement, cursor, own) if word == "AFTER" else ()
+    _define(statement, own, _steps(statement, cursor), after)
+
+
+def create_alert(statement: Statement, cursor: Cursor) -> None:
+    own = statement.names.new(name(statement, cursor, "ALERT"))
+    _define(statement, own, _steps(statement, cursor) if cursor.seek("THEN") else None, ())
+
+
+def alter_task(statement: Statement, cursor: Cursor) -> None:
+    parts = name(statement, cursor)
+    known = statement.names.routine(parts, 0) or Routine(statement.names.new(parts), None)
+    if cursor.accept("MODIFY AS"):
+        _define(statement, known.name, _steps(statement, cursor), known.after)
+    elif verb := cursor.accept("ADD AFTER", "REMOVE AFTER"):
+        named = _predecessors(statement, cursor, known.name)
+        kept = tuple(task for task in known.after if task not in named)
+        statement.actions.append(DefineRoutine(replace(known, after=kept + named * (verb == "ADD AFTER"))))
+    elif verb := cursor.accept("RESUME", "SUSPEND"):
+        # Only a task that is resumed follows the others.
+        follows = Trigger(dotted(known.name), ("RUN",) * (verb == "RESUME"), function=known.name)
+        statement.actions += (SetTrigger(task, follows) for task in known.after)
+
+
+def _predecessors(statement: Statement, cursor: Cursor, own: Name) -> tuple[Name, ...]:
+    found: list[Name] = []
+    while not found or cursor.accept(","):
+        found.append((*own[:-1], name(statement, cursor)[-1].text))
+    return tuple(found)
+
+
+def _steps(statement: Statement, cursor: Cursor) -> tuple[Step, ...]:
+    return tuple(map(Step, script.split(cursor.rest, statement.lexicon)))
+
+
+def _define(statement: Statement, own: Name, steps: tuple[Step, ...] | None, after: tuple[Name, ...]) -> None:
+    # It runs in its own schema, whoever starts it.
+    database, path = (own[1], own[2:3]) if len(own) > 3 else (None, None)
+    statement.actions.append(DefineRoutine(Routine(own, steps, path=path, database=database, after=after)))

@@ -1,0 +1,44 @@
+"""Partitions, inheritance and foreign keys, along which one table's changes reach others."""
+
+from collections.abc import Iterator
+
+from harvester.model.actions import SetTie
+from harvester.model.catalog import Table, Tie
+from harvester.model.lineage import Name
+from harvester.sql.statement import Statement
+from harvester.sql.text.cursor import Cursor
+
+
+def tie(statement: Statement, kind: str, child: Name, parent: Name, label: str = "", *, holds: bool = True) -> None:
+    if statement.rules.table_ties and child != parent:
+        statement.actions.append(SetTie(Tie(kind, child, parent, label), holds))
+
+
+def foreign_key(statement: Statement, table: Name, item: Cursor) -> None:
+    """`item` is a column's or a constraint's definition."""
+    if not statement.rules.table_ties or "REFERENCES" not in item.text.upper():
+        return
+    item = item.over(item.text)
+    item.accept("ADD COLUMN", "ADD")
+    columns = [item.token.text]
+    named = item.over(item.rest)
+    if item.seek("FOREIGN KEY"):
+        columns = [column.rest for column in item.grouped_items()]
+    label = "_".join([table[-1], *(column.strip('"').lower() for column in columns), "fkey"])
+    if named.seek("CONSTRAINT"):
+        label = statement.rules.written_key(*named.part())
+    if item.seek("REFERENCES"):
+        tie(statement, "key", table, statement.names.table(item.name()).name, label)
+
+
+def dependents(statement: Statement, table: Table, *kinds: str) -> Iterator[Table]:
+    """The tables tied to this one as its children, and theirs in turn."""
+    seen, waiting = {table.name}, [table]
+    while waiting:
+        parent = waiting.pop()
+        for found in parent.ties:
+            if found.kind in kinds and found.parent == parent.name and found.child not in seen:
+                seen.add(found.child)
+                if child := statement.names.defined(found.child):
+                    waiting.append(child)
+                    yield child
