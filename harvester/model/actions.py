@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from harvester.model.catalog import Answer, Context, Fact, Key, Question, Routine, Step, Table, Tie, Trigger
 from harvester.model.lineage import Gap, Link, Name, Value
+from harvester.model.report import Tag
 
 
 class Mode(StrEnum):
@@ -24,6 +25,14 @@ class Write(Value, frozen=True, tag=True):
     table: Table | None = None
     events: tuple[str, ...] = ()
     """The triggers that it fires: INSERT, UPDATE, DELETE or TRUNCATE."""
+
+
+class Describe(Value, frozen=True, tag=True):
+    """Tells of a dataset without writing it. An owner or tags of None stay as they were."""
+
+    table: Table
+    owner: str | None = None
+    tags: tuple[Tag, ...] | None = None
 
 
 class Refresh(Value, frozen=True, tag=True):
@@ -158,7 +167,7 @@ class Use(Value, frozen=True, tag=True):
 
 
 Change: TypeAlias = (
-    Write | Refresh | Restore | Define | SetTie | Drop | Undrop | Rename | RenameColumn | ChangeSchema
+    Write | Describe | Refresh | Restore | Define | SetTie | Drop | Undrop | Rename | RenameColumn | ChangeSchema
     | DefineRoutine | DropRoutine | SetTrigger | EnableTrigger | SetDefaultPath
 )  # fmt: skip
 """The actions that outlast the connection once committed."""

@@ -27,6 +27,7 @@ class Flow(Part, frozen=True, order=True):
     """Stored as it is, so the source masks it."""
     masking: bool = False
     counted: bool = False
+    inferred: bool = False
 
 
 class Written(Part, frozen=True, order=True):
@@ -64,6 +65,17 @@ class Tag(Part, frozen=True, order=True):
     column: str = ""
 
 
+class Described(Part, frozen=True):
+    """What is known of a dataset, which need not be an output. Whatever is left out stays as it was."""
+
+    dataset: Name
+    kind: str = ""
+    columns: tuple[tuple[str, str], ...] = ()
+    location: Name = ()
+    owner: str | None = None
+    tags: tuple[Tag, ...] | None = None
+
+
 class Report(Part, frozen=True):
     verb: str = ""
     reads: tuple[Used, ...] = ()
@@ -79,6 +91,9 @@ class Report(Part, frozen=True):
     complete: bool = False
     """This is the whole lineage, but for its `gaps`. Any text of the execution is only shown."""
     gaps: tuple[Gap, ...] = ()
+    described: tuple[Described, ...] = ()
+    runless: bool = False
+    """It takes effect as a statement does, but nothing ran."""
 
     def encode(self) -> str | None:
         return None if self == Report(self.verb) else msgspec.json.encode(self).decode()

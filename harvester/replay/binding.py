@@ -11,6 +11,7 @@ from harvester.model.actions import Analysis, Mode, Read
 from harvester.model.catalog import TABLE, Column, Facts, Table
 from harvester.model.lineage import EVERY, LOCAL, OWN, Gap, Link, Name, content_id, dotted, merge
 from harvester.model.run import Addressed, Dataset, EdgeSet, Lineage, Output
+from harvester.replay.catalog import Amended
 from harvester.replay.policy import Policy
 from harvester.replay.session import Effect
 from harvester.replay.temporary import Temporaries
@@ -48,6 +49,8 @@ class Binder:
         *,
         inferred: bool,
     ) -> Bound:
+        if described := [change.table for change in changes if isinstance(change, actions.Describe)]:
+            facts = Amended(facts, {self.rules.key(TABLE, table.name): table for table in described})
         effects: list[Effect] = []
         outputs: dict[Name, Output] = {}
         for change in changes:

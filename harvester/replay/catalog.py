@@ -15,6 +15,7 @@ from harvester.model.catalog import (
     TRIGGERS,
     DefaultPath,
     Fact,
+    Facts,
     Key,
     Overloads,
     Routine,
@@ -72,6 +73,17 @@ class Catalog:
                 yield from schemas[schema]
 
 
+class Amended:
+    """Facts with a few of them replaced."""
+
+    def __init__(self, facts: Facts, changes: dict[Key, Fact]) -> None:
+        self.facts = facts
+        self.changes = changes
+
+    def get(self, key: Key, /) -> Fact | None:
+        return self.changes.get(key) or self.facts.get(key)
+
+
 class Overlay:
     """The catalog as an open transaction sees it."""
 
@@ -91,7 +103,7 @@ class Overlay:
 
 def apply(change: actions.Change, facts: Editable, rules: Rules) -> None:
     match change:
-        case actions.Write(table=Table() as table) | actions.Define(table=table):
+        case actions.Write(table=Table() as table) | actions.Define(table=table) | actions.Describe(table=table):
             if rules.table_ties and isinstance(known := facts.get(rules.key(TABLE, table.name)), Table):
                 table = replace(table, ties=known.ties)
             facts.put(rules.key(TABLE, table.name), table)

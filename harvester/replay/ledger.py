@@ -81,6 +81,12 @@ class Ledger:
                 self._write(change, effect.edges)
                 if not change.table:
                     return
+            case actions.Describe(table=table, owner=owner, tags=tags):
+                node = graph.node(table.name)
+                node.owner = node.owner if owner is None else owner or None
+                node.tags = node.tags if tags is None else tags
+                graph.changed.add(table.name)
+                self._create(table, None)
             case actions.Drop(target=name, cascade=cascade):
                 self._drop(name, cascade=cascade)
             case actions.Undrop(target=name):

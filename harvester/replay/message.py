@@ -157,7 +157,8 @@ class Message:
         is_caller = bool(called.children or replaced) or (
             self.execution.traced and analysis.verb in ("CALL", "DO", "BLOCK")
         )
-        run = self.new_run(bound, part) if self.listed and (bound.is_run or is_caller) else None
+        ran = self.listed and not (self.report and self.report.runless)
+        run = self.new_run(bound, part) if ran and (bound.is_run or is_caller) else None
         if frame.caller:
             run = self._tell_caller(frame.caller, bound, run, has_children=bool(called.children))
         replay.transactions.add(session, self.execution, effects, run)

@@ -59,7 +59,8 @@ def defaults_shown(analysis: Analysis, report: Report) -> tuple[str, str | None]
 def join(analysis: Analysis, report: Report, facts: Facts, temporaries: Temporaries) -> Analysis:
     if report.complete:
         return stated.analysis(report, facts, temporaries.rules)
-    return _Join(analysis, report, facts, temporaries).result()
+    joined = _Join(analysis, report, facts, temporaries).result()
+    return stated.with_descriptions(joined, report, facts, temporaries.rules) if report.described else joined
 
 
 def _is_storage(name: Name) -> bool:

@@ -1,10 +1,13 @@
 """Turns a complete report, which needs no SQL, into the actions that an analysis would give."""
 
+from msgspec.structs import replace
+
 from harvester.model import actions
 from harvester.model.actions import Action, Analysis, Mode, Read, Write
-from harvester.model.catalog import TABLE, Column, Facts, Table
-from harvester.model.lineage import TRANSFORMATION, Link, Name, merge
-from harvester.model.report import OVERWRITE, SCHEMA, Changed, Flow, Report, Written
+from harvester.model.catalog import TABLE, Column, Fact, Facts, Key, Table
+from harvester.model.lineage import OWN, TRANSFORMATION, Link, Name, merge
+from harvester.model.report import OVERWRITE, SCHEMA, Changed, Described, Flow, Report, Written
+from harvester.replay.catalog import Amended
 from harvester.sql.dialects import Rules
 
 REPORTED = "reported"
@@ -13,7 +16,21 @@ MODES = {"create": Mode.CREATE, "replace": Mode.OVERWRITE, "define": Mode.ALTER}
 
 
 def analysis(report: Report, facts: Facts, rules: Rules) -> Analysis:
-    return _Stated(facts, rules).analysis(report)
+    # A described table may be the one that lives at a path of this very report.
+    tables = (_Stated(facts, rules).described(item) for item in report.described if item.location)
+    placed: dict[Key, Fact] = {}
+    for table in tables if rules.location_is_table else ():
+        placed |= {rules.key(TABLE, table.name): table, rules.key(TABLE, table.location or ()): Table(table.name)}
+    facts = Amended(facts, placed)
+    return with_descriptions(_Stated(facts, rules).analysis(report), report, facts, rules)
+
+
+def with_descriptions(found: Analysis, report: Report, facts: Facts, rules: Rules) -> Analysis:
+    """Descriptions come last, so they add to what the statement itself defines."""
+    defined = (action.table for action in found.actions if isinstance(action, Write) and action.table)
+    stated = _Stated(Amended(facts, {rules.key(TABLE, table.name): table for table in defined}), rules)
+    described = (actions.Describe(stated.described(item), item.owner, item.tags) for item in report.described)
+    return replace(found, actions=(*found.actions, *described))
 
 
 def structural(change: Changed, name: Name, other: Name) -> list[Action]:
@@ -67,7 +84,7 @@ class _Stated:
     def _link(self, flow: Flow) -> Link:
         source = self._dataset(flow.source)
         if not flow.source_column or not (flow.target_column or flow.subtype):
-            return Link(source, origin=REPORTED)
+            return Link(source, inferred=flow.inferred, origin=REPORTED)
         return Link(
             source,
             flow.source_column,
@@ -76,20 +93,29 @@ class _Stated:
             flow.expression or None,
             flow.masking,
             flow.counted,
-            origin=REPORTED,
+            flow.inferred,
+            REPORTED,
         )
 
     def _table(self, change: Changed) -> Table:
-        """What a change leaves unsaid stays as it was known, unless the dataset is new."""
-        name = self._dataset(change.target)
+        item = Described(change.target, change.kind, change.columns, change.other)
+        return self.described(item, is_new=change.verb == "create")
+
+    def described(self, item: Described, *, is_new: bool = False) -> Table:
+        name = self._dataset(item.dataset)
         known = self._known(name)
-        if known is None or change.verb == "create":
-            known = Table(name, complete=False)
+        # What is known under a path may only point to a table that has left it.
+        if known is None or known.name[0] != name[0] or (is_new and name == item.dataset):
+            known = Table(name, complete=False, kind="table" if name[0] == OWN or len(name) > 2 else "file")
         types = {column.name: column.type for column in known.columns}
-        columns = tuple(Column(column, type_ or types.get(column)) for column, type_ in change.columns)
-        kind = change.kind if name == change.target else known.kind
-        location = change.other or known.location
-        return Table(name, columns or known.columns, bool(columns) or known.complete, kind, location=location)
+        return replace(
+            known,
+            columns=tuple(Column(column, type_ or types.get(column)) for column, type_ in item.columns)
+            or known.columns,
+            complete=bool(item.columns) or known.complete,
+            kind=item.kind if item.kind and name == item.dataset else known.kind,
+            location=item.location or known.location,
+        )
 
     def _dataset(self, name: Name) -> Name:
         """A path stands for the table that lives there."""

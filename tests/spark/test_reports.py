@@ -4,7 +4,7 @@ import pytest
 
 from harvester.model.execution import DEFINITION, FAILED, Execution
 from harvester.model.lineage import OWN, Cause, Gap, Link, dotted
-from harvester.model.report import OVERWRITE, SCHEMA, Changed, Flow, Report, Tag, Used, Written
+from harvester.model.report import OVERWRITE, SCHEMA, Changed, Described, Flow, Report, Tag, Used, Written
 from harvester.replay.engine import Replay
 from harvester.replay.planner import Planner
 from harvester.replay.policy import Policy
@@ -103,3 +103,27 @@ def test_a_definition_gives_owner_and_tags_and_keeps_what_it_does_not_say():
     assert [(column.name, column.type) for column in last.dataset.columns] == [("email", "text")]
     assert sources(ledger, TABLE) == {"shop.raw.orders"}
     assert len(ledger.runs) == 1
+
+
+def test_inputs_are_described_without_becoming_outputs():
+    topic = Described(TOPIC, "topic", (("url", "text"),), owner="web", tags=(Tag("pii"),))
+    first = writing(BOARD, Flow(TOPIC), Flow(PATH), described=(topic, Described(TABLE, location=PATH)))
+    ledger = replayed(first, changing(described=(Described(TOPIC, owner="apps"),)))
+    (lineage,) = (run.lineage.lineage for run in ledger.runs)
+    assert [output.dataset.name for output in lineage.outputs] == [BOARD]
+    assert [(d.name, d.kind, len(d.columns)) for d in lineage.inputs] == [(TABLE, "table", 0), (TOPIC, "topic", 1)]
+    versions = [(v.owner, v.tags, v.dataset.kind) for v in ledger.versions if v.dataset.name == TOPIC]
+    assert versions == [("web", (Tag("pii"),), "topic"), ("apps", (Tag("pii"),), "topic")]
+
+
+def test_a_description_adds_to_what_the_text_defines():
+    report = Report(described=(Described((OWN, "db", "s", "v"), owner="finance"),))
+    ledger = replayed((report, {"sql": "CREATE VIEW db.s.v AS SELECT a FROM db.s.t"}))
+    (version,) = ledger.versions
+    assert (version.owner, version.dataset.kind, len(version.dataset.columns)) == ("finance", "view", 1)
+    assert sources(ledger, (OWN, "db", "s", "v")) == {"db.s.t"}
+
+
+def test_a_runless_report_changes_lineage_and_makes_no_run():
+    ledger = replayed(writing(TABLE, Flow(ORDERS)), writing(TABLE, Flow(TOPIC), mode=OVERWRITE, runless=True))
+    assert (sources(ledger, TABLE), len(ledger.runs)) == ({"clicks"}, 1)
