@@ -33,7 +33,10 @@ class Value(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class Link(Value, frozen=True):
-    """An edge without its target dataset. With only a source, it says that just the tables are known."""
+    """An edge without its target dataset. With only a source, it says that just the tables are known.
+
+    If such a link is `counted`, it is certain that no column's value flows.
+    """
 
     source: Name
     source_column: str | None = None
@@ -80,6 +83,8 @@ class Cause(StrEnum):
     AMBIGUOUS_TABLE = "ambiguous_table"
     UNKNOWN_ROUTINE = "unknown_routine"
     DYNAMIC_SQL = "dynamic_sql"
+    TRUNCATED_PLAN = "truncated_plan"
+    OPAQUE_STEP = "opaque_step"
     MISSING_TEXT = "missing_text"
     UNKNOWN_OUTCOME = "unknown_outcome"
     LIMIT_EXCEEDED = "limit_exceeded"

@@ -108,7 +108,9 @@ class Binder:
         """Without a definition, the columns that the statement used are all that can be listed."""
         table = facts.get(self.rules.key(TABLE, name))
         if not isinstance(table, Table):
-            return Dataset(name, "table" if name[0] == OWN else "file", tuple(map(Column, sorted(columns_used))))
+            return Dataset(
+                name, "table" if name[0] == OWN or len(name) > 2 else "file", tuple(map(Column, sorted(columns_used)))
+            )
         return describe(table, columns_used)
 
     def edge_set(self, target: Name, links: tuple[Link, ...]) -> EdgeSet | None:

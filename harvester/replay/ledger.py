@@ -40,6 +40,8 @@ class Ledger:
                 else:
                     self._apply(effect)
             if run:
+                if execution is not run.execution:
+                    run.committed_at = execution.ended_at or execution.logged_at
                 if any(type(effect.change) in _CARRY_EDGES for effect in effects):
                     run.lineage = self._with_current_edges(run.lineage)
                 if effects:

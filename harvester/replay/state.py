@@ -8,8 +8,11 @@ from harvester.model.run import Parent
 from harvester.replay.graph import Node
 from harvester.replay.session import Session, Transaction
 
-LAYOUT = 3
-"""Raise it with any change to what is saved, or to what an analysis finds. Older state is then replayed afresh."""
+LAYOUT = 4
+"""Raise it with any change to what is saved, or to what an analysis finds. Older state is then replayed afresh.
+
+A seal cannot be, as its journal has expired. So saved records only gain fields, at their end and with a default.
+"""
 
 
 class State(msgspec.Struct, array_like=True):

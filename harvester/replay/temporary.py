@@ -68,19 +68,19 @@ class Temporaries:
         """The same links, from lasting sources only."""
         lasting: list[Link] = []
         through: dict[Name, list[Link]] = {}
-        sources: set[Name] = set()
+        tables: list[Link] = []
         for link in links:
             if link.source[0] in LOCAL:
                 through.setdefault(link.source, []).append(link)
-            elif link.source_column is not None:
-                lasting.append(link)
             else:
-                sources.add(link.source)
+                (tables if link.source_column is None else lasting).append(link)
         for name, outer in through.items():
             held = self.held(name)
-            sources.update(link.source for link in held)
+            traced = all(map(_is_traced, outer))
+            tables += (Link(link.source, counted=traced and _is_traced(link)) for link in held)
             lasting += self._through(name, outer, held)
-        return merge([*lasting, *map(Link, sources.difference([link.source for link in lasting]))])
+        named = {link.source for link in lasting}
+        return merge([*lasting, *(Link(k.source, counted=k.counted) for k in tables if k.source not in named)])
 
     def held(self, name: Name) -> tuple[Link, ...]:
         local = self.get(name)
@@ -125,6 +125,10 @@ class Temporaries:
                 yield from (compose(one, link) for one in inner)
                 if not inner:
                     self.gaps.update(Gap(Cause.UNKNOWN_COLUMNS, dotted(one.source)) for one in untraced)
+
+
+def _is_traced(link: Link) -> bool:
+    return link.counted if link.source_column is None else link.source_column != EVERY
 
 
 def _stand_ins(

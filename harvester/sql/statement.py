@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from harvester.model.actions import Action, Analysis, Mode, Read, Write
 from harvester.model.catalog import Column, Context, Facts, Table
-from harvester.model.lineage import DIRECT, EVERY, IDENTITY, Cause, Gap, Link, Name, dotted, merge
+from harvester.model.lineage import DIRECT, EVERY, IDENTITY, VARIABLE, Cause, Gap, Link, Name, dotted, merge
 from harvester.sql.dialects import Rules
 from harvester.sql.names import Names
 from harvester.sql.printing import printer_for
@@ -121,7 +121,9 @@ class Statement:
                 else:
                     text = self.print(node) if node else column
                     links.append(Link(source, column, name, subtype, text, flags & MASKED > 0, flags & COUNTED > 0))
-        links += map(Link, relation.tables.difference([link.source for link in links]))
+        for source in relation.tables.difference([link.source for link in links]):
+            # A table that was scanned and gave no column decides only how many rows there are.
+            links.append(Link(source, counted=not self.gaps and (source in self.scans or source[0] == VARIABLE)))
         return merge(links)
 
     def write(self, table: Table, mode: Mode, fields: list[Field], relation: Relation, *events: str) -> None:

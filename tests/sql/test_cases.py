@@ -59,6 +59,22 @@ def test_case(dialect, sql, answer):
     assert sorted(found) == sorted(answer)
 
 
+@pytest.mark.parametrize(
+    ("sql", "counted"),
+    [
+        ("CREATE TABLE n AS SELECT count(*) FROM a", True),
+        ("CREATE TEMP TABLE w AS SELECT x FROM a; CREATE TABLE n AS SELECT count(*) FROM w", True),
+        ("CREATE TABLE n AS SELECT * FROM unknown", False),
+        ("CREATE TEMP TABLE w AS SELECT * FROM unknown; CREATE TABLE n AS SELECT * FROM w", False),
+        ("COPY t FROM '/in/t.csv'", False),
+        ("CREATE TEMP TABLE w (k int); COPY w FROM '/in/t.csv'; CREATE TABLE n AS SELECT k FROM w", False),
+    ],
+)
+def test_an_edge_between_tables_says_whether_values_may_flow(sql, counted):
+    (edge,) = analyze(sql, dialect="postgres", database="db", schema="s", tables=TABLES).edges
+    assert (edge.source_column, edge.counted) == (None, counted)
+
+
 TRAPS = [json.loads(line) for line in (DATA / "sql-lineage.jsonl").read_text(encoding="utf-8").splitlines()]
 
 

@@ -106,6 +106,16 @@ class Server:
                 found += [Definition(name, schema, label, sql=sql) for schema, label, sql in connection.execute(_CODE)]
         return found
 
+    def count(self, database: str, query: str, value: str) -> int:
+        with self._errors("the table", "Check dsn.") as driver, self._connect(database) as connection:
+            try:
+                # Row security would hide rows in silence. Switched off, it refuses the query instead.
+                connection.execute("SET row_security = off")
+                return int(driver.RawCursor(connection).execute(query, (value,)).fetchall()[0][0])
+            except driver.Error as error:
+                # The server's message may quote the value.
+                raise SourceError(f"the query failed: {type(error).__name__}") from None
+
     def check_logging(self) -> Iterator[Finding]:
         with self._errors("the server's settings", "Check dsn."), self._connect("") as connection:
             (statement, duration, audit), *_ = connection.execute(_LOGGING)
