@@ -5,4 +5,7 @@ from importlib.util import find_spec
 from harvester.errors import ConfigError
 
 if not all(map(find_spec, ("fastapi", "fastapi_offline", "pygraphviz", "uvicorn"))):
-    raise ConfigError("the web page needs the `web` extra", fix="Install lineage-harvester[web].")
+    raise ConfigError(
+        "the web page's packages are not installed",
+        fix="Install the web extra: pip install '.[web]' in the project's folder.",
+    )

@@ -1,7 +1,7 @@
 // Pans and zooms a sheet inside a frame, by mouse, touch and wheel.
 
-const [SMALLEST, SMALLEST_READABLE, LARGEST] = [0.15, 0.72, 1.6];
-const MARGIN = 36;
+const [SMALLEST, SMALLEST_READABLE, LARGEST] = [0.15, 0.7, 1.6];
+const MARGIN = 28;
 
 export class Camera {
   x = 0;

@@ -32,6 +32,7 @@ export class Canvas {
 
   /** What has the focus stays where it is on the screen, however the rest moves. */
   draw(scene) {
+    this.home = scene.chosen ?? scene.graph.starts[0];
     const focused = this.sheet.contains(document.activeElement) ? document.activeElement : null;
     const anchors = [focused, ...(focused?.closest(".card").querySelectorAll("[data-key]") ?? [])].filter(Boolean);
     const before = anchors.map((anchor) => ({ key: anchor.dataset.key, ...anchor.getBoundingClientRect().toJSON() }));
@@ -66,9 +67,9 @@ export class Canvas {
       for (const dataset of datasets) this.boxOf.set(dataset, made);
       return made;
     };
-    this.lanes = foldLanes(scene.datasets, scene).map((lane) => [
+    this.lanes = foldLanes(scene).map((lane) => [
       ...lane.cards.map((dataset) => box(card(dataset, scene), [dataset])),
-      ...(lane.isCrowded ? [box(foldedCard(lane, scene), lane.folded)] : []),
+      ...(lane.folded ? [box(foldedCard(lane, scene), lane.folded)] : []),
     ]);
     const boxes = this.lanes.flat();
     const drawing = svg("svg.wires", { "aria-hidden": "true" });
@@ -77,13 +78,14 @@ export class Canvas {
     for (const box of boxes) box.measure();
 
     this.wires = bundle(scene.edges, (dataset) => this.boxOf.get(dataset));
-    for (const { from, to } of this.wires.filter(({ from, to }) => from.box !== to.box)) {
-      from.box.neighbours.add(to.box);
-      to.box.neighbours.add(from.box);
-    }
-    place(this.lanes);
+    place(this.lanes, this.wires);
     for (const { element, x, y } of boxes) element.style.translate = `${x}px ${y}px`;
     fill(drawing, drawWires(this.wires, this.lanes, scene));
+  }
+
+  #move(from, key) {
+    const to = from.closest(".card") ? neighbour(from, key, this) : this.elementOf(this.home);
+    to?.focus({ preventScroll: true });
   }
 
   #press(event) {
@@ -93,15 +95,13 @@ export class Canvas {
     if (event.key === "+" || event.key === "=") this.camera.zoom(ZOOM);
     else if (event.key === "-") this.camera.zoom(1 / ZOOM);
     else if (event.key === "0") this.fitAll();
-    else if (event.key.startsWith("Arrow")) neighbour(event.target, event.key, this)?.focus({ preventScroll: true });
+    else if (event.key.startsWith("Arrow")) this.#move(event.target, event.key);
     else return;
     event.preventDefault();
   }
 }
 
 class Box {
-  neighbours = new Set();
-
   constructor(element) {
     this.element = element;
   }

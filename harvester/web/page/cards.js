@@ -2,6 +2,7 @@
 
 import { h } from "page/dom.js";
 import { FEW_ROWS, foldRows } from "page/folding.js";
+import { distinct } from "page/graph.js";
 import { icon, kindIcon } from "page/icons.js";
 import { changePill, pill, tagPill } from "page/parts.js";
 import { tone } from "page/path.js";
@@ -37,7 +38,7 @@ export function card(dataset, scene) {
           icon(isOpen ? "up" : "down"),
         ),
     ),
-    marks(dataset),
+    marks(dataset, rows, scene),
     isOpen && size > FEW_ROWS && filter(dataset.key, `Filter ${count(size, "column")}`, scene),
     rows.length > 0 && h("div.rows", null, rows.map((column) => row(dataset, column, scene))),
     pager(dataset.key, left > 0 && `${count(left, "more column")}${isOpen ? "" : " on the path"}`, MORE_ROWS, scene),
@@ -59,10 +60,10 @@ export function foldedCard(lane, scene) {
   return h(
     "article.card.folded",
     { class: tone(scene.path.distance(lit[0])), "aria-label": "Folded datasets" },
-    h("header", null, h("span.head", null, icon("plus"), h("span.names", null, h("strong", null, count(lane.folded.length, "more dataset")), h("small", null, hint)))),
+    h("header", null, h("span.head", null, icon("plus"), h("span.names", null, h("strong", null, count(lane.folded.length, lane.cards.length > 0 ? "more dataset" : "dataset")), h("small", null, hint)))),
     filter(lane.number, "Filter this lane", scene),
     groups.length > 1 && h("div.rows", null, groups.slice(0, GROUPS).map(group)),
-    pager(lane.number, lane.hasMore && `Show ${MORE_CARDS} more`, MORE_CARDS, scene),
+    pager(lane.number, lane.hasMore && "Show more", MORE_CARDS, scene),
   );
 }
 
@@ -92,11 +93,15 @@ function choice(node, scene) {
   };
 }
 
-function marks(dataset) {
-  const tags = dataset.distinctTags;
+function marks(dataset, rows, scene) {
+  // A row shows its column's first tag itself.
+  const isOnRow = (tag) => rows.some(({ tags }) => tags[0] === tag);
+  const tags = distinct(dataset.tags.filter((tag) => !isOnRow(tag)));
+  const isWhollyLit = scene.isOfColumn && scene.path.distance(dataset, null) !== undefined;
   const found = [
     dataset.change && changePill(dataset.change),
     dataset.status && pill(dataset.status, { found: "bad", clean: "good" }[dataset.status] ?? "warning"),
+    isWhollyLit && pill("all rows"),
     dataset.dropped && !dataset.change && pill("dropped"),
     dataset.gaps.length > 0 && pill([icon("gap"), count(dataset.gaps.length, "gap")], "warning"),
     ...tags.slice(0, TAGS).map(tagPill),

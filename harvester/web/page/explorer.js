@@ -12,6 +12,7 @@ import { Path } from "page/path.js";
 export class Explorer {
   #openings = new Map();
   #subject = null;
+  #framing = null;
 
   /** `activity` gives a dataset's statements, runs and readers. Only a server `canFollow` a node to a new graph. */
   constructor({ activity, canFollow }) {
@@ -40,12 +41,12 @@ export class Explorer {
     this.canvas.draw(this);
     fill(this.legend, legend(this));
 
-    if (framing !== this.framing) this.canvas.fitAround(node.dataset);
+    if (framing !== this.#framing) this.canvas.fitAround(node.dataset);
     else if (!wasInGraph) this.canvas.camera.reveal(this.canvas.elementOf(node));
     if (subject !== this.#subject && !document.activeElement.matches("input, select")) {
-      this.canvas.elementOf(node).focus({ preventScroll: true });
+      (wasInGraph ? this.canvas.elementOf(node) : this.canvas.element).focus({ preventScroll: true });
     }
-    [this.#subject, this.framing] = [subject, framing];
+    [this.#subject, this.#framing] = [subject, framing];
   }
 
   choose(node) {
@@ -65,10 +66,6 @@ export class Explorer {
   open(key, changes) {
     Object.assign(this.opening(key), changes);
     this.canvas.draw(this);
-  }
-
-  opensAtFirst(dataset) {
-    return this.graph.starts.length === 1 && this.graph.starts[0].dataset === dataset;
   }
 
   isChosen({ dataset, column }) {

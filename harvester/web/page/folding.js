@@ -2,7 +2,8 @@
 
 import { holds } from "page/words.js";
 
-const FEW_CARDS = 8;
+const FEW_CARDS = 6;
+const SMALL_GRAPH_ROWS = 60;
 export const FEW_ROWS = 12;
 
 /** How far the user has opened one lane or card. */
@@ -12,36 +13,48 @@ export class Opening {
   isOpen = undefined;
 }
 
-/**
- * Gives lanes of `{ number, cards, folded, matches }`. They are filled from the start outwards, so that what is drawn
- * hangs together.
- */
-export function foldLanes(datasets, scene) {
-  const numbers = [...new Set(datasets.map((dataset) => dataset.lane))].sort((one, other) => one - other);
-  const centre = scene.graph.starts[0]?.dataset.lane ?? 0;
-  const [drawn, beside, lanes] = [new Set(), new Set(), new Map()];
-  for (const number of numbers.toSorted((one, other) => Math.abs(one - centre) - Math.abs(other - centre))) {
-    const { text, more } = scene.opening(number);
-    const all = datasets.filter((dataset) => dataset.lane === number);
-    const matches = all.filter((dataset) => holds(dataset.dataset, text));
-    const limit = all.length <= FEW_CARDS + 1 ? all.length : FEW_CARDS + more;
-    const merit = (dataset) => 4 * Boolean(dataset.change) + 2 * scene.path.nodes.has(dataset) + beside.has(dataset);
-    const best = matches.toSorted((one, other) => merit(other) - merit(one) || byName(one, other)).slice(0, limit);
-    for (const dataset of [...best, ...all.filter((dataset) => scene.isPinned(dataset))]) {
-      drawn.add(dataset);
-      for (const edge of dataset.edges("incoming")) beside.add(edge.source);
-      for (const edge of dataset.edges("outgoing")) beside.add(edge.target);
-    }
-    const cards = all.filter((dataset) => drawn.has(dataset)).sort((one, other) => one.order - other.order);
-    const folded = all.filter((dataset) => !drawn.has(dataset));
-    lanes.set(number, { number, cards, folded, hasMore: matches.length > limit, isCrowded: all.length > FEW_CARDS + 1 });
+/** Lanes are filled from the start outwards, so that what is drawn hangs together. */
+export function foldLanes(scene) {
+  const byLane = Map.groupBy(scene.datasets, (dataset) => dataset.lane);
+  const centre = scene.graph.starts[0].dataset.lane;
+  // The neighbours of the cards so far, each with the row of the first card that it is joined to.
+  const beside = new Map();
+  const lanes = [];
+  for (const number of [...byLane.keys()].sort((one, other) => Math.abs(one - centre) - Math.abs(other - centre))) {
+    const all = byLane.get(number).sort((one, other) => one.order - other.order);
+    const lane = all.length > FEW_CARDS + 2 ? foldLane(all, beside, scene.opening(number), scene) : { cards: all };
+    lane.cards.forEach((dataset, row) => {
+      for (const other of dataset.neighbours) if (!beside.has(other)) beside.set(other, row);
+    });
+    lanes.push({ number, ...lane });
   }
-  return numbers.map((number) => lanes.get(number));
+  return lanes.sort((one, other) => one.number - other.number);
+}
+
+function foldLane(all, beside, { text, more }, scene) {
+  const merit = (dataset) => 4 * Boolean(dataset.change) + 2 * scene.path.nodes.has(dataset) + beside.has(dataset);
+  const matches = all.filter((dataset) => holds(dataset.dataset, text));
+  matches.sort((one, other) => merit(other) - merit(one) || byName(one, other));
+  const isTelling = (dataset) => text || more > 0 || dataset.change || beside.has(dataset);
+  const best = new Set(matches.filter(isTelling).slice(0, FEW_CARDS + more));
+  const isDrawn = (dataset) => best.has(dataset) || scene.isPinned(dataset);
+  const row = (dataset) => beside.get(dataset) ?? all.length;
+  return {
+    cards: all.filter(isDrawn).sort((one, other) => row(one) - row(other) || byName(one, other)),
+    folded: all.filter((dataset) => !isDrawn(dataset)),
+    hasMore: matches.some((dataset) => !isDrawn(dataset)),
+  };
+}
+
+/** A small graph of a dataset shows all its columns. Any other opens only the start. */
+function opensAtFirst(dataset, { starts, datasets }) {
+  const isSmall = datasets.reduce((rows, one) => rows + one.columns.size, 0) <= SMALL_GRAPH_ROWS;
+  return starts.length === 1 && (starts[0].dataset === dataset || (isSmall && starts[0].column === null));
 }
 
 /** A closed card still shows the columns on a column's path, and those that changed. */
 export function foldRows(dataset, scene) {
-  const { text, more, isOpen = scene.opensAtFirst(dataset) } = scene.opening(dataset.key);
+  const { text, more, isOpen = opensAtFirst(dataset, scene.graph) } = scene.opening(dataset.key);
   const isLit = (column) => scene.isOfColumn && scene.path.distance(dataset, column.name) !== undefined;
   const isChanged = (column) => column.change !== undefined && dataset.change === "changed";
   const merit = (column) => 4 * scene.isPinned(dataset, column.name) + 2 * isLit(column) + isChanged(column);
@@ -52,4 +65,4 @@ export function foldRows(dataset, scene) {
 }
 
 const names = new Intl.Collator("en", { numeric: true });
-const byName = (one, other) => names.compare(one.dataset, other.dataset);
+export const byName = (one, other) => names.compare(one.dataset, other.dataset);

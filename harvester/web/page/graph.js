@@ -61,11 +61,15 @@ class Dataset {
     return [...this[side].values()].flat();
   }
 
-  /** Each tag once, whichever columns have it. One plain value outweighs the masked ones. */
-  get distinctTags() {
-    const plainLast = this.tags.toSorted((one, other) => other.masked - one.masked);
-    return [...new Map(plainLast.map((tag) => [`${tag.key}=${tag.value}`, tag])).values()];
+  get neighbours() {
+    return [...this.edges("incoming").map((edge) => edge.source), ...this.edges("outgoing").map((edge) => edge.target)];
   }
+}
+
+/** Each tag once, whichever columns have it. One plain value outweighs the masked ones. */
+export function distinct(tags) {
+  const plainLast = tags.toSorted((one, other) => other.masked - one.masked);
+  return [...new Map(plainLast.map((tag) => [`${tag.key}=${tag.value}`, tag])).values()];
 }
 
 export const nameOf = ({ dataset, column }) => ({ namespace: dataset.namespace, dataset: dataset.dataset, column });

@@ -4,7 +4,6 @@ const STOPS = "button.head, .row, input, footer button";
 
 export function neighbour(element, key, { lanes, wires }) {
   const lane = lanes.findIndex((boxes) => boxes.some((box) => box.element.contains(element)));
-  if (lane < 0) return stopsOf(lanes[0])[0];
   const from = element.closest("header")?.querySelector(".head") ?? element;
   if (key === "ArrowUp" || key === "ArrowDown") {
     const stops = stopsOf(lanes[lane]);

@@ -3,11 +3,12 @@
 import { activitySections } from "page/activity.js";
 import { changeList } from "page/changes.js";
 import { fill, h } from "page/dom.js";
-import { nameOf } from "page/graph.js";
+import { byName } from "page/folding.js";
+import { distinct, nameOf } from "page/graph.js";
 import { icon, kindIcon } from "page/icons.js";
 import { few, notice, section, tagPill } from "page/parts.js";
 import { edgesInto, edgesOutOf } from "page/path.js";
-import { count, fullName, how, plain, sentence, split } from "page/words.js";
+import { count, fullName, how, number, plain, sentence, split } from "page/words.js";
 
 const HOPS = 5;
 const GAPS = 3;
@@ -65,10 +66,10 @@ function facts({ dataset, column }, scene) {
     ["About", (field ?? dataset).description],
     ["Type", field?.type],
     ["Owner", dataset.owner ?? h("span.muted", null, "not known")],
-    ["Tags", (field?.tags ?? dataset.distinctTags).map(tagPill)],
+    ["Tags", (field?.tags ?? distinct(dataset.tags)).map(tagPill)],
     ["System", dataset.namespace],
     ["Also", dataset.other_names.map(([namespace, name]) => h("div", null, `${namespace}/${name.replace(/^\//, "")}`))],
-    ["In view", `${count(before, "dataset")} upstream, ${after} downstream`],
+    ["In view", `${number(before)} upstream, ${number(after)} downstream`],
   ];
   const known = entries.filter(([, value]) => value && value.length !== 0);
   return h("dl", null, known.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]));
@@ -89,6 +90,6 @@ function hops(all, end, node, scene) {
     const way = (edge) => [how(edge), edge.change].filter(Boolean).join(", ");
     return few(directFirst, HOPS, (edge) => hop({ dataset: edge[end], column: edge[`${end}_column`] }, way(edge), edge.expression));
   }
-  const groups = [...Map.groupBy(edges, (edge) => edge[end])];
+  const groups = [...Map.groupBy(edges, (edge) => edge[end])].sort(([one], [other]) => byName(one, other));
   return few(groups, HOPS, ([dataset, group]) => hop({ dataset, column: null }, count(group.length, "edge")));
 }

@@ -1,28 +1,38 @@
 // Turns the server's lanes and order into pixels, for boxes whose heights are known only once they are drawn.
 
-export const WIDTH = 228;
-export const BETWEEN_LANES = 84;
-export const BETWEEN_BOXES = 22;
+export const WIDTH = 204;
 
-const SWEEPS = 4;
+const BETWEEN_BOXES = 20;
+const [NARROWEST_GAP, WIDEST_GAP] = [60, 190];
+const SWEEPS = 6;
 
-/** Gives each box of `{ height, neighbours }` an `x` and a `y`, level with its neighbours where there is room. */
-export function place(lanes) {
-  lanes.forEach((boxes, lane) => {
-    stack(boxes, boxes.map(() => 0));
-    for (const box of boxes) Object.assign(box, { lane, x: lane * (WIDTH + BETWEEN_LANES) });
-  });
+/** Gives each box an `x` and a `y`, at which its wires run level where there is room. */
+export function place(lanes, wires) {
+  const links = wires.filter(({ from, to }) => from.box !== to.box);
+  const ends = links.flatMap(({ from, to }) => [{ own: from, other: to }, { own: to, other: from }]);
+  const endsOf = Map.groupBy(ends, ({ own }) => own.box);
+  const wantedTop = (box) => mean(endsOf.get(box)?.map(({ own, other }) => level(other) - own.offset) ?? [box.y]);
+  for (const boxes of lanes) stack(boxes, () => 0);
   for (let sweep = 0; sweep < SWEEPS; sweep++) {
-    for (const boxes of sweep % 2 ? lanes.toReversed() : lanes) stack(boxes, boxes.map(levelWithNeighbours));
+    for (const boxes of sweep % 2 ? lanes.toReversed() : lanes) stack(boxes, wantedTop);
   }
+  let x = 0;
+  lanes.forEach((boxes, lane) => {
+    for (const box of boxes) Object.assign(box, { lane, x });
+    // Steep wires need a wider gap to be told apart.
+    const rises = links.filter(({ from }) => from.box.lane === lane).map(({ from, to }) => Math.abs(level(to) - level(from)));
+    x += WIDTH + Math.round(Math.min(WIDEST_GAP, rises.reduce((gap, rise) => Math.max(gap, rise / 2), NARROWEST_GAP)));
+  });
 }
+
+export const level = (port) => port.box.y + port.offset;
 
 /** The height nearest to `y` at which a wire can cross a lane without passing behind a box. */
 export function passage(boxes, y) {
   const margin = BETWEEN_BOXES / 2;
   const box = boxes.find((box) => y > box.y - margin && y < box.y + box.height + margin);
   if (!box) return y;
-  return y < middle(box) ? box.y - margin : box.y + box.height + margin;
+  return y < box.y + box.height / 2 ? box.y - margin : box.y + box.height + margin;
 }
 
 export function bounds(boxes) {
@@ -31,21 +41,16 @@ export function bounds(boxes) {
   return { left, top, width: right - left, height: Math.max(...boxes.map((box) => box.y + box.height)) - top };
 }
 
-const middle = (box) => box.y + box.height / 2;
-
-function levelWithNeighbours(box) {
-  const others = [...box.neighbours];
-  return others.length ? others.reduce((sum, other) => sum + middle(other), 0) / others.length : middle(box);
-}
+const mean = (values) => values.reduce((sum, value) => sum + value) / values.length;
 
 /** Boxes that would overlap form a block, which stands where its members want to be on average. */
-function stack(boxes, middles) {
+function stack(boxes, wantedTop) {
   const blocks = [];
-  boxes.forEach((box, at) => {
-    let block = { boxes: [box], top: middles[at] - box.height / 2, height: box.height + BETWEEN_BOXES };
+  for (const box of boxes) {
+    let block = { boxes: [box], top: wantedTop(box), height: box.height + BETWEEN_BOXES };
     while (blocks.length > 0 && blocks.at(-1).top + blocks.at(-1).height > block.top) block = join(blocks.pop(), block);
     blocks.push(block);
-  });
+  }
   for (let { boxes, top } of blocks) {
     for (const box of boxes) {
       box.y = Math.round(top);

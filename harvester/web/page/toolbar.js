@@ -74,6 +74,7 @@ function timeInput(name) {
 function showTime(input, time) {
   const shown = time && millis(time) ? utc(millis(time)) : "";
   if (shown !== (input.value && utc(`${input.value}Z`))) input.value = shown;
+  input.classList.toggle("empty", !shown);
 }
 
 /** A time without a zone is UTC, as it is for the server. */
