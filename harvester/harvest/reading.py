@@ -40,23 +40,25 @@ class Reader:
         self.source.close()
 
     def _spread(self, slices: Sequence[Slice], cluster: Cluster, progress: Progress) -> None:
-        """Executors read side by side, as if nothing came before. Where that was wrong, one reads again."""
+        """Executors read side by side, as if nothing came before. Where that was wrong, they read again."""
         self.source.close()
         count = cluster.slots * TASKS_A_SLOT if self.source.reads_in_parallel else 1
         groups = grouped(slices, lambda part: part.size, count)
-        before = self._fork()
-        for group, reader in zip(groups, cluster.map(partial(_read, before), groups), strict=True):
-            if group is groups[0]:
-                self.source = reader.source
-            elif self.memory.agrees_with(before.memory, reader.memory) and self.source.absorb(group, reader.source):
-                self.source.notices += reader.source.notices
-            else:
-                (reader,) = cluster.map(partial(_read, self._fork()), [group])
-                self.source = reader.source
-            self.memory.absorb(reader.memory)
-            self.spool.extend(reader.spool)
-            self.errors += reader.errors
-            progress.advance(sum(part.size for part in group))
+        while groups:
+            before, taken = self._fork(), 0
+            for group, reader in zip(groups, cluster.map(partial(_read, before), groups[:count]), strict=False):
+                if not taken:
+                    self.source = reader.source
+                elif self.memory.agrees_with(before.memory, reader.memory) and self.source.absorb(group, reader.source):
+                    self.source.notices += reader.source.notices
+                else:
+                    break
+                self.memory.absorb(reader.memory)
+                self.spool.extend(reader.spool)
+                self.errors += reader.errors
+                progress.advance(sum(part.size for part in group))
+                taken += 1
+            groups, count = groups[taken:], max(2 * taken, cluster.slots)
 
     def _fork(self) -> "Reader":
         memory = Memory(*copy.deepcopy((self.memory.variables, self.memory.procedures)))

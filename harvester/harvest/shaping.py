@@ -1,5 +1,6 @@
 """Takes everything that must not be stored out of a batch: literals, comments, tags and error messages."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
@@ -31,7 +32,7 @@ class Memory:
 
     def agrees_with(self, before: Self, after: Self) -> bool:
         """Whether what took the memory from `before` to `after` would have found the same in this one."""
-        if after.used_at and self.procedures != before.procedures:
+        if self.procedures != before.procedures:
             return False
         return all(self.variables.get(key, {}) == before.variables.get(key, {}) for key in after.used_at)
 
@@ -70,7 +71,7 @@ class Shaper:
     def shape(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         sql = columns["sql"]
-        masked = self.mask_all(sql.dictionary)
+        masked = self._noting_calls(sql.dictionary, self.mask_all(sql.dictionary))
         shapes = _recoded(sql, [text.sql for text in masked])
         if any(text.uses_variables for text in masked):
             shapes = self._with_variables(batch, masked)
@@ -106,6 +107,15 @@ class Shaper:
                     known[index] = self._remember(distinct[index], masked)
             found.append(masked)
         return found
+
+    def _noting_calls(self, texts: pa.Array, masked: list[Masked]) -> list[Masked]:
+        """Marks the calls of functions that use an argument as a name, which must be masked with their memory."""
+        takers = {*self.memory.procedures, *(text.takes_names for text in masked if text.takes_names)}
+        if not takers:
+            return masked
+        calls = pc.match_substring_regex(texts, rf"(?i)\b(?:{'|'.join(map(re.escape, sorted(takers)))})\W?\s*\(")
+        pairs = zip(masked, calls.to_pylist(), strict=True)
+        return [text._replace(uses_variables=True) if is_call else text for text, is_call in pairs]
 
     def _remember(self, key: str, masked: Masked) -> Masked:
         if self._remembered > _MOST_REMEMBERED:

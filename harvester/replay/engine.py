@@ -5,11 +5,12 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import count
+from typing import TypeAlias
 
 from msgspec.structs import replace
 
 from harvester.model import actions
-from harvester.model.catalog import TRIGGERS
+from harvester.model.catalog import TRIGGERS, Context
 from harvester.model.execution import DEFINITION, DISCONNECT, LASTING, PREPARED, STATEMENT, SUCCESS, Execution
 from harvester.model.lineage import Cause, Gap
 from harvester.model.run import Parent, Run, Version
@@ -32,6 +33,7 @@ IDLE_CONNECTION = 7 * DAY
 """A clean disconnect may leave no record, so silence this long counts as one."""
 
 _MOST_CALLERS = 10_000
+_MOST_JOINED = 20_000
 _ROWS_A_TASK = 40
 """How far the look-ahead goes in search of new shapes."""
 _BRACKETS: dict[str | None, actions.Control] = {
@@ -42,6 +44,9 @@ _BRACKETS: dict[str | None, actions.Control] = {
 }
 _ENDS_FAILURE = re.compile(r"(?:ROLLBACK|ABORT|COMMIT|END)\b", re.IGNORECASE)
 _COMMITS = re.compile(r"(?:COMMIT|END)\b", re.IGNORECASE)
+
+Reported: TypeAlias = tuple[str | None, Context, str | None, bool]
+"""What an analysis joined with a report depends on: the text, its context, the report, and whether it is traced."""
 
 
 def undecided(state: State) -> int:
@@ -65,6 +70,7 @@ class Replay:
         self.callers = state.callers
         self.previous = state.previous
         self._split = lru_cache(maxsize=50_000)(partial(script.split, lexicon=lexicon_for(rules)))
+        self.joined: dict[Reported, Plan] = {}
         self._blank = Session()
         self._rows: Sequence[Execution] = ()
         self._position = self._looked_to = 0
@@ -142,15 +148,24 @@ class Replay:
         if len(self.callers) > _MOST_CALLERS:
             del self.callers[next(iter(self.callers))]
 
+    def note_joined(self, key: Reported, plan: Plan) -> None:
+        if len(self.joined) >= _MOST_JOINED:
+            self.joined.clear()
+        self.joined[key] = plan
+
     def _repeat(self, execution: Execution, session: Session) -> bool:
         """The short way, for a statement that has run before and changes nothing about its connection."""
-        statements = self._split(execution.sql or "")
-        if len(statements) != 1 or execution.status != SUCCESS or execution.parent_id or execution.reported:
+        if execution.status != SUCCESS or execution.parent_id:
             return False
-        plans = self.planner.plans.get((statements[0], self.contexts.of(execution, session)))
-        if not plans:
+        context, catalog = self.contexts.of(execution, session), self.ledger.catalog
+        if execution.reported:
+            plan = self.joined.get((execution.sql, context, execution.reported, execution.traced))
+        else:
+            statements = self._split(execution.sql or "")
+            plans = self.planner.plans.get((statements[0], context)) if len(statements) == 1 else None
+            plan = plans[0] if plans else None
+        if plan is None:
             return False
-        plan, catalog = plans[0], self.ledger.catalog
         bound = plan.bound
         if (
             bound is None
