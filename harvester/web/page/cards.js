@@ -12,6 +12,7 @@ const MORE_CARDS = 25;
 const MORE_ROWS = 100;
 const GROUPS = 5;
 const TAGS = 2;
+const STATUS_TONES = { found: "bad", clean: "good", unchecked: "warning" };
 
 export function card(dataset, scene) {
   const { isOpen, rows, left } = foldRows(dataset, scene);
@@ -100,9 +101,9 @@ function marks(dataset, rows, scene) {
   const isWhollyLit = scene.isOfColumn && scene.path.distance(dataset, null) !== undefined;
   const found = [
     dataset.change && changePill(dataset.change),
-    dataset.status && pill(dataset.status, { found: "bad", clean: "good" }[dataset.status] ?? "warning"),
+    dataset.status && pill(dataset.status, STATUS_TONES[dataset.status]),
     isWhollyLit && pill("all rows"),
-    dataset.dropped && !dataset.change && pill("dropped"),
+    dataset.dropped && !dataset.change && !dataset.status && pill("dropped"),
     dataset.gaps.length > 0 && pill([icon("gap"), count(dataset.gaps.length, "gap")], "warning"),
     ...tags.slice(0, TAGS).map(tagPill),
     tags.length > TAGS && pill(`+${tags.length - TAGS}`, "tag"),

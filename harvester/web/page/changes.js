@@ -1,7 +1,7 @@
 // Lists what changed in the graph between two dates.
 
 import { h } from "page/dom.js";
-import { changePill, few, section } from "page/parts.js";
+import { changePill, few, nameButton, section } from "page/parts.js";
 import { count, fullName, plain } from "page/words.js";
 
 const CHANGES = 8;
@@ -20,7 +20,7 @@ export function changeList(scene) {
 function item(change, scene) {
   const { what, before, after, source_dataset: dataset, source_column: column } = change;
   const subject = what === "edge" ? `${plain(change.subtype ?? "edge")} from ${fullName({ dataset, column })}` : what;
-  const name = h("button.link", { onclick: () => scene.choose(scene.graph.find(change)) }, fullName(change));
+  const name = nameButton(fullName(change), () => scene.choose(scene.graph.find(change)));
   const hasText = what === "edge" || change.change === "changed";
   return h(
     "div.item",

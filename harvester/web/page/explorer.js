@@ -1,9 +1,10 @@
-// The graph with its legend and side panel. The served page and an exported file share it.
+// The graph with its legend and side panel, for the served page and an exported file alike. The modules that draw are
+// given the explorer as their `scene`: what is shown, lit and opened.
 
 import { address, choosing, chosen, following, go } from "page/address.js";
 import { Canvas } from "page/canvas.js";
 import { fill, h } from "page/dom.js";
-import { Opening } from "page/folding.js";
+import { openAtFirst, Opening } from "page/folding.js";
 import { carriesValues, nameOf } from "page/graph.js";
 import { legend } from "page/legend.js";
 import { Panel } from "page/panel.js";
@@ -15,8 +16,8 @@ export class Explorer {
   #framing = null;
 
   /** `activity` gives a dataset's statements, runs and readers. Only a server `canFollow` a node to a new graph. */
-  constructor({ activity, canFollow }) {
-    this.canFollow = canFollow;
+  constructor({ activity, canFollow, isUpstream }) {
+    Object.assign(this, { canFollow, isUpstream });
     this.canvas = new Canvas();
     this.panel = new Panel(activity);
     this.legend = h("div.legend");
@@ -30,6 +31,9 @@ export class Explorer {
     const subject = JSON.stringify(graph.starts.map(nameOf));
     const framing = JSON.stringify([subject, since, as_of, depth]);
     if (subject !== this.#subject) this.#openings.clear();
+    if (framing !== this.#framing) {
+      for (const { key } of openAtFirst(graph)) if (!this.#openings.has(key)) this.opening(key).isOpen = true;
+    }
     const wasInGraph = this.canvas.element.contains(document.activeElement);
 
     this.graph = graph;
@@ -83,7 +87,7 @@ export class Explorer {
     const isDirect = address().indirect === "hidden";
     const starts = this.chosen ? [this.chosen] : graph.starts;
     this.follows = isDirect ? carriesValues : () => true;
-    this.path = new Path(starts, this.follows);
+    this.path = new Path(starts, this.follows, this.isUpstream);
     this.isOfColumn = starts.some((node) => node.column !== null);
     const kept = isDirect && new Path([...graph.starts, ...starts], this.follows).nodes;
     const isKept = (dataset) => !kept || kept.has(dataset);

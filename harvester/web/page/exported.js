@@ -17,6 +17,7 @@ const graph = new Graph(answer.view);
 const explorer = new Explorer({
   activity: async (dataset) => answer.activity[graph.datasets.indexOf(dataset)],
   canFollow: false,
+  isUpstream: answer.upstream,
 });
 const search = searchBox(find, (name) => go({ view: null, ...choosing(name) }));
 const indirect = indirectSwitch();
@@ -32,8 +33,8 @@ for (const row of answer.rows) {
 fill(
   document.body,
   h("header.bar", null, h("h1.brand", { title: answer.title }, icon("logo"), h("span", null, answer.title)), search, nav, themeButton()),
-  h("div.toolbar", null, h("div.muted", null, `${moment} · ${made}`), indirect),
-  answer.notes.length > 0 && h("div.notes", { tabindex: 0 }, answer.notes.map((note) => notice(sentence(note)))),
+  h("div.toolbar", null, h("div.muted", null, `${moment}. ${made}, with the edges of this answer only.`), indirect),
+  answer.notes.length > 0 && h("div.notes", { tabindex: 0 }, notice(answer.notes.map((note) => h("div", null, sentence(note))))),
   main,
 );
 onAddress(show);

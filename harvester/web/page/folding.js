@@ -10,7 +10,7 @@ export const FEW_ROWS = 12;
 export class Opening {
   text = "";
   more = 0;
-  isOpen = undefined;
+  isOpen = false;
 }
 
 /** Lanes are filled from the start outwards, so that what is drawn hangs together. */
@@ -47,14 +47,15 @@ function foldLane(all, beside, { text, more }, scene) {
 }
 
 /** A small graph of a dataset shows all its columns. Any other opens only the start. */
-function opensAtFirst(dataset, { starts, datasets }) {
-  const isSmall = datasets.reduce((rows, one) => rows + one.columns.size, 0) <= SMALL_GRAPH_ROWS;
-  return starts.length === 1 && (starts[0].dataset === dataset || (isSmall && starts[0].column === null));
+export function openAtFirst({ starts, datasets }) {
+  if (starts.length > 1) return [];
+  const isSmall = datasets.reduce((rows, dataset) => rows + dataset.columns.size, 0) <= SMALL_GRAPH_ROWS;
+  return isSmall && starts[0].column === null ? datasets : [starts[0].dataset];
 }
 
 /** A closed card still shows the columns on a column's path, and those that changed. */
 export function foldRows(dataset, scene) {
-  const { text, more, isOpen = opensAtFirst(dataset, scene.graph) } = scene.opening(dataset.key);
+  const { text, more, isOpen } = scene.opening(dataset.key);
   const isLit = (column) => scene.isOfColumn && scene.path.distance(dataset, column.name) !== undefined;
   const isChanged = (column) => column.change !== undefined && dataset.change === "changed";
   const merit = (column) => 4 * scene.isPinned(dataset, column.name) + 2 * isLit(column) + isChanged(column);

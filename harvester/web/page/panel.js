@@ -6,7 +6,7 @@ import { fill, h } from "page/dom.js";
 import { byName } from "page/folding.js";
 import { distinct, nameOf } from "page/graph.js";
 import { icon, kindIcon } from "page/icons.js";
-import { few, notice, section, tagPill } from "page/parts.js";
+import { few, nameButton, notice, section, tagPill } from "page/parts.js";
 import { edgesInto, edgesOutOf } from "page/path.js";
 import { count, fullName, how, number, plain, sentence, split } from "page/words.js";
 
@@ -82,13 +82,14 @@ function hops(all, end, node, scene) {
     h(
       "div.item",
       null,
-      h("div.spread", null, h("button.link", { onclick: () => scene.choose(far) }, fullName(nameOf(far))), h("small", null, way)),
+      h("div.spread", null, nameButton(fullName(nameOf(far)), () => scene.choose(far)), h("small", null, way)),
       expression && h("code", null, expression),
     );
   if (node.column !== null) {
     const directFirst = edges.toSorted((one, other) => (other.type === "DIRECT") - (one.type === "DIRECT"));
     const way = (edge) => [how(edge), edge.change].filter(Boolean).join(", ");
-    return few(directFirst, HOPS, (edge) => hop({ dataset: edge[end], column: edge[`${end}_column`] }, way(edge), edge.expression));
+    const expression = (edge) => edge.subtype !== "IDENTITY" && edge.expression !== edge.source_column && edge.expression;
+    return few(directFirst, HOPS, (edge) => hop({ dataset: edge[end], column: edge[`${end}_column`] }, way(edge), expression(edge)));
   }
   const groups = [...Map.groupBy(edges, (edge) => edge[end])].sort(([one], [other]) => byName(one, other));
   return few(groups, HOPS, ([dataset, group]) => hop({ dataset, column: null }, count(group.length, "edge")));

@@ -24,6 +24,11 @@ export function changePill(change) {
   return h("span.pill.change", { class: change }, change);
 }
 
+/** A button that chooses a node. Its name may wrap after any of its parts. */
+export function nameButton(name, onclick) {
+  return h("button.link", { onclick }, name.split(/(?<=[./])/).map((part) => [part, h("wbr")]));
+}
+
 export function section(title, ...children) {
   const content = children.flat(Infinity).filter(Boolean);
   return content.length > 0 && h("section", null, h("h3", null, title), content);

@@ -13,8 +13,9 @@ export class Path {
   /** For each dataset, the distance of each column, and under null that of the whole. */
   nodes = new Map();
 
-  constructor(starts, follows) {
-    for (const way of [DOWN, UP]) this.#walk(starts, way, follows);
+  /** What a cycle puts on both sides counts as downstream, unless the question `isUpstream`. */
+  constructor(starts, follows, isUpstream = false) {
+    for (const way of isUpstream ? [UP, DOWN] : [DOWN, UP]) this.#walk(starts, way, follows);
   }
 
   /** Of a column, or else of the nearest part of a dataset. Undefined if it is off the path. */

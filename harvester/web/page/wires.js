@@ -3,7 +3,7 @@
 import { svg } from "page/dom.js";
 import { carriesValues, isTableOnly } from "page/graph.js";
 import { tone } from "page/path.js";
-import { BETWEEN_LANES, passage, WIDTH } from "page/placing.js";
+import { level, passage, WIDTH } from "page/placing.js";
 import { count, how } from "page/words.js";
 
 const ARROW = 6;
@@ -53,18 +53,18 @@ function route({ from, to }, lanes) {
   const [start, end] = [level(from), level(to)];
   let [x, y] = [from.box.x + (heading > 0 ? WIDTH : 0), start];
   let line = `M${x} ${y}`;
-  const bend = (width, height) => {
-    const between = x + (heading * width) / 2;
-    line += `C${between} ${y} ${between} ${height} ${x + heading * width} ${height}`;
-    [x, y] = [x + heading * width, height];
+  const entrance = (box) => box.x + (heading > 0 ? 0 : WIDTH);
+  const bend = (toX, toY) => {
+    line += `C${(x + toX) / 2} ${y} ${(x + toX) / 2} ${toY} ${toX} ${toY}`;
+    [x, y] = [toX, toY];
   };
   for (let lane = from.box.lane + heading; lane !== to.box.lane; lane += heading) {
     const share = (lane - from.box.lane) / (to.box.lane - from.box.lane);
-    bend(BETWEEN_LANES, passage(lanes[lane], start + share * (end - start)));
+    bend(entrance(lanes[lane][0]), passage(lanes[lane], start + share * (end - start)));
     x += heading * WIDTH;
     line += `H${x}`;
   }
-  bend(BETWEEN_LANES - ARROW, end);
+  bend(entrance(to.box) - heading * ARROW, end);
   return { line, x: x + heading * ARROW, y, heading };
 }
 
@@ -73,5 +73,3 @@ function loop({ from, to }) {
   const [start, end] = from === to ? [level(from) - 7, level(to) + 7] : [level(from), level(to)];
   return { line: `M${x} ${start}C${x + 36} ${start} ${x + 36} ${end} ${x + ARROW} ${end}`, x, y: end, heading: -1 };
 }
-
-const level = (port) => port.box.y + port.offset;
