@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 ARCHIVE ?= dist/harvester.tar.gz
 
-.PHONY: demo test test-services lint format archive
+.PHONY: demo test test-services lint format bench archive
 
 demo: .venv/.product
 	$(BIN)/harvester demo
@@ -20,6 +20,9 @@ lint: .venv/.tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/.tools $(addsuffix /.ready,$(addprefix .venv/peers/,datahub sqllineage openlineage))
+	$(BIN)/python -m benchmarks $(ARGS)
 
 format: .venv/.tools
 	$(BIN)/ruff check --fix-only .
@@ -43,12 +46,15 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
 	touch $@ .venv/.product
 
-# Other projects that the tests run. Each pins other versions of sqlglot or of a driver, so has an environment of its own.
+# Other projects that tests and benchmarks run. Each pins its own sqlglot or driver, so has an environment of its own.
 fakesnow := 'fakesnow[server]==0.12.1' 'snowflake-connector-python==4.8.1'
 dbt := 'dbt-core==1.11.16' 'dbt-postgres==1.11.0'
 datahub := 'acryl-datahub[datahub-rest]==1.7.0.19'
 # Later versions of dbt download a binary while they are built.
 openmetadata := 'openmetadata-ingestion==2.0.7.0' 'dbt-core<1.12'
+peers/datahub := 'acryl-datahub[sql-parser]==1.7.0.19'
+peers/sqllineage := 'sqllineage==1.5.9'
+peers/openlineage := 'openlineage-sql==1.56.0'
 
 .venv/%/.ready: | $(BIN)/pip
 	$(PYTHON) -m venv $(@D)

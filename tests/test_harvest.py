@@ -217,10 +217,10 @@ def test_a_statement_that_hangs_its_worker_is_one_gap(monkeypatch):
 
 def test_a_function_that_takes_a_table_s_name_is_followed(harvester, tmp_path):
     function = (
-        "CREATE FUNCTION load(name text) RETURNS void LANGUAGE plpgsql AS "
+        "CREATE FUNCTION fill(name text) RETURNS void LANGUAGE plpgsql AS "
         "$$ BEGIN EXECUTE 'INSERT INTO t (x) SELECT y FROM ' || name; END $$"
     )
-    for number, statement in enumerate((function, "SELECT load('orders')")):
+    for number, statement in enumerate((function, "SELECT fill('orders')")):
         harvester.run(
             write_jsonl(tmp_path / "log.jsonl", query_rows([statement], first=number)), "--dialect", "postgres"
         )

@@ -156,6 +156,9 @@ class PostgresSource(Source[PostgresSettings]):
             yield attempt("the catalog", lambda: f"{len(self.definitions()):,} objects")
             yield from self.server.check_logging()
 
+    def count(self, database: str, query: str, value: str) -> int:
+        return self.server.count(database, query, value) if self.server else super().count(database, query, value)
+
     def close(self) -> None:
         if self.server:
             self.server.close()
