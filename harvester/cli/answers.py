@@ -71,9 +71,7 @@ def gap_notes(gaps: Iterable[Blind]) -> list[str]:
 
 
 def _page(questions: Questions, title: str, starts: list[Node], edges: list[Edge], **more: Any) -> None:
-    from importlib import import_module
-
-    to_html = import_module("harvester.web.export").to_html
+    from harvester.web.export import to_html
 
     print(to_html(questions, title=title, starts=starts, edges=edges, **more))
 
@@ -335,7 +333,8 @@ def erasure(questions: Questions, found: Erasure, form: Form) -> None:
     ]
     if form is Form.HTML:
         title = f"Erasure by {', '.join(map(str, found.keys))}, {when(found.made_at)} UTC"
-        _page(questions, title, found.keys, found.edges, rows=msgspec.to_builtins(found.holders), notes=notes)
+        tables = [*dict.fromkeys(Node(*key.place) for key in found.keys)]
+        _page(questions, title, tables, found.edges, rows=msgspec.to_builtins(found.holders), notes=notes)
     else:
         arrows = (Arrow(source_of(edge), target_of(edge), how(edge)) for edge in found.edges)
         show(

@@ -93,26 +93,22 @@ def diff(before: Snapshot, after: Snapshot, node: Node | None) -> list[Change]:
     return [change for change in found if _concerns(change, node)]
 
 
-def steps(snapshot: Snapshot, places: set[Place]) -> Iterator[tuple[Place, VersionRow, State, list[Change]]]:
-    """Each version of these datasets, with what it changed from its source's last one."""
+def states(snapshot: Snapshot, places: set[Place]) -> Iterator[tuple[VersionRow, State]]:
+    """Each version of these datasets, in time order."""
     rows = snapshot.history(places)
     sets = _edge_sets(snapshot, rows)
-    last: dict[tuple[str, Place], State] = {}
-    for row in rows:
-        place, state = snapshot.known_as(row.place), _state(snapshot.tables, [row] * (not row.dropped), sets)
-        yield place, row, state, [*between(place, last.get((row.source, row.place), State(None, [], [])), state)]
-        last[row.source, row.place] = state
+    return ((row, _state(snapshot.tables, [row] * (not row.dropped), sets)) for row in rows)
 
 
 def history(statements: Statements, node: Node) -> list[Version]:
     """A column's history has the versions that changed it."""
-    found = [*steps(statements.snapshot, {node.place})]
     listed, notes = [], []
-    before: dict[str, VersionRow] = {}
-    for number, (_, row, state, changes) in enumerate(found, 1):
-        said = [str(change) for change in changes if _concerns(change, node)]
-        said += _relabelled(before.get(row.source), row, node.column)
-        before[row.source] = row
+    before: dict[tuple[str, Place], tuple[VersionRow, State]] = {}
+    for number, (row, state) in enumerate(states(statements.snapshot, {node.place}), 1):
+        last_row, last_state = before.get((row.source, row.place), (None, State(None, [], [])))
+        before[row.source, row.place] = row, state
+        said = [str(change) for change in between(node.place, last_state, state) if _concerns(change, node)]
+        said += _relabelled(last_row, row, node.column)
         if said or node.column is None:
             listed.append((number, row, state))
             notes.append(said)

@@ -66,8 +66,8 @@ def diagnose(walk: Walk, statements: Statements, since: datetime, now: datetime)
     runs, behind = runs_writing(statements, places, latest=_RUNS_COMPARED), statements.behind(places)
     writes = statements.writes(places)
     states: dict[tuple[Place, str], list[tuple[datetime, State]]] = defaultdict(list)
-    for place, row, state, _ in changes.steps(snapshot, places):
-        states[place, row.source].append((moment(row.valid_from), state))
+    for row, state in changes.states(snapshot, places):
+        states[snapshot.known_as(row.place), row.source].append((moment(row.valid_from), state))
 
     # A run cannot be missed before its source is harvested again.
     reached = {
@@ -174,7 +174,7 @@ def _changed(
         (SCHEMA, COLUMN, [pair for pair in series if pair[1].columns]),
     ):
         kept = kept[max(sum(time < since for time, _ in kept) - 1, 0) :]
-        found = [c for c in changes.between(place, kept[0][1], kept[-1][1]) if c.what == what] if kept else []
+        found = [c for c in changes.between(place, kept[0][1], kept[-1][1]) if c.what == what] if kept[1:] else []
         if not found:
             continue
         at = max(

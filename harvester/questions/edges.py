@@ -1,6 +1,6 @@
 """The store's edges, left in Arrow. Only those that a walk crosses become Python objects."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from copy import copy
 from functools import cached_property
 from typing import Literal, Self, TypeAlias
@@ -90,6 +90,13 @@ class Edges:
         keys = {name: self._columns[name].indices.take(rows) for name in _FIELDS[:3]}
         firsts = pa.table({**keys, "row": rows}).group_by([*keys], use_threads=False).aggregate([("row", "min")])
         return self._stored(_whole(firsts["row_min"]))
+
+    def columns_written(self, datasets: set[str]) -> Iterator[tuple[str, str, str, str]]:
+        """An edge set's id, then the namespace, dataset and column that it writes."""
+        rows = self._rows("target", datasets)
+        rows = rows.filter(self._columns["target_column"].take(rows).is_valid())
+        names = ("edge_set_id", "target_namespace", "target_dataset", "target_column")
+        return zip(*(to_values(self._columns[name].take(rows)) for name in names), strict=True)
 
     def _rows(self, side: Side, datasets: Iterable[str]) -> pa.Array:
         return pc.indices_nonzero(pc.and_(self._code(f"{side}_dataset").among(datasets), self._held))

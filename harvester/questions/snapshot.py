@@ -30,6 +30,7 @@ class Snapshot:
         self.tables = tables
         self.time = time
         self.moment = None if time is None else moment(time)
+        self._versions: dict[Place, list[VersionRow]] = {}
         self._spellings: dict[Place, dict[str, str]] = {}
 
     @cached_property
@@ -98,10 +99,12 @@ class Snapshot:
 
     def versions(self, place: Place) -> list[VersionRow]:
         """What each source says of a dataset, the engine first."""
-        found = [row for name in self.names(place) for row in self._by_name.get(name, ()) if not row.dropped]
-        if len(found) > 1:
-            found.sort(key=lambda row: (self._hearsay(row), row.place != place, row.source))
-        return found
+        if place not in self._versions:
+            rows = [row for name in self.names(place) for row in self._by_name.get(name, ()) if not row.dropped]
+            if len(rows) > 1:
+                rows.sort(key=lambda row: (self._hearsay(row), row.place != place, row.source))
+            self._versions[place] = rows
+        return self._versions[place]
 
     def is_dropped(self, place: Place) -> bool:
         """Or not made yet."""

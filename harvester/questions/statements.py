@@ -101,14 +101,17 @@ class Statements:
         self._add_earlier_names(found, renames)
         return found
 
-    def reads(self, places: set[Place]) -> dict[Place, list[Read]]:
+    def reads(self, places: set[Place], by_column: set[Place] | None = None) -> dict[Place, list[Read]]:
+        """Listing the columns is the costly part, so it can be kept to some of the places."""
         by_statement: dict[Place, dict[int, Read]] = defaultdict(dict)
         for place, statement, _ in self._at("inputs", places):
             if statement.row not in self._renames:
                 by_statement[place][statement.row] = Read(statement, set())
-        for place, statement, (columns,) in self._at("columns_read", places, "columns"):
+        for place, statement, (columns,) in self._at(
+            "columns_read", places if by_column is None else by_column, "columns"
+        ):
             read = by_statement[place].setdefault(statement.row, Read(statement, set()))
-            read.columns.update(column.casefold() for column in columns)
+            read.columns.update(map(str.casefold, columns))
         return defaultdict(list, {place: [*reads.values()] for place, reads in by_statement.items()})
 
     def superseded(self, statements: Iterable[Statement]) -> set[int]:

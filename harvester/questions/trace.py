@@ -203,7 +203,8 @@ class Trace:
 
     @cached_property
     def _reads(self) -> dict[Place, list[Read]]:
-        return defaultdict(list) if self.upstream else self._usage.reads(self._walk.places)
+        by_column = {node.place for node in self._walk.distances if node.column}
+        return {} if self.upstream else self._usage.reads(self._walk.places, by_column)
 
     @cached_property
     def _superseded(self) -> set[int]:

@@ -9,8 +9,8 @@ import msgspec
 from harvester.model.report import DASHBOARD
 from harvester.model.run import AD_HOC
 from harvester.model.times import moment
-from harvester.questions.nodes import Node, Place, is_table_only, source_of, target_of
-from harvester.questions.statements import Read, Runs, Statements, Write
+from harvester.questions.nodes import Node, Place, is_table_only, source_of
+from harvester.questions.statements import Read, Runs, Statements
 from harvester.questions.trace import Blind, blind_spots
 
 
@@ -85,41 +85,33 @@ def _readers(statements: Statements, node: Node, reads: list[Read]) -> Iterator[
 def unused(statements: Statements, recent: Statements, node: Node | None) -> Waste:
     """`recent` has the reads that count."""
     snapshot = statements.snapshot
-    places = {node.place} if node else set(snapshot.places)
+    places, wanted = ({node.place}, node.column) if node else (set(snapshot.places), None)
     places = {place for place in places if snapshot.kind(place) != DASHBOARD and not snapshot.is_dropped(place)}
     reads, behind = recent.reads(places), statements.behind(places)
-    read = {place: {column for one in reads[place] for column in one.columns} for place in places}
+    read = {place: set[str]().union(*(one.columns for one in reads[place])) for place in places}
     gaps = {gap for place in places for gap in blind_spots(place, (one.statement for one in reads[place]))}
+    names = snapshot.dataset_names(places)
+    for _, edge in snapshot.edges.of_columns("source", {(name, None) for name in names}):
+        if is_table_only(edge) and (place := snapshot.known_as(source_of(edge).place)) in places:
+            gaps.add(Blind(place[1], place[0], "table_only", f"unknown columns go to {edge.target_dataset}"))
     # These read without a run of their own.
     standing = {place for place in snapshot.places if snapshot.kind(place) in ("view", DASHBOARD)}
-    written: dict[Node, str] = {}
-    for id_, stored in snapshot.edges.all():
-        source, target = (
-            Node(*snapshot.known_as(end.place), end.column) for end in (source_of(stored), target_of(stored))
-        )
-        if target.place in places and target.column:
-            written[target] = id_
-        if source.place in places and is_table_only(stored):
-            gaps.add(Blind(source.dataset, source.namespace, "table_only", f"unknown columns go to {target.dataset}"))
-        elif source.place in places and source.column and target.place in standing:
-            read[source.place].add(source.column.casefold())
-    made = {snapshot.node(target): id_ for target, id_ in written.items()}
-    # What was loaded from outside has no edges.
-    for place in places - {target.place for target in made}:
-        if any(write.lifecycle in (None, "OVERWRITE") for write in behind[place]):
-            made |= {Node(*place, column.name): "" for column in snapshot.columns(place)}
-    unsure = {(gap.namespace, gap.dataset) for gap in gaps}
-    found = [
-        _unused(statements, target, behind, made[target])
-        for target in sorted(made, key=lambda target: target.order)
-        if target.place not in unsure
-        and (target.column or "").casefold() not in read[target.place]
-        and (node is None or node.column in (None, target.column))
-    ]
+    for _, edge in snapshot.edges_at("target", standing):
+        if edge.source_column and (place := source_of(edge).place) in places:
+            read[place].add(edge.source_column.casefold())
+    written: dict[Place, dict[str, str]] = defaultdict(dict)
+    for id_, namespace, dataset, column in snapshot.edges.columns_written(names):
+        written[snapshot.known_as((namespace, dataset))][column.casefold()] = id_
+
+    found = []
+    for place in sorted(places - {(gap.namespace, gap.dataset) for gap in gaps}, key=lambda place: place[::-1]):
+        by_set = {write.edge_set_id: write for write in reversed(behind[place])}
+        # What was loaded from outside has no column edges.
+        is_loaded = not written[place] and any(write.lifecycle in (None, "OVERWRITE") for write in behind[place])
+        for column in sorted(column.name for column in snapshot.columns(place)):
+            key = column.casefold()
+            if (is_loaded or key in written[place]) and key not in read[place] and wanted in (None, column):
+                write = by_set.get(written[place].get(key, "")) or next(iter(behind[place]), None)
+                job, time = (write.statement.runs[0].job, moment(write.statement.last)) if write else (None, None)
+                found.append(Unused(*place, column, snapshot.owner(place), job, time))
     return Waste(found, sorted(gaps))
-
-
-def _unused(statements: Statements, node: Node, behind: dict[Place, list[Write]], edge_set_id: str) -> Unused:
-    writes = [write for write in behind[node.place] if write.edge_set_id == edge_set_id] or behind[node.place]
-    last = (writes[0].statement.runs[0].job, moment(writes[0].statement.last)) if writes else (None, None)
-    return Unused(*node.place, node.column or "", statements.snapshot.owner(node.place), *last)

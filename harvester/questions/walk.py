@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from harvester.model.lineage import Edge
@@ -59,7 +60,7 @@ class Walk:
             frontier = [*dict.fromkeys(step.far for step in steps if step.far not in self.distances)]
             self.distances |= dict.fromkeys(frontier, distance)
 
-    @property
+    @cached_property
     def places(self) -> set[Place]:
         return {node.place for node in self.distances}
 
@@ -116,11 +117,13 @@ class Walk:
                 yield from (Step(node, far, id_, edge) for node in columns.get(near.place, ()))
 
     def _wholesale(self, places: set[Place]) -> Iterator[Step]:
-        names = self.snapshot.dataset_names(places)
+        names, known_as = self.snapshot.dataset_names(places), self.snapshot.known_as
         for id_, edge in self.source.one_a_source(self.side, names, only_values=self.follows is not None):
-            near, far = (Node(*self.snapshot.known_as(end.place)) for end in self._ends(edge))
-            if near.place in places:
-                yield Step(near, far, id_, edge, wholesale=not is_table_only(edge))
+            source = known_as((edge.source_namespace, edge.source_dataset))
+            target = known_as((edge.target_namespace, edge.target_dataset))
+            near, far = (target, source) if self.upstream else (source, target)
+            if near in places:
+                yield Step(Node(*near), Node(*far), id_, edge, not is_table_only(edge))
 
     def _kept(self, found: list[Stored]) -> list[Stored]:
         return [pair for pair in found if self.follows(pair[1])] if self.follows else found
