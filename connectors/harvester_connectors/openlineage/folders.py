@@ -1,0 +1,58 @@
+"""Events in files: JSON Lines, one event a file, or arrays. Of a file that has only grown, just the rest is read."""
+
+from collections.abc import Iterator
+from pathlib import PurePath
+from zlib import crc32
+
+import msgspec
+
+from harvester import files
+from harvester.files import File
+from harvester_connectors import tabular
+from harvester_connectors.tabular import Layout, Row
+
+_KEYS = ("eventTime", "eventType", "producer", "run", "job", "dataset", "inputs", "outputs", "harvester_malformed")
+LAYOUT = Layout({key: [key] for key in _KEYS}, "eventTime", "Give it OpenLineage events, as JSON.")
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_CHUNK = 1 << 20
+
+
+class Bookmark(msgspec.Struct, array_like=True):
+    file: File
+    checksum: int
+    rows: int
+
+
+class Folders:
+    def __init__(self, paths: files.Paths, encoding: str, bookmarks: dict[str, Bookmark]) -> None:
+        self.paths = paths
+        self.encoding = encoding
+        self.bookmarks = bookmarks
+
+    def changed(self) -> list[File]:
+        listed = self.paths.list()
+        for url in self.bookmarks.keys() - {file.url for file in listed}:
+            del self.bookmarks[url]
+        return [file for file in listed if file.url not in self.bookmarks or self.bookmarks[file.url].file != file]
+
+    def rows(self, file: File) -> Iterator[Row]:
+        is_meant = file.url in self.paths.named or PurePath(file.plain_name).suffix in _SUFFIXES
+        if not is_meant and b'"eventTime"' not in files.head(self.paths, file):
+            return
+        before = self.bookmarks.get(file.url)
+        done = before.rows if before and before.checksum == self._checksum(file, before.file.size) else 0
+        count = 0
+        with files.opened(self.paths, file) as stream:
+            for row in tabular.read_json(file.url, stream, LAYOUT, self.encoding):
+                count += not row.unfinished
+                if count > done or row.unfinished:
+                    yield row
+        self.bookmarks[file.url] = Bookmark(file, self._checksum(file, file.size), count)
+
+    def _checksum(self, file: File, size: int) -> int:
+        checksum = 0
+        with files.opened(self.paths, file) as stream:
+            while size > 0 and (chunk := stream.read(min(size, _CHUNK))):
+                checksum, size = crc32(chunk, checksum), size - len(chunk)
+        return checksum

@@ -1,0 +1,48 @@
+"""Spells a producer's datasets as the other sources do, so that they meet."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from harvester.model.lineage import Name
+from harvester.sql.text.locations import storage_name
+
+_STORAGE = ("s3", "s3a", "s3n", "gs", "gcs", "abfs", "abfss", "wasb", "wasbs")
+_FILES = (*_STORAGE, "file", "hdfs", "dbfs", "ftp", "sftp", "http", "https")
+_TOPICS = ("kafka", "pubsub", "pulsar", "kinesis")
+
+
+class Names:
+    """With `exact`, names are taken as they are, but for the user's `namespaces`."""
+
+    def __init__(self, namespaces: Mapping[str, str], *, exact: bool) -> None:
+        self.namespaces = namespaces
+        self.exact = exact
+        self.dataset = lru_cache(maxsize=100_000)(self._dataset)
+
+    def namespace(self, namespace: str) -> str:
+        return self.namespaces.get(namespace, namespace)
+
+    def column(self, dataset: Name, column: str) -> str:
+        return self._stored(dataset[0], column)
+
+    def _dataset(self, namespace: str, name: str) -> Name:
+        namespace = self.namespace(namespace)
+        if _scheme(namespace) in _STORAGE and not self.exact:
+            return storage_name(f"{namespace.rstrip('/')}/{name.lstrip('/')}")
+        if kind_of((namespace, name)) != "table":
+            return namespace, name
+        return namespace, *(self._stored(namespace, part) for part in name.split("."))
+
+    def _stored(self, namespace: str, word: str) -> str:
+        """Producers pass on a Snowflake name as it was typed, and Snowflake stores it in upper case."""
+        return word.upper() if not self.exact and word.islower() and _scheme(namespace) == "snowflake" else word
+
+
+def kind_of(name: Name) -> str:
+    """For a dataset whose events do not say."""
+    scheme = _scheme(name[0])
+    return "topic" if scheme in _TOPICS else "file" if scheme in _FILES or name[1].startswith("/") else "table"
+
+
+def _scheme(namespace: str) -> str:
+    return namespace.partition(":")[0].lower()

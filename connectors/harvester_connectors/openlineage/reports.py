@@ -1,0 +1,236 @@
+"""From what an event says of its datasets to a report."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from harvester.model.lineage import (
+    CONDITIONAL,
+    DIRECT,
+    FILTER,
+    GROUP_BY,
+    IDENTITY,
+    JOIN,
+    SORT,
+    TRANSFORMATION,
+    WINDOW,
+    Cause,
+    Gap,
+    Name,
+    content_id,
+    dotted,
+)
+from harvester.model.report import (
+    ALIAS,
+    APPEND,
+    DESCRIPTION,
+    OVERWRITE,
+    Changed,
+    Described,
+    Flow,
+    Report,
+    Tag,
+    Used,
+    Written,
+)
+from harvester_connectors.openlineage import events
+from harvester_connectors.openlineage.events import Dataset, Event, Input, Lineage, Transformation
+from harvester_connectors.openlineage.names import Names, kind_of
+
+_WHOLE_DATASET = (JOIN, FILTER, GROUP_BY, SORT)
+_SUBTYPES = (*DIRECT, *_WHOLE_DATASET, WINDOW, CONDITIONAL)
+_CAUSES = {cause.value: cause for cause in Cause}
+_DEFINES = ("CREATE", "OVERWRITE", "ALTER")
+
+
+class Reporter:
+    def __init__(self, event: Event, names: Names) -> None:
+        self.event = event
+        self.names = names
+        self.replay = event.run.facets.replay if event.run else None
+        self.inputs = {self._name(dataset): dataset for dataset in events.joined(*event.inputs)}
+        listed = events.joined(*event.outputs, *filter(None, [event.dataset]))
+        self.outputs = {self._name(dataset): dataset for dataset in listed}
+
+    @property
+    def key(self) -> str:
+        """Of all that the report depends on."""
+        event = self.event
+        datasets = [
+            (d.namespace, d.name, d.facets, d.input_facets, d.output_facets.column_lineage) for d in event.datasets
+        ]
+        kind = len(event.inputs), event.is_ours, bool(event.dataset), event.malformed
+        run = event.run and event.run.facets.extraction_error, self.replay and self.replay.tables
+        return content_id((datasets, kind, run, event.job and event.job.facets.lineage))
+
+    def report(self) -> Report:
+        changes = self._changes()
+        gone = {change.target for change in changes if change.verb in ("drop", "rename")} - {c.other for c in changes}
+        writes = [
+            Written(name, tuple(sorted(flows)), OVERWRITE if self._replaces(name) else APPEND)
+            for name, flows in sorted(self._flows().items())
+            if name not in gone and (flows or not self._lifecycle(name) or self._replaces(name))
+        ]
+        described = [self._described(name) for name in sorted({*self.inputs, *self.outputs} - gone)]
+        return Report(
+            self._verb(),
+            tuple(Used(name, _columns_read(dataset)) for name, dataset in sorted(self.inputs.items())),
+            tuple(writes),
+            tuple(changes),
+            complete=True,
+            gaps=tuple(sorted(set(self._gaps()))),
+            described=tuple(described),
+        )
+
+    def correction(self, change: events.Change) -> Report:
+        name = self._name(change)
+        if change.dropped:
+            return Report(changes=(Changed("drop", name),), complete=True, runless=True)
+        written = Written(name, tuple(sorted(set(self._stated(name, change.lineage)))), OVERWRITE)
+        return Report(writes=(written,), complete=True, runless=True)
+
+    def _name(self, named: events.Named | Input | Lineage) -> Name:
+        return self.names.dataset(named.namespace, named.name)
+
+    def _lifecycle(self, name: Name) -> str:
+        facet = self.outputs[name].facets.lifecycle_state_change if name in self.outputs else None
+        return facet.lifecycle_state_change.upper() if facet and not facet.deleted else ""
+
+    def _verb(self) -> str:
+        return next(filter(None, map(self._lifecycle, self.outputs)), "WRITE" if self.outputs else "READ")
+
+    def _replaces(self, name: Name) -> bool:
+        """An event about a dataset tells all of its lineage, where a run tells only its own part."""
+        return self._lifecycle(name) == "OVERWRITE" or bool(self.event.dataset and _lineage(self.outputs[name]))
+
+    def _changes(self) -> list[Changed]:
+        changes, renamed = [], {}
+        for name, dataset in sorted(self.outputs.items()):
+            lifecycle, facet = self._lifecycle(name), dataset.facets.lifecycle_state_change
+            if lifecycle == "RENAME" and facet and facet.previous_identifier:
+                renamed[self._name(facet.previous_identifier)] = name
+            elif lifecycle in ("CREATE", "DROP", "TRUNCATE"):
+                changes.append(Changed(lifecycle.lower(), name, kind=_kind(dataset) or kind_of(name)))
+            elif lifecycle and lifecycle != "OVERWRITE":
+                changes.append(Changed("define", name, kind=_kind(dataset)))
+        for old, new in renamed.items():
+            if renamed.get(new) != old:
+                changes.append(Changed("rename", old, new))
+            elif old < new:
+                changes.append(Changed("swap", old, new))
+        return changes
+
+    def _flows(self) -> dict[Name, set[Flow]]:
+        stated = [(name, lineage) for name, dataset in self.outputs.items() if (lineage := _lineage(dataset))]
+        of_job = self.event.job.facets.lineage if self.event.job else None
+        entries = self.replay.tables if self.replay else of_job.entries if of_job and not of_job.deleted else []
+        stated += [(self._name(e), e) for e in entries if e.type == "DATASET" and e.namespace and e.name]
+        flows: dict[Name, set[Flow]] = {name: set() for name in self.outputs}
+        for name, lineage in stated:
+            # Replaying a rename moves the edges that it lists, and knows better which names they stay with.
+            if not (self.replay and self._lifecycle(name) == "RENAME"):
+                flows.setdefault(name, set()).update(self._stated(name, lineage))
+        if self.replay or entries:
+            return flows
+        traced = {flow.source for found in flows.values() for flow in found}
+        for name, dataset in self.outputs.items():
+            if not dataset.facets.lineage and self._lifecycle(name) not in ("RENAME", "DROP"):
+                untraced = self.inputs.keys() - traced if flows[name] else self.inputs.keys()
+                flows[name].update(Flow(source) for source in untraced if source != name)
+        return flows
+
+    def _stated(self, target: Name, lineage: Lineage) -> Iterator[Flow]:
+        for source in (*lineage.dataset, *lineage.inputs):
+            yield from self._from(source, "", Transformation("INDIRECT"))
+        for column, derivation in lineage.fields.items():
+            older = derivation.transformation_type.upper()
+            subtype = IDENTITY if older == IDENTITY else ""
+            usual = Transformation("DIRECT", subtype, derivation.transformation_description, older == "MASKED")
+            for source in (*derivation.input_fields, *derivation.inputs):
+                yield from self._from(source, self.names.column(target, column), usual)
+
+    def _from(self, source: Input, column: str, usual: Transformation) -> Iterator[Flow]:
+        if source.type != "DATASET":
+            yield from map(Flow, () if source.name else self.inputs)
+        if source.type != "DATASET" or not source.namespace or not source.name:
+            return
+        name = self._name(source)
+        if not source.field:
+            yield self._marked(Flow(name), source)
+            return
+        field = self.names.column(name, source.field)
+        for step in source.transformations or [usual]:
+            subtype = step.subtype.upper()
+            if subtype not in _SUBTYPES:
+                subtype = FILTER if not column else CONDITIONAL if step.type.upper() == "INDIRECT" else TRANSFORMATION
+            # An older form repeats a filter under every column.
+            target = "" if subtype in _WHOLE_DATASET and not self.event.is_ours else column
+            yield self._marked(Flow(name, field, target, subtype, step.description, step.masking), step)
+
+    def _marked(self, flow: Flow, marks: events.Marked) -> Flow:
+        if not self.event.is_ours:
+            return flow
+        return replace(flow, counted=marks.counted, inferred=marks.inferred)
+
+    def _described(self, name: Name) -> Described:
+        dataset = self.outputs.get(name) or self.inputs[name]
+        facets = dataset.facets
+        fields = facets.schema.fields if facets.schema and not facets.schema.deleted else []
+        if self.event.is_ours and self._lifecycle(name) not in _DEFINES and not any(field.type for field in fields):
+            # Where we do not know a table, we list only the columns that the statement used.
+            fields = []
+        links = facets.symlinks.identifiers if facets.symlinks and not facets.symlinks.deleted else []
+        links = [link for link in links if link.namespace and link.name]
+        aliases = [self._name(link) for link in links if link.type.upper() != "LOCATION"]
+        tags = {Tag(ALIAS, f"{alias[0]} {dotted(alias)}") for alias in aliases if alias != name}
+        tags |= {Tag(DESCRIPTION, f.description, self.names.column(name, f.name)) for f in fields if f.description}
+        if facets.documentation and facets.documentation.description and not facets.documentation.deleted:
+            tags.add(Tag(DESCRIPTION, facets.documentation.description))
+        if facets.tags and not facets.tags.deleted:
+            # Those that flowed here will flow again.
+            given = (tag for tag in facets.tags.tags if not (self.event.is_ours and tag.source.startswith("INHERITED")))
+            tags |= {Tag(tag.key, _text(tag.value), self.names.column(name, tag.field)) for tag in given}
+        return Described(
+            name,
+            _kind(dataset) or ("" if len(name) > 2 else kind_of(name)),
+            tuple({self.names.column(name, field.name): field.type for field in fields}.items()),
+            next((self._name(link) for link in links if link.type.upper() == "LOCATION"), ()),
+            _owner(facets.ownership),
+            tuple(sorted(tags)) if tags or facets.tags or facets.documentation or facets.symlinks else None,
+        )
+
+    def _gaps(self) -> Iterator[Gap]:
+        yield from (Gap(Cause.UNREADABLE_RECORD, f"the facet {key} is malformed") for key in self.event.malformed)
+        facet = self.event.run.facets.extraction_error if self.event.run else None
+        for error in facet.errors if facet else ():
+            cause, _, detail = error.error_message.partition(": ")
+            yield Gap(_CAUSES[cause], detail) if cause in _CAUSES else Gap(Cause.UNPARSED)
+
+
+def _lineage(dataset: Dataset) -> Lineage | None:
+    found = (dataset.facets.lineage, dataset.facets.column_lineage, dataset.output_facets.column_lineage)
+    facet = next(filter(None, found), None)
+    return Lineage() if facet and facet.deleted else facet
+
+
+def _columns_read(dataset: Dataset) -> tuple[str, ...]:
+    facet = dataset.input_facets.columns_read
+    return tuple(sorted(facet.columns)) if facet else ()
+
+
+def _kind(dataset: Dataset) -> str:
+    facet = dataset.facets.dataset_type
+    if not facet or facet.deleted:
+        return ""
+    kind, subtype = facet.dataset_type.lower(), facet.sub_type.lower()
+    return subtype if subtype in ("dashboard", "stage", "stream") else f"{subtype} {kind}".strip()
+
+
+def _owner(facet: events.Ownership | None) -> str | None:
+    if facet is None:
+        return None
+    return facet.owners[0].name.removeprefix("user:") if facet.owners and not facet.deleted else ""
+
+
+def _text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,207 @@
+"""Gathers the events of each run, in whatever order and in however many harvests they come, into one execution."""
+
+from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
+
+import msgspec
+from msgspec.structs import replace
+
+from harvester.errors import SourceError
+from harvester.model.execution import FAILED, RETRACTION, ROLLED_BACK, SUCCESS, UNKNOWN, Execution
+from harvester.model.lineage import Cause, Gap, content_id
+from harvester.model.report import Report
+from harvester.model.run import AD_HOC
+from harvester.model.times import DAY
+from harvester.sources.times import Clock
+from harvester_connectors.openlineage.events import ABORT, COMPLETE, FAIL, START, Event, accumulated
+from harvester_connectors.openlineage.names import Names
+from harvester_connectors.openlineage.reports import Reporter
+
+ABANDONED_AFTER = 7 * DAY
+
+_ENDINGS = (COMPLETE, ABORT, FAIL)
+_MOST_HELD = 5000
+_MOST_KEPT = 500
+"""Runs that have ended stay in the cursor for a while, for the events that come after their end."""
+_MOST_ROWS = 2**63 - 1
+
+
+class Gathered(msgspec.Struct, array_like=True):
+    event: Event
+    file: str
+    line: int | None
+    first: int
+    last: int
+    started_at: int | None = None
+    ended_at: int | None = None
+    ending: str = ""
+    given: list[tuple[str, int]] = []
+    """The executions that were made of it so far, by id and time."""
+    digest: str = ""
+
+    @property
+    def order(self) -> list[int]:
+        """Among runs of one instant. Other producers' stay as they came."""
+        replay = self.event.run.facets.replay if self.event.run else None
+        return replay.order if replay else []
+
+    @property
+    def streams(self) -> bool:
+        """Such a job writes all the time, and may never end."""
+        job_type = self.event.job and self.event.job.facets.job_type
+        return bool(job_type and job_type.processing_type.upper() in ("STREAMING", "SERVICE"))
+
+
+class Runs:
+    """`logged` are the namespaces whose own history another source reads."""
+
+    def __init__(
+        self, kept: dict[str, Gathered], clock: Clock, namespaces: Mapping[str, str], logged: Collection[str]
+    ) -> None:
+        self.gathered = kept
+        self.clock = clock
+        self.logged = logged
+        self.latest = max((run.last for run in kept.values()), default=0)
+        self._names = {exact: Names(namespaces, exact=exact) for exact in (False, True)}
+        self._touched: dict[str, None] = {}
+        self._reports: dict[str, Report] = {}
+
+    @property
+    def unfinished(self) -> int:
+        return sum(not run.digest and not run.ending for run in self.gathered.values())
+
+    def add(self, event: Event, file: str, line: int | None) -> list[Execution]:
+        time = time_of(event, self.clock)
+        self.latest = max(self.latest, time)
+        if not event.run or not event.job:
+            report = replace(self._report(self._reporter(event)), runless=True)
+            return [Execution(content_id(report), time, file=file, line=line, reported=report.encode())]
+        id_ = event.run.run_id
+        run = self.gathered.setdefault(id_, Gathered(event, file, line, time, time))
+        if run.event is not event:
+            is_later = (time, event.event_type in _ENDINGS) >= (run.last, bool(run.ending))
+            run.event = accumulated(run.event, event) if is_later else accumulated(event, run.event)
+        run.first, run.last = min(run.first, time), max(run.last, time)
+        if event.event_type == START:
+            run.started_at = min(run.started_at or time, time)
+        elif event.event_type in _ENDINGS:
+            # Spark may follow a failure with a COMPLETE.
+            run.ending = max(run.ending, event.event_type, key=("", *_ENDINGS).index)
+            run.ended_at, run.file, run.line = max(run.ended_at or time, time), file, line
+        self._touched[id_] = None
+        if len(self._touched) < 2 * _MOST_HELD:
+            return []
+        oldest = list(islice(self._touched, _MOST_HELD))
+        executions = [*self._release(oldest)]
+        for id_ in oldest:
+            if self.gathered[id_].ending:
+                del self.gathered[id_]
+        return executions
+
+    def finish(self) -> list[Execution]:
+        horizon = self.latest - ABANDONED_AFTER
+        silent = [id_ for id_, run in self.gathered.items() if run.last < horizon and not run.digest and not run.ending]
+        executions = [*self._release([*dict.fromkeys((*self._touched, *silent))], horizon)]
+        over = [id_ for id_, run in self.gathered.items() if run.ending or (run.digest and not run.streams)]
+        for id_ in over[:-_MOST_KEPT]:
+            del self.gathered[id_]
+        return executions
+
+    def _release(self, ids: list[str], horizon: int = 0) -> Iterator[Execution]:
+        for id_ in sorted(ids, key=lambda id_: self.gathered[id_].order):
+            self._touched.pop(id_, None)
+            run = self.gathered[id_]
+            if not (run.ending or run.streams or not run.event.event_type or run.last < horizon):
+                continue
+            executions = self._executions(id_, run)
+            digest = content_id([replace(execution, file=None, line=None) for execution in executions])
+            if digest != run.digest:
+                yield from (Execution(*key, RETRACTION) for key in run.given)
+                yield from executions
+                run.given, run.digest = [(execution.id, execution.logged_at) for execution in executions], digest
+
+    def _reporter(self, event: Event) -> Reporter:
+        return Reporter(event, self._names[event.is_ours])
+
+    def _report(self, reporter: Reporter) -> Report:
+        if len(self._reports) > _MOST_HELD:
+            self._reports.clear()
+        key = reporter.key
+        if key not in self._reports:
+            self._reports[key] = reporter.report()
+        return self._reports[key]
+
+    def _executions(self, id_: str, run: Gathered) -> list[Execution]:
+        event = run.event
+        query = event.run.facets.external_query if event.run else None
+        if query and not event.is_ours and self._names[False].namespace(query.source) in self.logged:
+            return []
+        reporter = self._reporter(event)
+        report, execution = self._report(reporter), _execution(id_, run)
+        if run.streams:
+            execution.logged_at = run.first
+            # What it wrote holds from its start, however it ends.
+            wrote = Execution(f"{id_} wrote", run.first, reported=replace(report, runless=True).encode())
+            return [wrote, replace(execution, reported=report.encode())]
+        if not run.ending and event.event_type:
+            gap = Gap(Cause.UNKNOWN_OUTCOME, "the run never ended")
+            report = Report(report.verb, report.reads, complete=True, gaps=(gap,))
+        if not (replay := reporter.replay):
+            return [replace(execution, reported=report.encode())]
+        at = self.clock.read(replay.at)
+        execution.logged_at, execution.ended_at = at, at if replay.committed else execution.ended_at
+        return [
+            replace(execution, reported=replace(report, runless=replay.runless).encode()),
+            *(
+                Execution(
+                    f"{id_} {number}",
+                    at,
+                    ended_at=self.clock.read(change.valid_from),
+                    reported=reporter.correction(change).encode(),
+                )
+                for number, change in enumerate(replay.changes)
+            ),
+        ]
+
+
+def time_of(event: Event, clock: Clock) -> int:
+    """Raises ValueError if any of its times cannot be read."""
+    replay = event.run.facets.replay if event.run else None
+    others = (replay.at, *(change.valid_from for change in replay.changes)) if replay else ()
+    try:
+        for time in others:
+            clock.read(time)
+        return clock.read(event.event_time)
+    except (ValueError, SourceError):
+        raise ValueError("its eventTime cannot be read") from None
+
+
+def _execution(id_: str, run: Gathered) -> Execution:
+    event = run.event
+    assert event.run and event.job  # noqa: PT018
+    facets, job = event.run.facets, event.job.facets
+    tags = {tag.key: str(tag.value) for tag in facets.tags.tags} if facets.tags else {}
+    status = {COMPLETE: SUCCESS, FAIL: FAILED, ABORT: ROLLED_BACK if event.is_ours else FAILED}.get(run.ending, UNKNOWN)
+    error = facets.error_message.message if facets.error_message else "cancelled" if run.ending == ABORT else None
+    counts = [
+        s.row_count for o in event.outputs if (s := o.output_facets.output_statistics) and s.row_count is not None
+    ]
+    integration = job.job_type.integration.lower() if job.job_type and not event.is_ours else None
+    return Execution(
+        id_,
+        run.ended_at or run.last,
+        sql=job.sql.query if job.sql else None,
+        user=tags.get("user") or (facets.spark.user_name if facets.spark else None) or None,
+        application=tags.get("application") or integration or None,
+        status=UNKNOWN if status == SUCCESS and tags.get("outcome") == UNKNOWN else status,
+        started_at=run.started_at or run.first,
+        ended_at=run.ended_at,
+        file=run.file,
+        line=run.line,
+        error=error if status == FAILED else None,
+        # A named job counts as scheduled.
+        job=None if event.is_ours and tags.get("trigger") == AD_HOC else event.job.name,
+        parent_id=facets.parent.run.run_id if facets.parent else None,
+        parent_job=facets.parent.job.name if facets.parent else None,
+        rows_written=sum(counts) if counts and 0 <= sum(counts) <= _MOST_ROWS else None,
+    )

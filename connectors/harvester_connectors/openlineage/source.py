@@ -1,0 +1,165 @@
+"""The OpenLineage source: reads what is new, and hands each event to its run."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import msgspec
+import pyarrow as pa
+from pydantic import Field, model_validator
+
+from harvester import files
+from harvester.errors import SourceError
+from harvester.model.execution import UNREADABLE, Execution
+from harvester.model.times import iso
+from harvester.settings.section import Secret, Strings
+from harvester.sources import FileSettings, Finding, Slice, Source, Window, to_batch
+from harvester.sources.base import attempt, check_files
+from harvester.sources.times import Clock
+from harvester.sql.dialects import GENERIC
+from harvester_connectors.openlineage import events, scrubbing
+from harvester_connectors.openlineage.folders import Bookmark, Folders
+from harvester_connectors.openlineage.runs import Gathered, Runs, time_of
+from harvester_connectors.openlineage.topic import Topic
+from harvester_connectors.tabular import Row
+
+_ROWS_A_BATCH = 5000
+_EVENT = re.compile(rb'"(?:eventTime|runId)"\s*:|"(?:_schemaURL|schemaURL)"\s*:\s*"[^"]*openlineage')
+
+
+class OpenLineageSettings(FileSettings):
+    servers: Strings = ()
+    topic: str | None = None
+    options: dict[str, Secret | int | bool] = {}
+    timeout: float = Field(default=30, gt=0)
+    namespaces: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _has_input(self) -> Self:
+        if bool(self.topic) != bool(self.servers) or not (self.path or self.topic):
+            raise ValueError("give a path, or a topic and its servers")
+        return self
+
+
+class Cursor(msgspec.Struct, array_like=True):
+    bookmarks: dict[str, Bookmark] = {}
+    offsets: dict[str, int] = {}
+    runs: dict[str, Gathered] = {}
+    latest: int = 0
+
+
+class OpenLineageSource(Source[OpenLineageSettings]):
+    settings_type = OpenLineageSettings
+    dialect = GENERIC
+    completes_others = True
+
+    def __init__(self, settings: OpenLineageSettings, cursor: bytes | None) -> None:
+        super().__init__(settings, cursor)
+        self.state = msgspec.msgpack.decode(cursor, type=Cursor) if cursor else Cursor()
+        paths = files.Paths(settings.path, settings.storage_options)
+        self.folders = Folders(paths, settings.encoding, self.state.bookmarks)
+
+    @staticmethod
+    def fit(name: str, head: bytes) -> int:
+        start = head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1]
+        return 3 * (start in (b"{", b"[") and b'"namespace"' in head and _EVENT.search(head) is not None)
+
+    @staticmethod
+    def scrub(event: object) -> dict[str, Any]:
+        """What may be kept of an event until it is harvested. Reading that gives the same result."""
+        try:
+            parsed = events.parse(event)
+            time_of(parsed, Clock(None))
+        except ValueError as error:
+            raise SourceError(f"not an OpenLineage event: {error}", fix="See docs/events.md.") from None
+        kept: dict[str, Any] = msgspec.to_builtins(scrubbing.scrub(parsed))
+        return kept
+
+    @property
+    def namespace(self) -> str:
+        return self.settings.namespace or "openlineage"
+
+    @cached_property
+    def _topic(self) -> Topic | None:
+        settings = self.settings
+        if not settings.topic:
+            return None
+        servers = ",".join(settings.servers)
+        return Topic(servers, settings.topic, settings.options, settings.timeout, self.state.offsets)
+
+    def slices(self, window: Window) -> Sequence[Slice]:
+        """One for all, since the events of a run may lie anywhere."""
+        changed = self.folders.changed()
+        unread = self._topic.unread() if self._topic else {}
+        if self._topic and self._topic.lost:
+            lost = f"{self._topic.lost:,} of its messages expired unread"
+            self.notices.append(f"topic {self._topic.name}: {lost}. Harvest more often, or keep them longer.")
+        size = sum(file.size for file in changed) + sum(map(len, unread.values()))
+        return [Slice("events", size, (changed, unread))]
+
+    def read(self, part: Slice) -> Iterator[pa.RecordBatch]:
+        logged = {namespace for _, namespace in self.neighbours.values()}
+        runs = Runs(self.state.runs, Clock(self.settings.timezone), self.settings.namespaces, logged)
+        errors: list[SourceError] = []
+        batch: list[Execution] = []
+        changed, unread = part.detail
+        for name, row in self._rows(changed, unread, errors):
+            batch += self._take(runs, name, row)
+            if len(batch) >= _ROWS_A_BATCH:
+                yield to_batch(batch)
+                batch = []
+        yield to_batch(batch + runs.finish())
+        self.state.latest = max(self.state.latest, runs.latest)
+        if runs.unfinished:
+            self.notices.append(f"runs that have not ended: {runs.unfinished:,}. Their lineage counts once they do.")
+        if errors:
+            more = f" (and {len(errors) - 1:,} more)" * (len(errors) > 1)
+            raise SourceError(errors[0].message + more, fix=errors[0].fix)
+
+    def check(self) -> Iterator[Finding]:
+        def trial() -> str:
+            unread = self._topic.unread() if self._topic else {}
+            return f"messages in it: {sum(map(len, unread.values())):,}"
+
+        if self.settings.path:
+            yield check_files(self.folders.paths)
+        if self.settings.topic:
+            yield attempt("topic", trial)
+
+    def close(self) -> None:
+        if topic := vars(self).pop("_topic", None):
+            topic.close()
+
+    def cursor(self) -> bytes:
+        return msgspec.msgpack.encode(self.state)
+
+    def position(self) -> str:
+        return f"{iso(self.state.latest)[:19]}Z" if self.state.latest else ""
+
+    def _rows(
+        self, changed: list[files.File], unread: dict[int, range], errors: list[SourceError]
+    ) -> Iterator[tuple[str, Row]]:
+        for file in changed:
+            try:
+                yield from ((file.name, row) for row in self.folders.rows(file))
+            except SourceError as error:
+                errors.append(error)
+        try:
+            yield from self._topic.rows(unread) if self._topic else ()
+        except SourceError as error:
+            errors.append(error)
+
+    def _take(self, runs: Runs, name: str, row: Row) -> list[Execution]:
+        if row.unfinished:
+            self.notices.append(f"{name}:{row.line}: {row.problem}. It is read again once the file changes.")
+            return []
+        problem = row.problem
+        if not problem:
+            try:
+                return runs.add(scrubbing.scrub(events.parse(row.values)), name, row.line)
+            except ValueError as error:
+                problem = str(error)
+        return [
+            Execution(f"unreadable-{name}-{row.line}", runs.latest, UNREADABLE, file=name, line=row.line, error=problem)
+        ]
