@@ -1,0 +1,157 @@
+"""The parts of dbt's artifacts that are read. Any field may be null in one version of dbt or another."""
+
+import re
+from datetime import datetime
+from typing import Any, TypeVar
+
+import msgspec
+
+from harvester import files
+from harvester.errors import SourceError
+from harvester.files import File
+
+MANIFEST, CATALOG, RESULTS = "manifest", "catalog", "run-results"
+SCHEMA_URL = re.compile(r"getdbt\.com\\?/dbt\\?/([a-z_-]+)")
+
+
+class Part(msgspec.Struct, gc=False):
+    pass
+
+
+class Metadata(Part):
+    dbt_schema_version: str
+    generated_at: datetime
+    invocation_id: str | None = None
+    project_name: str | None = None
+    adapter_type: str | None = None
+
+    @property
+    def kind(self) -> str:
+        found = SCHEMA_URL.search(self.dbt_schema_version)
+        return found[1] if found else ""
+
+
+class Artifact(Part):
+    metadata: Metadata
+
+
+class Config(Part):
+    materialized: str | None = None
+    meta: dict[str, Any] | None = None
+    tags: list[str] | str | None = None
+    group: str | None = None
+
+
+class Documented(Part):
+    name: str = ""
+    description: str | None = None
+    meta: dict[str, Any] | None = None
+    tags: list[str] | None = None
+    config: Config | None = None
+
+
+class Column(Documented):
+    quote: bool | None = None
+
+
+class Dependencies(Part):
+    nodes: list[str] | None = None
+
+
+class Node(Documented):
+    resource_type: str = ""
+    package_name: str = ""
+    database: str | None = None
+    schema: str | None = None
+    relation_name: str | None = None
+    language: str | None = None
+    compiled_code: str | None = None
+    compiled_sql: str | None = None
+    depends_on: Dependencies | None = None
+    columns: dict[str, Column] | None = None
+    source_meta: dict[str, Any] | None = None
+    group: str | None = None
+    owner: dict[str, Any] | None = None
+    label: str | None = None
+    url: str | None = None
+
+    @property
+    def parents(self) -> list[str]:
+        return (self.depends_on and self.depends_on.nodes) or []
+
+    @property
+    def materialized(self) -> str:
+        return (self.config and self.config.materialized) or ""
+
+
+class Manifest(Artifact):
+    nodes: dict[str, Node]
+    sources: dict[str, Node] | None = None
+    exposures: dict[str, Node] | None = None
+    metrics: dict[str, Node] | None = None
+    semantic_models: dict[str, Node] | None = None
+    saved_queries: dict[str, Node] | None = None
+    groups: dict[str, Node] | None = None
+
+
+class CatalogColumn(Part):
+    name: str
+    type: str | None = None
+    index: int = 0
+
+
+class CatalogTable(Part):
+    columns: dict[str, CatalogColumn] = {}
+
+
+class Catalog(Artifact):
+    nodes: dict[str, CatalogTable] = {}
+    sources: dict[str, CatalogTable] = {}
+
+
+class Timing(Part):
+    started_at: datetime | None = None
+    completed_at: datetime | None = None
+
+
+class Response(Part):
+    rows_affected: Any = None
+
+
+class Result(Part):
+    unique_id: str
+    status: str
+    timing: list[Timing] = []
+    message: str | None = None
+    adapter_response: Response | None = None
+    compiled_code: str | None = None
+    relation_name: str | None = None
+
+
+class Arguments(Part):
+    which: str | None = None
+
+
+class Results(Artifact):
+    results: list[Result]
+    args: Arguments | None = None
+
+    @property
+    def builds(self) -> bool:
+        """`dbt compile` and `dbt docs generate` also report a success for each model, and run none."""
+        return not self.args or self.args.which in (None, "run", "build", "seed", "snapshot", "retry")
+
+
+Kind = TypeVar("Kind", bound=Artifact)
+
+
+def load(paths: files.Paths, file: File, kind: type[Kind]) -> Kind:
+    with files.opened(paths, file) as stream:
+        text = files.text_of(stream.read())
+    try:
+        return msgspec.json.decode(text, type=kind)
+    except msgspec.ValidationError as error:
+        problem = f"not an artifact as dbt writes it: {str(error).replace('`', '')}"
+    except (msgspec.DecodeError, RecursionError):
+        problem = "not valid JSON, or cut short"
+    raise SourceError(f"{file.url}: {problem}", fix="Copy it from dbt's target folder once dbt has finished.")

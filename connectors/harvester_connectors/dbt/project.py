@@ -1,0 +1,104 @@
+"""A manifest's nodes as datasets: their names, their parents, and what their authors say of them."""
+
+import re
+from collections.abc import Collection, Iterator
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from harvester.errors import SourceError
+from harvester.model.lineage import OWN, Name
+from harvester.model.report import DASHBOARD, DESCRIPTION, Described, Tag
+from harvester.sql.dialects import Rules
+from harvester.sql.text.locations import without_secrets
+from harvester_connectors.dbt.artifacts import Documented, Manifest, Node
+
+Columns = tuple[tuple[str, str], ...]
+
+SOURCE, SEED, EXPOSURE = "source", "seed", "exposure"
+
+_RELATIONS = ("model", "snapshot", SEED, SOURCE)
+_KINDS = {"view": "view", "materialized_view": "materialized view"}
+_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|\[([^\]]+)\]|([^.\s]+)')
+
+
+class Project:
+    """`meta_tags` are the keys of `meta` that count as tags."""
+
+    def __init__(self, manifest: Manifest, rules: Rules, database: str | None, meta_tags: Collection[str]) -> None:
+        self.name = manifest.metadata.project_name or ""
+        self.rules = rules
+        self.database = database
+        self.meta_tags = meta_tags
+        self.groups = {group.name: group for group in (manifest.groups or {}).values()}
+        others = (manifest.exposures, manifest.metrics, manifest.semantic_models, manifest.saved_queries)
+        self.nodes = {id_: n for part in (manifest.sources, manifest.nodes, *others) for id_, n in (part or {}).items()}
+        try:
+            order = list(TopologicalSorter({id_: node.parents for id_, node in self.nodes.items()}).static_order())
+        except CycleError as error:
+            raise SourceError(f"{error.args[1][0]} depends on itself", fix="Mend the project's refs.") from None
+        self.datasets: dict[str, Name] = {}
+        """By node, parents first."""
+        self.parents: dict[str, list[str]] = {}
+        """The nearest that are datasets, which an ephemeral model or a metric is not."""
+        for id_ in (id_ for id_ in order if id_ in self.nodes):
+            found = ([p] if p in self.datasets else self.parents.get(p, []) for p in self.nodes[id_].parents)
+            self.parents[id_] = sorted({parent for some in found for parent in some})
+            if name := self._dataset(self.nodes[id_]):
+                self.datasets[id_] = name
+
+    def kind(self, id_: str) -> str:
+        node = self.nodes[id_]
+        return DASHBOARD if node.resource_type == EXPOSURE else _KINDS.get(node.materialized, "table")
+
+    def described(self, id_: str, columns: Columns) -> Described:
+        node = self.nodes[id_]
+        tags = {*self._tags(node, "")}
+        spelled = {name.lower(): name for name, _ in columns}
+        for column in (node.columns or {}).values():
+            name = column.name.strip('"`')
+            stored = self.rules.column_name(name, quoted=bool(column.quote) or name != column.name)
+            tags.update(self._tags(column, stored if stored in spelled.values() else spelled.get(name.lower(), stored)))
+        if node.resource_type == EXPOSURE:
+            about = filter(None, (node.label, node.description, node.url and without_secrets(node.url)))
+            tags = {tag for tag in tags if tag.key != DESCRIPTION} | {Tag(DESCRIPTION, "\n".join(about))}
+        tags.discard(Tag(DESCRIPTION))
+        return Described(self.datasets[id_], self.kind(id_), columns, (), self._owner(node), tuple(sorted(tags)))
+
+    def _dataset(self, node: Node) -> Name | None:
+        if node.resource_type == EXPOSURE:
+            return f"dbt://{node.package_name or self.name}", node.name
+        if node.resource_type not in _RELATIONS or not node.relation_name or node.materialized == "ephemeral":
+            return None
+        parts = [
+            self.rules.table_name("".join(quoted).replace('""', '"') or plain, quoted=not plain)
+            for *quoted, plain in _PART.findall(node.relation_name)
+        ]
+        is_short = len(parts) == self.rules.depth - 1
+        return OWN, *([self.rules.default_name(self.database)] if self.database and is_short else []), *parts
+
+    def _tags(self, item: Documented, column: str) -> Iterator[Tag]:
+        configured = item.config.tags if item.config else None
+        names = [*(item.tags or ()), *([configured] if isinstance(configured, str) else configured or ())]
+        yield from (Tag(name, "", column) for name in names)
+        for key, value in meta(item).items():
+            if key in self.meta_tags and value and isinstance(value, str | int):
+                yield Tag(key, "" if value is True else str(value), column)
+        if item.description:
+            yield Tag(DESCRIPTION, item.description.strip(), column)
+
+    def _owner(self, node: Node) -> str:
+        group = self.groups.get(node.group or (node.config and node.config.group) or "")
+        found = (node.owner, meta(node).get("owner"), (node.source_meta or {}).get("owner"), group and group.owner)
+        return next(filter(None, map(_person, found)), "")
+
+
+def meta(item: Documented) -> dict[str, Any]:
+    return (item.meta or {}) | ((item.config and item.config.meta) or {})
+
+
+def _person(value: object) -> str:
+    if isinstance(value, dict):
+        return _person(value.get("name") or value.get("email"))
+    if isinstance(value, list):
+        return _person(value[0]) if value else ""
+    return value.strip() if isinstance(value, str) else ""
