@@ -1,0 +1,132 @@
+"""The declared source: each harvest records what the files say now, where that differs from before."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+import msgspec
+import pyarrow as pa
+from pydantic import Field
+
+from harvester import files
+from harvester.files import File
+from harvester.model.execution import Execution
+from harvester.model.lineage import Name, content_id
+from harvester.model.report import Changed, Report
+from harvester.model.times import micros
+from harvester.settings.section import Strings
+from harvester.sources import FileSettings, Finding, Slice, Source, Window, to_batch
+from harvester.sources.base import attempt
+from harvester.sql.dialects import GENERIC
+from harvester_connectors.declared import document
+from harvester_connectors.declared.declarations import Declarations
+
+_DATASETS = re.compile(rb"^\W*\[\[\s*datasets\s*\]\]", re.MULTILINE)
+
+
+class DeclaredSettings(FileSettings):
+    path: Strings = Field(min_length=1)
+
+
+class Recorded(msgspec.Struct, array_like=True):
+    """The digest is empty once the dataset is no longer declared."""
+
+    name: Name
+    url: str
+    digest: str
+    time: int
+
+
+class Cursor(msgspec.Struct, array_like=True):
+    recorded: list[Recorded] = []
+    revision: int = 0
+
+
+class DeclaredSource(Source[DeclaredSettings]):
+    settings_type = DeclaredSettings
+    dialect = GENERIC
+    completes_others = True
+
+    def __init__(self, settings: DeclaredSettings, cursor: bytes | None) -> None:
+        super().__init__(settings, cursor)
+        self.state = msgspec.msgpack.decode(cursor, type=Cursor) if cursor else Cursor()
+        self.paths = files.Paths(settings.path, settings.storage_options)
+
+    @staticmethod
+    def fit(name: str, head: bytes) -> int:
+        return 3 * (name.endswith(".toml") and _DATASETS.search(head) is not None)
+
+    @property
+    def namespace(self) -> str:
+        return "declared"
+
+    def slices(self, window: Window) -> Sequence[Slice]:
+        """One for all, since a file may name what another declares."""
+        found = self._files()
+        return [Slice("declarations", sum(file.size for file in found), found)]
+
+    def read(self, part: Slice) -> Iterator[pa.RecordBatch]:
+        found: dict[str, File] = {file.url: file for file in part.detail}
+        declarations, now = self._declarations(part.detail, self.settings.namespace), micros(datetime.now(UTC))
+        recorded = {one.name: one for one in self.state.recorded}
+        news: list[tuple[Recorded, Report]] = []
+        for name, (url, dataset, _) in declarations.declared.items():
+            report = declarations.report(name)
+            time = micros(dataset.valid_from) if dataset.valid_from else min(found[url].modified, now)
+            news.append((Recorded(name, url, content_id(report), time), report))
+        for one in self.state.recorded:
+            if one.digest and one.name not in declarations.declared and (one.url in found or self._is_gone(one.url)):
+                time = min(found[one.url].modified, now) if one.url in found else now
+                report = Report(changes=(Changed("drop", one.name),), complete=True, runless=True)
+                news.append((Recorded(one.name, one.url, "", time), report))
+        executions = []
+        for one, report in news:
+            before = recorded.get(one.name, Recorded(one.name, one.url, "", 0))
+            if one.digest == before.digest:
+                before.url = one.url
+                continue
+            one.time = max(one.time, before.time, micros(self.settings.since) if self.settings.since else 0)
+            recorded[one.name] = one
+            id_ = f"{self.state.revision} {content_id(one.name)}"
+            executions.append(Execution(id_, one.time, file=File(one.url, 0, 0).name, reported=report.encode()))
+        yield to_batch(executions)
+        self.state = Cursor(list(recorded.values()), self.state.revision + bool(executions))
+        self.notices += declarations.notices
+
+    def check(self) -> Iterator[Finding]:
+        def trial() -> str:
+            # The store's sources are not known here, and one of them may be the default.
+            declarations = self._declarations(self._files(), self.settings.namespace or self.namespace)
+            return f"{len([*map(declarations.report, declarations.declared)]):,} datasets"
+
+        yield attempt("declarations", trial)
+
+    def cursor(self) -> bytes:
+        return msgspec.msgpack.encode(self.state)
+
+    def position(self) -> str:
+        count = sum(1 for one in self.state.recorded if one.digest)
+        return f"{count:,} dataset{'s' * (count != 1)}"
+
+    def _files(self) -> list[File]:
+        known = {one.url for one in self.state.recorded}
+        return [
+            file
+            for file in self.paths.list()
+            if file.url in self.paths.named
+            or file.url in known
+            or (file.plain_name.endswith(".toml") and self.fit(file.plain_name, files.head(self.paths, file)))
+        ]
+
+    def _declarations(self, found: list[File], namespace: str | None) -> Declarations:
+        documents = {}
+        for file in found:
+            with files.opened(self.paths, file) as stream:
+                documents[file.url] = document.parse(file.url, files.text_of(stream.read()))
+        return Declarations(documents, namespace, self.neighbours)
+
+    def _is_gone(self, url: str) -> bool:
+        """A file that this harvest was merely not given keeps its say."""
+        if not files.is_remote(url):
+            return not files.local_path(url).exists()
+        return any(url.startswith(re.split(r"[*?\[]", pattern)[0]) for pattern in self.settings.path)
