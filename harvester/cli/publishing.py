@@ -1,5 +1,6 @@
 """The command that delivers, and what `run` and `doctor` do for the destinations."""
 
+import os
 import sys
 from collections.abc import Iterator
 from operator import itemgetter
@@ -45,7 +46,8 @@ def publish(
 
     settings = settings_from(config, store)
     named = destinations.named(settings, url)
-    if not named:
+    webhooks = url is None and destination is None and bool(settings.subscriptions.webhooks)
+    if not (named or webhooks):
         if destinations.is_disabled():
             print("Nothing is sent, since OPENLINEAGE_DISABLED is set.", file=sys.stderr)
             return
@@ -56,9 +58,9 @@ def publish(
             raise ConfigError(f"no destination is named {destination!r}", fix=nearest(destination, list(named)))
         named = {destination: named[destination]}
     chosen, errors = destinations.checked(named)
-    if errors and not chosen:
+    if errors and not (chosen or webhooks):
         raise errors[0]
-    results = _deliver(Store(settings.store), chosen, errors, Request(settings, dry_run, verify, retry))
+    results = _deliver(Store(settings.store), chosen, errors, Request(settings, dry_run, verify, retry, webhooks))
     rows = [
         {"destination": result.health.destination, **difference._asdict()}
         for result in sorted(results, key=lambda result: result.health.destination)
@@ -74,9 +76,8 @@ def publish(
 
 def after_harvest(store: "Store", settings: "Settings") -> list[str]:
     """Publishes what was just committed, and names the destinations that failed."""
-    import os
-
-    if not store.manifest.commit or not (settings.destinations or os.environ.get("OPENLINEAGE_URL")):
+    is_wanted = settings.destinations or settings.subscriptions.webhooks or os.environ.get("OPENLINEAGE_URL")
+    if not (is_wanted and store.manifest.commit):
         return []
     from harvester.publish import destinations
     from harvester.publish.publish import Request
@@ -128,9 +129,13 @@ def _summary(result: "Result", request: "Request") -> list[str]:
             f"{number:,} {change.removesuffix('e')}ed" for change, number in sorted(result.changes.items())
         )
     else:
-        headline = f"{count(health.sent, 'event')} sent" if health.sent else "nothing new"
+        headline = f"{count(health.sent, result.noun)} sent" if health.sent else "nothing new"
     lines = [f"{health.destination}: {'failed' if health.error and not health.sent else headline}"]
-    if request.verify and not (request.dry_run or health.error or health.notices or result.differences):
+    if (
+        request.verify
+        and result.noun == "event"
+        and not (request.dry_run or health.error or health.notices or result.differences)
+    ):
         lines.append("  read back, and all is there")
     if health.set_aside:
         lines.append(f"  {health.set_aside:,} set aside: see `harvester status`, then `harvester publish --retry`")

@@ -143,6 +143,9 @@ def _datahub(event: Row, lineage: Row) -> bool:
 
 
 def _openmetadata(event: Row, _: Row) -> bool:
+    for dataset in _datasets(event):
+        for field in dataset["facets"].get("schema", {}).get("fields", ()):
+            field.setdefault("type", "UNKNOWN")  # Optional in the standard, but not in its model.
     for output, found in _lineages(event):
         output["outputFacets"] = output.get("outputFacets", {}) | {"columnLineage": found}
     return bool(event["eventType"] == "COMPLETE" and event["inputs"] and event["outputs"])

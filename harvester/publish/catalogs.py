@@ -65,6 +65,7 @@ class Reconciler:
         finally:
             self.delivery.health.sent = self.changes.total()
         self._versions.remove(versions.keys() - {item.key for item in items if item.version != _ENDED})
+        self._claims.remove(self._held.keys() - {item.key for item in items})
         if everything or recheck:
             self._marks.put("checked", str(now))
             self._marks.put("mapping", mapping)

@@ -56,7 +56,7 @@ class Current:
                 Flow(
                     self._dataset(edge.source_namespace, edge.source_dataset),
                     *(edge.source_column, edge.target_column, edge.subtype, edge.expression, edge.masking),
-                    id_ if id_ in made else None,
+                    id_,
                 )
                 for id_ in sorted(ids)
                 for edge in self._edges[id_]

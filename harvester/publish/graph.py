@@ -35,7 +35,7 @@ class Query(msgspec.Struct, frozen=True):
 
 
 class Flow(msgspec.Struct, frozen=True):
-    """An edge into a `Target`, and the id of the query that made it, if the store holds one."""
+    """An edge into a `Target`. Its `query` is not among the target's if it was declared, or its runs have expired."""
 
     source: Dataset
     source_column: str | None
@@ -43,7 +43,7 @@ class Flow(msgspec.Struct, frozen=True):
     subtype: str | None
     expression: str | None
     masking: bool
-    query: str | None
+    query: str
 
     @property
     def columns(self) -> tuple[str, str] | None:

@@ -1,12 +1,14 @@
 """Delivers to all destinations at once, so that none holds up another."""
 
 import threading
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, as_completed
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow.compute as pc
@@ -20,6 +22,7 @@ from harvester.publish.base import (
     REMOVE,
     STALE,
     Catalog,
+    Destination,
     DestinationSettings,
     EventDestination,
     EventSettings,
@@ -29,7 +32,8 @@ from harvester.publish.current import Current
 from harvester.publish.delivery import Delivery
 from harvester.publish.graph import Difference
 from harvester.publish.record import Health, SetAside
-from harvester.publish.retries import Retries
+from harvester.publish.retries import DeliveryError, Retries
+from harvester.publish.subscriptions import notify
 from harvester.settings import Settings
 from harvester.sources.base import Finding, attempt
 from harvester.store.store import Store
@@ -40,29 +44,35 @@ class Request(NamedTuple):
     dry_run: bool = False
     verify: bool = False
     retry: bool = False
+    webhooks: bool = True
 
 
 @dataclass
 class Result:
-    """`changes` counts what a catalog was told, and is None for a destination that takes events."""
+    """`changes` counts what a catalog was told. Any other destination is sent `noun`s."""
 
     health: Health
     rejected: list[SetAside] = field(default_factory=list)
     changes: Counter[str] | None = None
     differences: list[Difference] = field(default_factory=list)
+    noun: str = "event"
 
 
 def publish(
     store: Store, chosen: Mapping[str, DestinationSettings], request: Request, tell: Callable[[str, str], None]
 ) -> Iterator[Result]:
     """In the order in which they finish."""
-    work = (partial(_publish, store, name, one, request, partial(tell, name)) for name, one in chosen.items())
-    return (future.result() for future in as_completed([*map(_started, work)]))
+    futures = [
+        _started(partial(_publish, store, name, one, request, partial(tell, name))) for name, one in chosen.items()
+    ]
+    if request.webhooks:
+        futures.append(_started(partial(_notify, store, request, partial(tell, "webhooks"))))
+    return (result for future in as_completed(futures) for result in future.result())
 
 
-def _started(work: Callable[[], Result]) -> Future[Result]:
+def _started(work: Callable[[], list[Result]]) -> Future[list[Result]]:
     """A pool's threads would keep the process alive after Ctrl-C."""
-    future: Future[Result] = Future()
+    future: Future[list[Result]] = Future()
 
     def run() -> None:
         try:
@@ -74,22 +84,46 @@ def _started(work: Callable[[], Result]) -> Future[Result]:
     return future
 
 
+def _notify(store: Store, request: Request, tell: Callable[[str], None]) -> list[Result]:
+    try:
+        deliveries = notify(store, request.settings, tell=tell, dry_run=request.dry_run, retry=request.retry)
+    except HarvesterError as error:
+        return [Result(Health("webhooks", "webhook", "", error=str(error)))]
+    results = [Result(delivery.health, delivery.rejected, noun="message") for delivery in deliveries]
+    for result in results:
+        result.differences += [Difference("send", "1 message")] * (request.dry_run and result.health.sent)
+    return results
+
+
 def _publish(
     store: Store, name: str, settings: DestinationSettings, request: Request, tell: Callable[[str], None]
-) -> Result:
+) -> list[Result]:
     try:
         delivery = Delivery(store, name, settings.kind, settings.address, tell=tell, dry_run=request.dry_run)
     except HarvesterError as error:
-        return Result(Health(name, settings.kind, settings.address, error=str(error)))
+        return [Result(Health(name, settings.kind, settings.address, error=str(error)))]
     result = Result(delivery.health, delivery.rejected)
-    kind = destinations.KINDS.type_of(settings.kind)
-    with delivery, closing(kind(settings, Retries(settings, delivery.waiting))) as destination:
+    with delivery, _opened(settings, Retries(settings, delivery.waiting)) as destination:
         if isinstance(destination, Catalog):
             _to_catalog(delivery, destination, request, result)
         else:
             assert isinstance(destination, EventDestination)
             _to_events(delivery, destination, request, result)
-    return result
+    return [result]
+
+
+@contextmanager
+def _opened(settings: DestinationSettings, retries: Retries) -> Iterator[Destination[Any]]:
+    """An answer that a connector did not foresee must not stop the other destinations."""
+    try:
+        with closing(destinations.KINDS.type_of(settings.kind)(settings, retries)) as destination:
+            yield destination
+    except HarvesterError:
+        raise
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        message = f"{type(error).__name__} in {Path(place.filename).name}, line {place.lineno}"
+        raise DeliveryError(message, fix="Check the address and the kind. If they are right, report this.") from None
 
 
 def _to_catalog(delivery: Delivery, catalog: Catalog[Any], request: Request, result: Result) -> None:
@@ -126,7 +160,7 @@ def findings(settings: Settings) -> Iterator[tuple[str, Finding]]:
     def trial(name: str, values: destinations.Values) -> str:
         one = destinations.settings_of(name, values)
         once = Retries(one.model_copy(update={"retries": 0}))
-        with closing(destinations.KINDS.type_of(one.kind)(one, once)) as destination:
+        with _opened(one, once) as destination:
             return f"{one.address}: {destination.check()}"
 
     for name, values in destinations.named(settings).items():

@@ -227,6 +227,32 @@ def test_a_wrong_address_is_an_error_and_not_a_catalog_without_tables(site, cata
     assert "address" in site.publish(code=1)
 
 
+def test_an_answer_of_another_form_stops_only_that_destination(site, catalog):
+    site.configure(catalog=catalog.settings(), files={"kind": "files", "path": "events"})
+    site.harvest(COPY)
+    catalog.before = lambda request: "db.s." in request.path and (200, ["no table"])
+    message = site.publish(code=1)
+    assert "AttributeError in" in message
+    assert "files: 2 events sent" in message
+
+
+def test_a_views_sql_stays_when_its_run_expires(site, catalog):
+    site.harvest("CREATE VIEW t AS SELECT x FROM a")
+    site.publish()
+    site.harvest("INSERT INTO b (x) SELECT x FROM a", first=100 * 24 * 60)
+    site.publish()
+    site.cli("maintain", "--keep-days", 1)
+    assert not any(run["outputs"] == ["db.s.t"] for run in site.list("runs"))
+    catalog.recover()
+    site.publish("--retry")
+    assert catalog.writes() == []
+
+
+def test_declared_lineage_reaches_a_table_under_its_alias(site, catalog, tmp_path):
+    site.harvest("INSERT INTO t (x) SELECT x FROM a")
+    site.publish()
+
+
 STATEMENTS = st.one_of(
     st.builds("INSERT INTO {} ({}) SELECT {} FROM {}".format, *map(st.sampled_from, ("tc", "xy", "xy", "abc"))),
     st.builds("TRUNCATE {}".format, st.sampled_from("tc")),

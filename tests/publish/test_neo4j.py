@@ -65,9 +65,9 @@ def test_what_ended_is_removed_and_others_edges_stay(site, graph):
 
 def test_names_stay_text(site, graph):
     name = "a'}) DETACH DELETE n //`$rows %s"
-    site.harvest(f'INSERT INTO t (x) SELECT "{name}" FROM "{name}"')
+    site.harvest(f'INSERT INTO t (x) SELECT "{name}!" FROM "{name}"')
     site.publish()
-    assert flows(graph) == [(f"db.s.{name}.{name}", "db.s.t.x")]
+    assert flows(graph) == [(f"db.s.{name}.{name}!", "db.s.t.x")]
 
 
 def test_an_emptied_database_is_filled_again(site, graph):

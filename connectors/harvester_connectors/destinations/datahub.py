@@ -143,6 +143,9 @@ class DataHub(Catalog[DataHubSettings]):
 
     def _plan_target(self, target: Target, ours: set[Claim]) -> Plan:
         plan = Plan()
+        # A query's entity outlives its runs in the store.
+        expired = {flow.query for flow in target.flows} - {query.id for query in target.queries}
+        plan.ours = {claim for claim in ours if claim[1] == _QUERY and claim[2] in expired}
         wanted = self._wanted(target, plan)
         for urn in sorted({claim[0] for claim in (*wanted, *ours)}):
             present, theirs = self._lineage(urn)
@@ -168,18 +171,18 @@ class DataHub(Catalog[DataHubSettings]):
     def _wanted(self, target: Target, plan: Plan) -> dict[Claim, Json]:
         flows = names.between_tables(target)
         downstream = self._known(target.dataset, plan) if flows else None
-        queries = {query.id: query for query in target.queries}
+        last_runs = {query.id: query.last_run for query in target.queries}
+        shown = {query.id for query in target.queries if query.sql} | {claim[2] for claim in plan.ours}
         wanted: dict[Claim, Json] = {}
-        for flow in sorted(flows, key=lambda flow: queries[flow.query].last_run if flow.query else 0):
+        for flow in sorted(flows, key=lambda flow: last_runs.get(flow.query, 0)):
             upstream = self._known(flow.source, plan)
             if not (upstream and downstream) or upstream.id == downstream.id:
                 continue
-            query = queries.get(flow.query or "")
-            query_urn = _query_urn(query) if query and query.sql else None
+            query_urn = _query_urn(flow.query) if flow.query in shown else None
             wanted[downstream.id, _TABLES, upstream.id] = {
                 "dataset": upstream.id,
                 "type": "VIEW" if "view" in target.dataset.kind else "TRANSFORMED",
-                "auditStamp": _stamp(query.last_run if query else 0),
+                "auditStamp": _stamp(last_runs.get(flow.query, 0)),
             } | ({"query": query_urn} if query_urn else {})
             if flow.columns:
                 source = names.column(upstream, flow.source, flow.columns[0], plan)
@@ -209,7 +212,7 @@ class DataHub(Catalog[DataHubSettings]):
         plan = Plan()
         subjects = self._subjects(query, plan)
         if subjects and query.sql:
-            stored = self._aspects(_query_urn(query), "queryProperties", "querySubjects")
+            stored = self._aspects(_query_urn(query.id), "queryProperties", "querySubjects")
             had = [subject["entity"] for subject in stored.get("querySubjects", {}).get("subjects", ())]
             modified = stored.get("queryProperties", {}).get("lastModified", {}).get("time")
             if (had, modified) != (subjects, _stamp(query.last_run)["time"]):
@@ -288,8 +291,8 @@ def _simple(path: str) -> str:
     return re.sub(r"\[[^\]]*\]\.?", "", path).rstrip(".") if path.startswith("[version=2.0]") else path
 
 
-def _query_urn(query: Query) -> str:
-    return f"urn:li:query:harvester-{query.id}"
+def _query_urn(id_: str) -> str:
+    return f"urn:li:query:harvester-{id_}"
 
 
 def _query(query: Query, subjects: list[str]) -> list[Json]:
@@ -304,7 +307,7 @@ def _query(query: Query, subjects: list[str]) -> list[Json]:
         "queryProperties": properties,
         "querySubjects": {"subjects": [{"entity": urn} for urn in dict.fromkeys(subjects)]},
     }
-    return [_proposal("query", _query_urn(query), name, value) for name, value in aspects.items()]
+    return [_proposal("query", _query_urn(query.id), name, value) for name, value in aspects.items()]
 
 
 def _stamp(time: int) -> Json:

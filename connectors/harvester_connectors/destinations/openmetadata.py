@@ -189,7 +189,7 @@ class OpenMetadata(Catalog[OpenMetadataSettings]):
         changes = _merge_columns(details, pair, wanted.columns if wanted else {}, ours, plan)
         sql = details.get("sqlQuery")
         if not sql or (*pair, _SQL, _checksum(sql)) in ours:
-            details["sqlQuery"] = wanted.queries[-1].sql if wanted and wanted.queries else None
+            details["sqlQuery"] = wanted and (wanted.queries[-1].sql if wanted.queries else sql)
             if details["sqlQuery"]:
                 plan.ours.add((*pair, _SQL, _checksum(details["sqlQuery"])))
         details = {key: value for key, value in details.items() if value}
