@@ -105,3 +105,24 @@ def test_reads_gaps_and_row_counts(harvester, tmp_path):
     assert written["eventTime"].startswith("2026-03-01T00:09:00")
     assert written["outputs"][0]["outputFacets"]["outputStatistics"]["rowCount"] == 5
     assert written["run"]["facets"]["extractionError"]["errors"][0]["errorMessage"] == "unknown_columns: db.s.t"
+
+
+def test_tags_go_out_with_the_columns_that_they_flowed_to(tmp_path):
+    (config := tmp_path / "tags.toml").write_text('[[tags]]\nkey = "pii"\nvalue = "email"\ncolumns = "a.email"\n')
+    harvester = Harvester(tmp_path / "store", "--config", config)
+    statements = [
+        "INSERT INTO t (plain, hashed, n) SELECT email, md5(email), count(email) FROM a GROUP BY 1",
+        "CREATE TABLE blind AS SELECT * FROM a",
+    ]
+    harvester.run(write_jsonl(tmp_path / "log.jsonl", query_rows(statements)), "--dialect", "postgres")
+    tags = {
+        (dataset["name"], tag.get("field"), tag["key"], tag["value"], tag.get("source"))
+        for event in harvester.events()
+        for dataset in (*event["inputs"], *event["outputs"])
+        for tag in dataset["facets"].get("tags", {}).get("tags", ())
+    }
+    assert tags == {
+        ("db.s.a", "email", "pii", "email", None),
+        ("db.s.t", "plain", "pii", "email", "INHERITED"),
+        ("db.s.t", "hashed", "pii", "email", "INHERITED_MASKED"),
+    }
