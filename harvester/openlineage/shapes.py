@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import product
 from typing import TypeAlias
 
 import orjson
@@ -158,11 +159,9 @@ def _within(body: bytes, largest: int | None) -> bytes:
     event = orjson.loads(body)
     if sql := event["job"]["facets"].get("sql"):
         sql["query"] = sql["query"][: min(_SQL_WHEN_CUT, largest // 10)]
-    for keys in ((), ("schema", "tags"), ("columnLineage", "harvester_columnsRead")):
-        for dataset in _datasets(event):
-            for place in ("facets", "inputFacets"):
-                if place in dataset:
-                    dataset[place] = {key: value for key, value in dataset[place].items() if key not in keys}
+    for keys in ((), ("schema",), ("columnLineage", "harvester_columnsRead", "harvester_replay")):
+        for holder, place, key in product((event["run"], *_datasets(event)), ("facets", "inputFacets"), keys):
+            holder.get(place, {}).pop(key, None)
         if len(body := orjson.dumps(event)) <= largest:
             break
     return body

@@ -45,7 +45,7 @@ class Reconciler:
         """Other tools may erase our edges, so now and then each target is read back even if it has not changed."""
         now, settings = time.time(), self.catalog.settings
         marks = self._marks.entries()
-        # A secret's value is not dumped, and the settings that map names are.
+        # A change to the settings that map names moves every edge. A secret is dumped as stars.
         mapping = content_id(settings.model_dump(mode="json", exclude={"retries", "backoff", "timeout"}))
         recheck = not 0 <= now - float(marks.get("checked", 0)) < settings.recheck_hours * 3600
         everything = retry or marks.get("mapping") != mapping
@@ -70,11 +70,10 @@ class Reconciler:
             self._marks.put("checked", str(now))
             self._marks.put("mapping", mapping)
         if self._unknown:
-            columns = sum(unknown.column is not None for unknown in self._unknown)
-            self.delivery.health.notices.append(
-                f"it lacks {len(self._unknown) - columns:,} of the tables and {columns:,} of the columns, whose "
-                "lineage waits for them. `harvester publish --verify` says why."
-            )
+            kinds = Counter("column" if unknown.column else "table" for unknown in self._unknown)
+            lacking = " and ".join(f"{kinds[kind]:,} {kind}{'s' * (kinds[kind] > 1)}" for kind in sorted(kinds)[::-1])
+            notice = f"it lacks {lacking}, whose lineage waits. `harvester publish --verify` says why."
+            self.delivery.health.notices.append(notice)
 
     def differences(self, current: Current) -> Iterator[Difference]:
         """Reads everything back, and writes nothing."""

@@ -59,7 +59,7 @@ class Current:
                     id_,
                 )
                 for id_ in sorted(ids)
-                for edge in self._edges[id_]
+                for edge in map(self._snapshot.edge, self._edges[id_])
             )
             yield Target(dataset, tuple(flows), tuple(sorted(made.values(), key=lambda query: query.last_run)))
 

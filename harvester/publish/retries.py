@@ -28,7 +28,7 @@ class UnavailableError(DeliveryError):
     """Worth another try, after `wait` seconds if the destination says so."""
 
     def __init__(self, message: str, *, wait: float = 0) -> None:
-        super().__init__(message, fix="Nothing is lost: the next publish goes on from here.")
+        super().__init__(message, fix="Check that it is up. Nothing is lost: the next publish goes on from here.")
         self.wait = wait
 
 

@@ -37,6 +37,10 @@ class Site(Harvester):
     def harvest_sample(self):
         self.run(JSON, "--set", f"namespace={NAMESPACE}")
 
+    def declare(self, text):
+        (file := self.config.with_name("lineage.toml")).write_text(f'namespace = "{NAMESPACE}"\n{text}')
+        self.run(file, "--kind", "declared")
+
     def copy(self, store):
         shutil.copytree(store, self.store)
         self.statements = 3

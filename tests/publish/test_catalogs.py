@@ -125,7 +125,7 @@ def test_an_edge_whose_acknowledgement_was_lost_is_still_ours(site, catalog):
 
 def test_what_the_catalog_lacks_makes_no_ghost_and_waits_for_it(site, catalog):
     site.harvest("INSERT INTO t (x, w) SELECT late.x, a.y FROM late, a")
-    assert "it lacks 1 of the tables and 1 of the columns" in site.publish()
+    assert "it lacks 1 table and 1 column" in site.publish()
     assert (catalog.tables(), catalog.columns()) == (edges("a>t"), set())
     found = site.differences("--verify")
     assert {key: cause for key, (cause, _) in found.items()} == {
@@ -248,9 +248,26 @@ def test_a_views_sql_stays_when_its_run_expires(site, catalog):
     assert catalog.writes() == []
 
 
-def test_declared_lineage_reaches_a_table_under_its_alias(site, catalog, tmp_path):
-    site.harvest("INSERT INTO t (x) SELECT x FROM a")
-    site.publish()
+def test_declared_lineage_lands_under_the_name_that_the_catalog_knows(site, catalog):
+    site.harvest(COPY)
+    site.declare("""
+        [[datasets]]
+        name = "db.s.a"
+        columns.x.inputs = "export.y"
+
+        [[datasets]]
+        namespace = "sheets://finance"
+        name = "export"
+        aliases = ["db.s.b"]
+
+        [[datasets]]
+        namespace = "tableau://bi"
+        name = "Board"
+        kind = "dashboard"
+        columns.total.inputs = "db.s.t.x"
+    """)
+    assert site.differences("--verify") == {}
+    assert catalog.columns() == edges("b.y>a.x", "a.x>t.x")
 
 
 STATEMENTS = st.one_of(

@@ -96,6 +96,30 @@ def test_a_run_whose_lineage_is_corrected_sends_its_last_event_again(site, serve
     assert server.events[-1]["run"]["runId"] == server.events[0]["run"]["runId"]
 
 
+def test_declared_lineage_owners_and_descriptions_are_sent_once(three, server):
+    three.publish()
+    three.declare("""
+        [[datasets]]
+        name = "db.s.a"
+        owner = "finance"
+        description = "Targets."
+        aliases = ["s3://lake/a"]
+        columns.x = { inputs = "db.s.feed.x", description = "A month." }
+    """)
+    assert "2 events sent" in three.publish()
+    facets = server.events[-1]["outputs"][0]["facets"]
+    assert facets["columnLineage"]["fields"]["x"]["inputFields"][0]["name"] == "db.s.feed"
+    assert (facets["ownership"]["owners"], facets["documentation"]["description"]) == (
+        [{"name": "user:finance"}],
+        "Targets.",
+    )
+    assert facets["schema"]["fields"] == [{"name": "x", "description": "A month."}]
+    assert facets["symlinks"]["identifiers"] == [{"namespace": "s3://lake", "name": "a", "type": "TABLE"}]
+    assert "alias" not in str(facets)
+    three.harvest(insert("w"))
+    assert "2 events sent" in three.publish()
+
+
 def test_since_leaves_out_older_runs_until_it_is_moved(three, server):
     three.configure(ol={"kind": "openlineage", "url": server.url, "since": "2026-03-01T00:02:00Z"})
     three.publish()

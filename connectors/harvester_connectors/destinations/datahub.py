@@ -10,7 +10,6 @@ from pydantic import BeforeValidator
 
 from harvester.model.lineage import content_id
 from harvester.publish import (
-    Catalog,
     CatalogSettings,
     Dataset,
     DeliveryError,
@@ -21,14 +20,13 @@ from harvester.publish import (
     RejectedError,
     Retries,
     Target,
-    Unknown,
     Url,
 )
 from harvester.publish.base import ADD, REMOVE, UPDATE, Claim
 from harvester.publish.http import public
 from harvester.settings.section import Secret, Section
 from harvester_connectors.destinations import names
-from harvester_connectors.destinations.names import Columns, Table
+from harvester_connectors.destinations.names import Columns, NamingCatalog, Table
 
 _ACTOR = "urn:li:corpuser:lineage-harvester"
 _PLATFORMS = {
@@ -77,7 +75,7 @@ class DataHubSettings(CatalogSettings):
         return public(self.url)
 
 
-class DataHub(Catalog[DataHubSettings]):
+class DataHub(NamingCatalog[DataHubSettings]):
     """A claim is the downstream's URN, then the path of an entry in its `upstreamLineage`."""
 
     settings_type = DataHubSettings
@@ -87,7 +85,6 @@ class DataHub(Catalog[DataHubSettings]):
         super().__init__(settings, retries)
         headers = {"X-RestLi-Protocol-Version": "2.0.0"}
         self._http = Http(settings.url, retries, token=settings.token, own_headers=headers)
-        self._tables: dict[Dataset, Table | None] = {}
         self._version: str | None = None
 
     def check(self) -> str:
@@ -109,10 +106,7 @@ class DataHub(Catalog[DataHubSettings]):
             body = {"async": "false", "proposals": proposals}
             self._http.request("POST", "/aspects?action=ingestProposalBatch", body)
 
-    def explain(self, unknown: Unknown) -> tuple[str, str]:
-        dataset = unknown.dataset
-        if unknown.column and (table := self._table(dataset)):
-            return table.columns.explain(unknown.column)
+    def explain_table(self, dataset: Dataset) -> tuple[str, str]:
         platform, instance, name, env = self._place(dataset)
         setting = f'namespaces."{dataset.namespace}"'
         for urn in self._search(json.dumps(dataset.parts[-1], ensure_ascii=False), 50):
@@ -129,7 +123,7 @@ class DataHub(Catalog[DataHubSettings]):
             if dataset.has_twin:
                 return names.twin(dataset)
             return "case", f"It has {urn}, which is neither our spelling nor all in lower case."
-        return "absent", f"It has no {self._urns(dataset)[0]}, and nothing like it. Ingest the table."
+        return "absent", f"It has no {self.spellings(dataset)[0]}, and nothing like it. Ingest the table."
 
     def _server(self) -> str:
         """At a wrong address every lookup would give 404, and every table would pass for unknown."""
@@ -169,27 +163,20 @@ class DataHub(Catalog[DataHubSettings]):
         return plan
 
     def _wanted(self, target: Target, plan: Plan) -> dict[Claim, Json]:
-        flows = names.between_tables(target)
-        downstream = self._known(target.dataset, plan) if flows else None
         last_runs = {query.id: query.last_run for query in target.queries}
         shown = {query.id for query in target.queries if query.sql} | {claim[2] for claim in plan.ours}
         wanted: dict[Claim, Json] = {}
-        for flow in sorted(flows, key=lambda flow: last_runs.get(flow.query, 0)):
-            upstream = self._known(flow.source, plan)
-            if not (upstream and downstream) or upstream.id == downstream.id:
-                continue
-            query_urn = _query_urn(flow.query) if flow.query in shown else None
+        matched = sorted(self.matched(target, plan), key=lambda one: last_runs.get(one.flow.query, 0))
+        for flow, upstream, downstream, columns in matched:
+            query = _query_urn(flow.query) if flow.query in shown else None
             wanted[downstream.id, _TABLES, upstream.id] = {
                 "dataset": upstream.id,
                 "type": "VIEW" if "view" in target.dataset.kind else "TRANSFORMED",
                 "auditStamp": _stamp(last_runs.get(flow.query, 0)),
-            } | ({"query": query_urn} if query_urn else {})
-            if flow.columns:
-                source = names.column(upstream, flow.source, flow.columns[0], plan)
-                field = names.column(downstream, target.dataset, flow.columns[1], plan)
-                if source and field:
-                    path = (str(flow.subtype), field, query_urn or _NONE, source)
-                    wanted[downstream.id, _COLUMNS, *path] = {"confidenceScore": 1.0}
+            } | ({"query": query} if query else {})
+            if columns:
+                path = (str(flow.subtype), columns[1], query or _NONE, columns[0])
+                wanted[downstream.id, _COLUMNS, *path] = {"confidenceScore": 1.0}
         return wanted
 
     def _lineage(self, urn: str) -> tuple[set[Claim], set[Claim]]:
@@ -223,24 +210,11 @@ class DataHub(Catalog[DataHubSettings]):
     def _subjects(self, query: Query, plan: Plan) -> list[str]:
         subjects: list[str | None] = []
         for dataset, columns in query.reads:
-            if table := self._known(dataset, plan):
-                subjects += [table.id, *(names.column(table, dataset, column, plan) for column in columns)]
+            if table := self.table(dataset, plan):
+                subjects += [table.id, *(self.column(dataset, column, plan) for column in columns)]
         return [*filter(None, subjects)]
 
-    def _known(self, dataset: Dataset, plan: Plan) -> Table | None:
-        """An edge to a dataset that DataHub lacks is hidden, or shows a ghost."""
-        table = self._table(dataset)
-        if table is None:
-            plan.unknown.add(Unknown(dataset))
-        return table
-
-    def _table(self, dataset: Dataset) -> Table | None:
-        if dataset not in self._tables:
-            urns = (urn for one in (dataset, *dataset.aliases) for urn in self._urns(one))
-            self._tables[dataset] = next(filter(None, map(self._look_up, urns)), None)
-        return self._tables[dataset]
-
-    def _look_up(self, urn: str) -> Table | None:
+    def look_up(self, urn: str) -> Table | None:
         if len(quote(urn, safe="")) > _LONGEST_URN:
             return None
         aspects = self._aspects(urn, "schemaMetadata", "datasetProperties", "status")
@@ -262,8 +236,7 @@ class DataHub(Catalog[DataHubSettings]):
         name = f"{host.partition('@')[0]}/{dataset.name.strip('/')}" if platform in _IN_BUCKETS else dataset.name
         return platform, place.instance or "", name, place.env or self.settings.env
 
-    def _urns(self, dataset: Dataset) -> list[str]:
-        """The spellings that DataHub's connectors use, the likeliest first."""
+    def spellings(self, dataset: Dataset) -> list[str]:
         platform, instance, name, env = self._place(dataset)
         prefix = f"{instance}." if instance else ""
         exact, folded = [prefix + name], [prefix + name.lower(), (prefix + name).lower()]

@@ -1,12 +1,14 @@
 """Finds a catalog's own spelling of our names, since a name in the wrong case splits its graph without an error."""
 
 import difflib
+from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from harvester.model.report import DASHBOARD
-from harvester.publish import Dataset, Flow, Plan, Target, Unknown
+from harvester.publish import Catalog, Dataset, Flow, Plan, Retries, Target, Unknown
+from harvester.publish.base import Settings
 
 
 class Columns:
@@ -40,19 +42,63 @@ class Table(NamedTuple):
     columns: Columns
 
 
-def column(table: Table, dataset: Dataset, name: str, plan: Plan) -> str | None:
-    """Both catalogs would take an unknown column without a word, and never show it."""
-    id_ = table.columns.get(name)
-    if id_ is None:
-        plan.unknown.add(Unknown(dataset, name))
-    return id_
+class Matched(NamedTuple):
+    """An edge in the catalog's terms."""
+
+    flow: Flow
+    upstream: Table
+    downstream: Table
+    columns: tuple[str, str] | None
 
 
-def between_tables(target: Target) -> list[Flow]:
-    """The catalogs' own connectors link dashboards, which are not datasets there."""
-    if target.dataset.kind == DASHBOARD:
-        return []
-    return [flow for flow in target.flows if flow.source != target.dataset and flow.source.kind != DASHBOARD]
+class NamingCatalog(Catalog[Settings]):
+    """A catalog that has its own tables. What it lacks is left out: it would be hidden, dropped, or shown as a ghost."""
+
+    def __init__(self, settings: Settings, retries: Retries) -> None:
+        super().__init__(settings, retries)
+        self._tables: dict[Dataset, Table | None] = {}
+
+    @abstractmethod
+    def spellings(self, dataset: Dataset) -> list[str]:
+        """What the catalog may call it, the likeliest first."""
+
+    @abstractmethod
+    def look_up(self, name: str) -> Table | None: ...
+
+    @abstractmethod
+    def explain_table(self, dataset: Dataset) -> tuple[str, str]: ...
+
+    def explain(self, unknown: Unknown) -> tuple[str, str]:
+        table = self._tables.get(unknown.dataset)
+        return (
+            table.columns.explain(unknown.column) if table and unknown.column else self.explain_table(unknown.dataset)
+        )
+
+    def table(self, dataset: Dataset, plan: Plan) -> Table | None:
+        if dataset not in self._tables:
+            names = (name for one in (dataset, *dataset.aliases) for name in self.spellings(one))
+            self._tables[dataset] = next(filter(None, map(self.look_up, names)), None)
+        if self._tables[dataset] is None:
+            plan.unknown.add(Unknown(dataset))
+        return self._tables[dataset]
+
+    def column(self, dataset: Dataset, name: str, plan: Plan) -> str | None:
+        table = self.table(dataset, plan)
+        id_ = table.columns.get(name) if table else None
+        if table and not id_:
+            plan.unknown.add(Unknown(dataset, name))
+        return id_
+
+    def matched(self, target: Target, plan: Plan) -> Iterator[Matched]:
+        """The catalogs' own connectors link dashboards, which are not tables there."""
+        for flow in target.flows:
+            if flow.source == target.dataset or DASHBOARD in (flow.source.kind, target.dataset.kind):
+                continue
+            upstream, downstream = self.table(flow.source, plan), self.table(target.dataset, plan)
+            if upstream and downstream and upstream.id != downstream.id:
+                source = flow.columns and self.column(flow.source, flow.columns[0], plan)
+                column = flow.columns and self.column(target.dataset, flow.columns[1], plan)
+                yield Matched(flow, upstream, downstream, (source, column) if source and column else None)
 
 
 def twin(dataset: Dataset) -> tuple[str, str]:

@@ -8,8 +8,8 @@ from itertools import product
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from harvester.model.lineage import IDENTITY
 from harvester.publish import (
-    Catalog,
     CatalogSettings,
     Dataset,
     DeliveryError,
@@ -19,14 +19,13 @@ from harvester.publish import (
     Query,
     Retries,
     Target,
-    Unknown,
     Url,
 )
 from harvester.publish.base import ADD, REMOVE, UPDATE, Claim
 from harvester.publish.http import public
 from harvester.settings.section import Secret
 from harvester_connectors.destinations import names
-from harvester_connectors.destinations.names import Columns, Table
+from harvester_connectors.destinations.names import Columns, NamingCatalog, Table
 
 # Not QueryLineage, whose edges its own workflows delete whoever wrote them.
 _SOURCE = "OpenLineage"
@@ -71,7 +70,7 @@ class _Attach(NamedTuple):
     users: list[str]
 
 
-class OpenMetadata(Catalog[OpenMetadataSettings]):
+class OpenMetadata(NamingCatalog[OpenMetadataSettings]):
     """A claim is the ids of two tables, then what of their edge is ours: all of it, a pair of columns, or the SQL."""
 
     settings_type = OpenMetadataSettings
@@ -79,7 +78,6 @@ class OpenMetadata(Catalog[OpenMetadataSettings]):
     def __init__(self, settings: OpenMetadataSettings, retries: Retries) -> None:
         super().__init__(settings, retries)
         self._http = Http(f"{settings.address}/api/v1", retries, token=settings.token)
-        self._tables: dict[Dataset, Table | None] = {}
         self._services: list[str] | None = None
 
     def check(self) -> str:
@@ -120,15 +118,12 @@ class OpenMetadata(Catalog[OpenMetadataSettings]):
             if write.users:
                 self._http.request("PUT", f"/queries/{id_}/usedBy", write.users)
 
-    def explain(self, unknown: Unknown) -> tuple[str, str]:
-        dataset = unknown.dataset
-        if unknown.column and (table := self._table(dataset)):
-            return table.columns.explain(unknown.column)
+    def explain_table(self, dataset: Dataset) -> tuple[str, str]:
         if dataset.kind == "file":
             return "kind", "Only tables and views are published to OpenMetadata."
         service = self.settings.services.get(dataset.namespace)
         setting = f'services."{dataset.namespace}"'
-        name = _qualified(_spellings(dataset)[0])
+        name = _qualified(_cases(dataset)[0])
         text = quote(f'"{_reserved(dataset.parts[-1])}"', safe="")
         found = self._http.get(f"/search/query?q={text}&index=table_search_index&size=50&deleted=false") or {}
         alike = [hit["_source"]["fullyQualifiedName"] for hit in found.get("hits", {}).get("hits", ())]
@@ -158,22 +153,14 @@ class OpenMetadata(Catalog[OpenMetadataSettings]):
         return f"Its database services are: {', '.join(sorted(self._all_services())[:20]) or 'none'}."
 
     def _wanted(self, target: Target, plan: Plan) -> dict[tuple[str, str], _Wanted]:
-        flows = names.between_tables(target)
-        downstream = self._known(target.dataset, plan) if flows else None
         wanted: dict[tuple[str, str], _Wanted] = {}
         makers = defaultdict(set)
-        for flow in flows:
-            upstream = self._known(flow.source, plan)
-            if not (upstream and downstream) or upstream.id == downstream.id:
-                continue
+        for flow, upstream, downstream, columns in self.matched(target, plan):
             pair = (upstream.id, downstream.id)
             edge = wanted.setdefault(pair, _Wanted(f"{upstream.name} -> {downstream.name}", {}, []))
             makers[pair].add(flow.query)
-            if flow.columns:
-                source = names.column(upstream, flow.source, flow.columns[0], plan)
-                column = names.column(downstream, target.dataset, flow.columns[1], plan)
-                if source and column:
-                    edge.columns[source, column] = flow.expression if flow.subtype != "IDENTITY" else None
+            if columns:
+                edge.columns[columns] = flow.expression if flow.subtype != IDENTITY else None
         for pair, edge in wanted.items():
             edge.queries.extend(query for query in target.queries if query.id in makers[pair] and query.sql)
         return wanted
@@ -209,7 +196,7 @@ class OpenMetadata(Catalog[OpenMetadataSettings]):
 
     def _attach(self, query: Query, plan: Plan) -> None:
         """It knows a query by its text, so one that is there already only gains tables and users."""
-        tables = [table for dataset, _ in query.reads if (table := self._known(dataset, plan))]
+        tables = [table for dataset, _ in query.reads if (table := self.table(dataset, plan))]
         if not (tables and query.sql):
             return
         service = re.split(r'("[^"]*"|[^.]*)', tables[0].name)[1]
@@ -230,25 +217,12 @@ class OpenMetadata(Catalog[OpenMetadataSettings]):
             plan.changes.append(Difference(UPDATE if stored else ADD, f"query {query.job}"))
             plan.writes.append(_Attach(stored.get("id"), body, ids, users))
 
-    def _known(self, dataset: Dataset, plan: Plan) -> Table | None:
-        table = self._table(dataset)
-        if table is None:
-            plan.unknown.add(Unknown(dataset))
-        return table
+    def spellings(self, dataset: Dataset) -> list[str]:
+        service = self.settings.services.get(dataset.namespace)
+        return [_qualified([service, *parts]) for parts in _cases(dataset)] if service else []
 
-    def _table(self, dataset: Dataset) -> Table | None:
-        if dataset not in self._tables:
-            spellings = (
-                _qualified([self.settings.services[one.namespace], *parts])
-                for one in (dataset, *dataset.aliases)
-                if one.namespace in self.settings.services
-                for parts in _spellings(one)
-            )
-            self._tables[dataset] = next(filter(None, map(self._look_up, spellings)), None)
-        return self._tables[dataset]
-
-    def _look_up(self, fqn: str) -> Table | None:
-        found = self._http.get(f"/tables/name/{quote(fqn, safe='')}?fields=columns")
+    def look_up(self, name: str) -> Table | None:
+        found = self._http.get(f"/tables/name/{quote(name, safe='')}?fields=columns")
         if found is None or found.get("deleted"):
             return None
         ids = {_unreserved(column["name"]): column["fullyQualifiedName"] for column in found.get("columns", ())}
@@ -280,7 +254,7 @@ def _merge_columns(
     ]
 
 
-def _spellings(dataset: Dataset) -> list[tuple[str, ...]]:
+def _cases(dataset: Dataset) -> list[tuple[str, ...]]:
     """It files the tables of an engine without databases, such as Hive or MySQL, under one named default."""
     database = ("default",) * (len(dataset.parts) == 2)
     folds = (str,) if dataset.has_twin else (str, str.upper, str.lower)
