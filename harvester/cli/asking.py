@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harvester.cli.listing import _text_of
+from harvester.cli.listing import text_of
 from harvester.cli.options import ConfigOption, Format, FormatOption, StoreOption, settings_from, time_of
 from harvester.errors import ConfigError
 
@@ -122,7 +122,7 @@ def impact(
 
     start = _time(since, "--since")
     if name is None:
-        scripts = [*map(_text_of, migration or ())]
+        scripts = [*map(text_of, migration or ())]
         found = questions.migration(*scripts, source=source, depth=depth, direct=direct, since=start)
     else:
         trace = questions.impact(name, depth=depth, direct=direct, since=start)
@@ -230,7 +230,7 @@ def erasure(
     questions = _open(config, store, as_of)
     from harvester.cli import answers
 
-    values = (_text_of("-").splitlines() or [""]) if subject == ["-"] else subject or []
+    values = (text_of("-").splitlines() or [""]) if subject == ["-"] else subject or []
     found = questions.erasure(*keys, subject=values, reference=reference)
     saved = [f"report: {found.save(settings_from(config, store).erasure.path)}"] if values else []
     answers.erasure(questions, found, form)

@@ -220,10 +220,10 @@ def explain(
     from harvester.replay.script import analyze
 
     try:
-        known = json.loads(_text_of(str(tables))) if tables else {}
+        known = json.loads(text_of(str(tables))) if tables else {}
     except ValueError as error:
         raise ConfigError(f"{tables}: not JSON: {error}", fix='Write it as {"raw.orders": ["id", "amount"]}.') from None
-    result = analyze(_text_of(file), dialect=dialect, database=database, schema=schema, tables=known)
+    result = analyze(text_of(file), dialect=dialect, database=database, schema=schema, tables=known)
     if form is Format.TABLE:
         output.trees(result.edges)
         if result.columns_read and not result.edges:
@@ -242,7 +242,7 @@ def explain(
         print("Name the script's dialect with --dialect.", file=sys.stderr)
 
 
-def _text_of(file: str) -> str:
+def text_of(file: str) -> str:
     from harvester import files
 
     try:

@@ -52,7 +52,7 @@ class Matched(NamedTuple):
 
 
 class NamingCatalog(Catalog[Settings]):
-    """A catalog that has its own tables. What it lacks is left out: it would be hidden, dropped, or shown as a ghost."""
+    """It has its own tables. What it lacks is left out: it would be hidden, dropped, or shown as a ghost."""
 
     def __init__(self, settings: Settings, retries: Retries) -> None:
         super().__init__(settings, retries)
