@@ -2,9 +2,10 @@
 
 import msgspec
 
-from harvester.model.lineage import Gap, Name
+from harvester.model.lineage import TRANSFORMATION, Gap, Link, Name, merge
 
 APPEND, OVERWRITE = "append", "overwrite"
+REPORTED = "reported"
 
 
 class Part(msgspec.Struct, frozen=True, omit_defaults=True, order=True):
@@ -28,6 +29,15 @@ class Flow(Part, frozen=True, order=True):
     masking: bool = False
     counted: bool = False
     inferred: bool = False
+    origin: str = ""
+    """That of an edge which is read back from the harvester's own events."""
+
+    def link(self) -> Link:
+        origin = self.origin or REPORTED
+        if not self.source_column or not (self.target_column or self.subtype):
+            return Link(self.source, counted=self.counted, inferred=self.inferred, origin=origin)
+        how = self.subtype or TRANSFORMATION, self.expression or None, self.masking, self.counted, self.inferred
+        return Link(self.source, self.source_column, self.target_column or None, *how, origin)
 
 
 class Written(Part, frozen=True, order=True):
@@ -35,6 +45,12 @@ class Written(Part, frozen=True, order=True):
     flows: tuple[Flow, ...] = ()
     mode: str = APPEND
     """An overwrite ends the lineage that came before. Only a complete report's mode counts."""
+
+    def links(self) -> tuple[Link, ...]:
+        """A table whose columns have edges needs none of its own."""
+        links = [(flow.link(), flow.origin) for flow in self.flows]
+        traced = {link.source for link, _ in links if link.source_column}
+        return merge(link for link, origin in links if link.source_column or origin or link.source not in traced)
 
 
 class Changed(Part, frozen=True, order=True):
@@ -89,7 +105,7 @@ class Report(Part, frozen=True):
     text_missing: bool = False
     """The statement's text was redacted or cut short."""
     complete: bool = False
-    """This is the whole lineage, but for its `gaps`. Any text of the execution is only shown."""
+    """This is the whole lineage, but for its `gaps`. The execution's text only stands in for a truncated plan."""
     gaps: tuple[Gap, ...] = ()
     described: tuple[Described, ...] = ()
     runless: bool = False

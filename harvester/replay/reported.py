@@ -25,9 +25,9 @@ from harvester.model.lineage import (
     dotted,
     merge,
 )
-from harvester.model.report import Changed, Report, Written
+from harvester.model.report import REPORTED, Changed, Report, Written
 from harvester.replay import stated
-from harvester.replay.stated import MODES, REPORTED
+from harvester.replay.stated import MODES
 from harvester.replay.temporary import Temporaries
 
 BOTH = "both"
@@ -58,9 +58,24 @@ def defaults_shown(analysis: Analysis, report: Report) -> tuple[str, str | None]
 
 def join(analysis: Analysis, report: Report, facts: Facts, temporaries: Temporaries) -> Analysis:
     if report.complete:
-        return stated.analysis(report, facts, temporaries.rules)
+        return _mended(stated.analysis(report, facts, temporaries.rules), analysis)
     joined = _Join(analysis, report, facts, temporaries).result()
     return stated.with_descriptions(joined, report, facts, temporaries.rules) if report.described else joined
+
+
+def _mended(told: Analysis, parsed: Analysis) -> Analysis:
+    """The text stands in for a plan that is cut short, if it reads nothing that the plan does not."""
+    gaps = tuple(gap for gap in told.gaps if gap.cause != Cause.TRUNCATED_PLAN)
+    writes = [[action for action in one.actions if isinstance(action, Write)] for one in (told, parsed)]
+    if gaps == told.gaps or parsed.gaps or not len(writes[0]) == len(writes[1]) == 1:
+        return told
+    (cut,), (whole,) = writes
+    if cut.target != whole.target or not set(parsed.inputs) <= set(told.inputs):
+        return told
+    table = cut.table and whole.table and replace(whole.table, location=cut.table.location)
+    mended = replace(cut, links=whole.links, table=table or cut.table)
+    found = tuple(mended if action is cut else action for action in told.actions)
+    return replace(told, actions=found, reads=(*told.reads, *parsed.reads), gaps=gaps)
 
 
 def _is_storage(name: Name) -> bool:

@@ -5,12 +5,11 @@ from msgspec.structs import replace
 from harvester.model import actions
 from harvester.model.actions import Action, Analysis, Mode, Read, Write
 from harvester.model.catalog import TABLE, Column, Fact, Facts, Key, Table
-from harvester.model.lineage import OWN, TRANSFORMATION, Link, Name, merge
-from harvester.model.report import OVERWRITE, SCHEMA, Changed, Described, Flow, Report, Written
+from harvester.model.lineage import Name
+from harvester.model.report import OVERWRITE, SCHEMA, Changed, Described, Report, Written
 from harvester.replay.catalog import Amended
 from harvester.sql.dialects import Rules
 
-REPORTED = "reported"
 MODES = {"create": Mode.CREATE, "replace": Mode.OVERWRITE, "define": Mode.ALTER}
 """The verbs that give a dataset its definition."""
 
@@ -76,26 +75,9 @@ class _Stated:
         mode = Mode.OVERWRITE if written.mode == OVERWRITE else Mode.APPEND
         if change and change.verb != "define":
             mode = MODES[change.verb]
-        links = merge(map(self._link, written.flows))
-        traced = {link.source for link in links if link.source_column}
-        links = tuple(link for link in links if link.source_column or link.target_column or link.source not in traced)
+        flows = tuple(replace(flow, source=self._dataset(flow.source)) for flow in written.flows)
+        links = replace(written, flows=flows).links()
         return Write(self._dataset(written.target), mode, links, self._table(change) if change else None)
-
-    def _link(self, flow: Flow) -> Link:
-        source = self._dataset(flow.source)
-        if not flow.source_column or not (flow.target_column or flow.subtype):
-            return Link(source, inferred=flow.inferred, origin=REPORTED)
-        return Link(
-            source,
-            flow.source_column,
-            flow.target_column or None,
-            flow.subtype or TRANSFORMATION,
-            flow.expression or None,
-            flow.masking,
-            flow.counted,
-            flow.inferred,
-            REPORTED,
-        )
 
     def _table(self, change: Changed) -> Table:
         item = Described(change.target, change.kind, change.columns, change.other)
@@ -106,7 +88,7 @@ class _Stated:
         known = self._known(name)
         # What is known under a path may only point to a table that has left it.
         if known is None or known.name[0] != name[0] or (is_new and name == item.dataset):
-            known = Table(name, complete=False, kind="table" if name[0] == OWN or len(name) > 2 else "file")
+            known = Table(name, complete=False)
         types = {column.name: column.type for column in known.columns}
         return replace(
             known,

@@ -1,0 +1,288 @@
+"""What the command at the top of a plan does, and to which dataset. Unset arguments are not printed, so places vary."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from harvester.model.lineage import Cause, Gap, Name
+from harvester.model.report import APPEND, OVERWRITE, SCHEMA, Changed
+from harvester.sql.text.locations import storage_name
+from harvester_connectors.spark import datasets, syntax
+from harvester_connectors.spark.datasets import Datasets
+from harvester_connectors.spark.plans import Node
+from harvester_connectors.spark.syntax import CUT
+
+CREATE, REPLACE = "create", "replace"
+ROW_LEVEL = ("MERGE", "UPDATE", "DELETE", "REWRITE")
+"""A table format's plan does not say which of the first three a REWRITE was."""
+
+_SAVE_MODES = {"Append": APPEND, "Overwrite": OVERWRITE, "ErrorIfExists": CREATE, "Ignore": CREATE}
+_SAVE_MODE = re.compile(rf", ({'|'.join(_SAVE_MODES)})(?:, |\Z)")
+_DELTA_TABLE = re.compile(
+    r"DeltaTableV2\([^,]*,(.*?),(?:None|Some\(CatalogTable\(\n(?:Catalog: (.*)\n)?Database: (.*)\nTable: (.*)\n)"
+)
+_DELTA_PATH = re.compile(r"Delta\[version=-?\d+, (.*?)\](?:, |\Z)")
+_NAMED_WRITE = re.compile(r"Write\(table=([^,]+),")
+_CATALOG = re.compile(r"([\w.$]+@[0-9a-f]+|\w+\(\w+\)), \[?([^\s,\]]+(?:, [^\s,\]]+(?=\]))?)")
+_COLUMN = re.compile(r"(?:StructField|ColumnImpl|columndefinition)\(([^,]+),")
+_UNNAMED = Gap(Cause.UNSUPPORTED, "the plan does not name the target")
+
+
+@dataclass
+class Command:
+    verb: str
+    target: Name | None = None
+    mode: str = APPEND
+    """How it writes rows: `APPEND`, `OVERWRITE`, `CREATE` or `REPLACE`. Empty if it writes none."""
+    query: Node | None = None
+    columns: list[str | None] = field(default_factory=list)
+    location: Name = ()
+    kind: str = "table"
+    changes: tuple[Changed, ...] = ()
+    gap: Gap | None = None
+    casts: bool = False
+    """Its query ends in a projection that casts to the table's types."""
+    may_skip: bool = False
+    """It does nothing if the target exists."""
+    sql: str | None = None
+    arguments: str = ""
+
+
+def is_command(node: Node) -> bool:
+    return node.name in _READERS
+
+
+def command(root: Node, names: Datasets) -> Command | None:
+    node = root
+    while node.name == "AdaptiveSparkPlan" and node.children:
+        node = node.children[-1]
+    if node.inner and node.inner[0].name == node.name:
+        node = node.inner[0]
+    reader = _READERS.get(node.name)
+    if reader is None:
+        return None
+    below = [*node.inner, *node.children]
+    # A logical command holds its target as a child, where the physical one prints it first.
+    subjects = [
+        child.arguments for child in below if child.name.startswith("Resolved") and child.name != "ResolvedHint"
+    ]
+    queries = [child for child in below if child.arguments not in subjects]
+    arguments = ", ".join([*subjects, node.arguments])
+    found = reader(node.name, arguments, names)
+    if found:
+        found.query, found.arguments = queries[-1] if queries else None, arguments
+    return found
+
+
+def _columns(text: str) -> list[str | None]:
+    found: list[str | None] = []
+    for name in syntax.split(text):
+        found += [None] * int(cut[1]) if (cut := CUT.fullmatch(name)) else [name]
+    return found
+
+
+def _last_list(arguments: str) -> list[str | None]:
+    lists = syntax.lists(arguments)
+    return _columns(lists[-1]) if lists else []
+
+
+def _save_mode(arguments: str) -> str:
+    modes = _SAVE_MODE.findall(arguments)
+    return str(modes[-1]) if modes else "Append"
+
+
+def _option(arguments: str, name: str) -> str | None:
+    found = re.search(
+        rf"(?:[\[(]|, ){name}(?:=| -> )(.*?)(?:, [\w.]+(?:=| -> )|[\])], (?:{'|'.join(_SAVE_MODES)})\b)",
+        arguments,
+        re.I | re.S,
+    )
+    return found[1] if found else None
+
+
+def _files(_: str, arguments: str, names: Datasets) -> Command:
+    head = re.match(r"(.*?), (?:(\[|Map\().*?[\])], )?(?:true|false), (\[[^\[\]]*#\d+L?\], )?", arguments, re.DOTALL)
+    if not head:
+        return Command("WRITE", gap=_UNNAMED)
+    path, table, mode = datasets.path(head[1]), names.quoted_table(arguments), _save_mode(arguments)
+    overwriting = _option(arguments, "partitionOverwriteMode") or names.settings.get(
+        "spark.sql.sources.partitionOverwriteMode", ""
+    )
+    # A path into a partition is named as the whole dataset is.
+    in_part = head[2] or (head[3] and overwriting.lower() == "dynamic") or path != storage_name(head[1])
+    return Command(
+        "INSERT" if table else "WRITE",
+        table or path,
+        APPEND if in_part else _SAVE_MODES[mode],
+        columns=_last_list(arguments),
+        location=path,
+        casts=table is not None,
+        may_skip=mode == "Ignore",
+    )
+
+
+def _hive(_: str, arguments: str, names: Datasets) -> Command:
+    flags = re.search(r"(?:(\]|\)), )?(true|false), (?:true|false), \[", arguments)
+    is_whole = flags is not None and flags[2] == "true" and not flags[1]
+    columns = _last_list(arguments[flags.end() - 1 :]) if flags else []
+    return Command(
+        "INSERT", names.quoted_table(arguments), OVERWRITE if is_whole else APPEND, columns=columns, casts=True
+    )
+
+
+def _directory(_: str, arguments: str, __: Datasets) -> Command:
+    path = re.search(r"Storage\(Location: (.*?)(?:, [A-Z][\w ]+: |\), )", arguments)
+    return Command("INSERT", path and datasets.path(path[1]), OVERWRITE)
+
+
+def _create_as(name: str, arguments: str, names: Datasets) -> Command:
+    hive = re.search(r"Database: (.*?), TableName: ([^\],]*)", arguments)
+    target = names.table(f"`{hive[1]}`.`{hive[2]}`") if hive else names.quoted_table(arguments)
+    mode = "Ignore" if "Hive" in name else _save_mode(arguments)
+    written = {"Append": APPEND, "Overwrite": REPLACE}.get(mode, CREATE)
+    columns = [] if hive else _last_list(arguments)
+    verb = "INSERT" if written == APPEND else "CREATE TABLE"
+    return Command(verb, target, written, columns=columns, casts=written == APPEND, may_skip=mode == "Ignore")
+
+
+def _in_catalog(arguments: str, names: Datasets) -> tuple[Name | None, Gap | None]:
+    found = _CATALOG.match(arguments)
+    return names.in_catalog(found[1], found[2].replace(", ", ".")) if found else (None, _UNNAMED)
+
+
+def _create_as_v2(name: str, arguments: str, names: Datasets) -> Command:
+    target, gap = _in_catalog(arguments, names)
+    mode = REPLACE if "Replace" in name else CREATE
+    return Command("CREATE TABLE", target, mode, gap=gap, may_skip=mode == CREATE)
+
+
+def _save(_: str, arguments: str, names: Datasets) -> Command:
+    mode = _save_mode(arguments)
+    found = Command("WRITE", mode=_SAVE_MODES[mode], may_skip=mode == "Ignore")
+    provider = arguments.partition("@")[0]
+    if provider.endswith("JdbcRelationProvider") and (table := _option(arguments, "dbtable")):
+        found.target, found.gap = names.databases.table(table, _option(arguments, "url") or "")
+    elif path := _option(arguments, "path"):
+        found.target = datasets.path(path)
+    elif re.fullmatch(r"[\w.$]+", provider):
+        found.gap = Gap(Cause.UNSUPPORTED, f"a write through {provider}")
+    if _option(arguments, "replaceWhere") or (_option(arguments, "partitionOverwriteMode") or "").lower() == "dynamic":
+        found.mode = APPEND
+    return found
+
+
+def _v2(name: str, arguments: str, names: Datasets) -> Command | None:
+    if "NoopWrite" in arguments or "noop-table" in arguments:
+        return None
+    found = Command("REWRITE" if name in ("ReplaceData", "WriteDelta") else "INSERT")
+    if name.startswith("OverwriteByExpression"):
+        found.mode = OVERWRITE
+    if logical := re.match(r"RelationV2\[(.*?)\] +([^\s,]+)(?: [^\s,]+)?(?:, (.*))?", arguments, re.DOTALL):
+        found.target, found.casts = names.table(logical[2]), found.verb == "INSERT"
+        found.columns = [item and item.text for item in syntax.items(logical[1])]
+        if not (logical[3] or "").startswith("true, "):
+            found.mode = APPEND
+    elif delta := _DELTA_TABLE.match(arguments):
+        found.location = datasets.path(delta[1])
+        table = ".".join(f"`{part}`" for part in delta.groups()[1:] if part)
+        found.target = names.table(table) if table else found.location
+    elif written := _NAMED_WRITE.search(arguments):
+        found.target = names.table(written[1])
+    elif jdbc := re.match(r"JDBCTable\(([^,]+),", arguments):
+        found.target, found.gap = names.databases.table(jdbc[1])
+    return found
+
+
+def _delta(name: str, arguments: str, names: Datasets) -> Command:
+    verb = name.removesuffix("Command").removesuffix("Into").upper()
+    path = _DELTA_PATH.search(arguments)
+    location, table = datasets.path(path[1]) if path else (), names.quoted_table(arguments)
+    return Command(verb, table or location or None, location=location)
+
+
+def _delete_v2(_: str, arguments: str, names: Datasets) -> Command:
+    target = names.table(arguments)
+    is_whole = target and re.search(r", \[(?:TRUE|AlwaysTrue)\]|\A[^,]*, org\.", arguments)
+    return Command("DELETE", target, changes=(Changed("truncate", target),) if target and is_whole else ())
+
+
+def _view(name: str, arguments: str, names: Datasets) -> Command | None:
+    if name == "CreateViewCommand" and not re.search(r"(?:true|false), PersistedView(?:, \w+)*\Z", arguments[-100:]):
+        return None
+    view = re.match(
+        r"((?:`[^`]*`\.?)+), (?:\[(\(.*?\))\], )?(?:.*?)((?:\(|--|/\*|\b(?:SELECT|WITH|VALUES|FROM|TABLE)\b).*?)"
+        r"(?:, (true|false), \w+, PersistedView(?:, \w+)*|, true)\Z",
+        arguments,
+        re.DOTALL | re.IGNORECASE,
+    )
+    found = Command("CREATE VIEW", names.table(arguments), REPLACE, kind="view")
+    if view:
+        found.columns = list(re.findall(r"\(([^,()]+),(?:None|Some\()", view[2] or ""))
+        listed = f" ({', '.join(f'`{column}`' for column in found.columns)})" if found.columns else ""
+        found.sql, found.may_skip = f"CREATE VIEW {view[1]}{listed} AS {view[3]}", view[4] == "true"
+        if CUT.search(view[2] or ""):
+            found.columns, found.sql, found.gap = [], None, Gap(Cause.TRUNCATED_PLAN, "the view's own column names")
+    return found
+
+
+def _defining(verb: str, change: str, kind: str = "table") -> Callable[[str, str, Datasets], Command | None]:
+    def read(name: str, arguments: str, names: Datasets) -> Command | None:
+        target, gap = _in_catalog(arguments, names) if _CATALOG.match(arguments) else (names.table(arguments), None)
+        parts = syntax.split(arguments)
+        if target is None or (name == "TruncateTableCommand" and len(parts) > 1):
+            # A temp view, or some partitions.
+            return None
+        other: Name = ()
+        if change == "rename":
+            new = (
+                [part.lower() for part in datasets.parts(parts[1 if name.endswith("Command") else 2])]
+                if parts[2:]
+                else []
+            )
+            other = (*target[: len(target) - len(new)], *new)
+        columns = tuple((column, "") for column in _top_columns(parts)) if change == CREATE else ()
+        # IF NOT EXISTS may have left the table as it was.
+        done = "define" if change == CREATE and parts[-1] == "true" and "Replace" not in name else change
+        return Command(
+            verb, target, "", changes=(Changed(done, target, other, kind, columns * (done == CREATE)),), gap=gap
+        )
+
+    return read
+
+
+def _top_columns(parts: list[str]) -> list[str]:
+    listed = syntax.split(
+        syntax.inside(next((part for part in parts if part[:1] == "[" and _COLUMN.match(part, 1)), ""))
+    )
+    found = [column[1] for part in listed if (column := _COLUMN.match(part))]
+    return found if len(found) == len(listed) else []
+
+
+def _load(_: str, arguments: str, names: Datasets) -> Command:
+    parts = syntax.split(arguments)
+    return Command("LOAD", names.table(arguments), OVERWRITE if parts[3:] == ["true"] else APPEND)
+
+
+_READERS: dict[str, Callable[[str, str, Datasets], Command | None]] = {
+    "InsertIntoHadoopFsRelationCommand": _files,
+    "InsertIntoHiveTable": _hive,
+    "SaveIntoDataSourceCommand": _save,
+    "LoadDataCommand": _load,
+    "DeleteFromTable": _delete_v2,
+    **dict.fromkeys(("InsertIntoDataSourceDirCommand", "InsertIntoHiveDirCommand"), _directory),
+    **dict.fromkeys(("CreateDataSourceTableAsSelectCommand", "CreateHiveTableAsSelectCommand"), _create_as),
+    **{f"{atomic}{verb}TableAsSelect": _create_as_v2 for atomic in ("", "Atomic") for verb in ("Create", "Replace")},
+    **dict.fromkeys(("AppendData", "AppendDataExecV1", "OverwriteByExpression", "OverwriteByExpressionExecV1"), _v2),
+    **dict.fromkeys(("OverwritePartitionsDynamic", "ReplaceData", "WriteDelta", "WriteToDataSourceV2"), _v2),
+    **dict.fromkeys(("InsertIntoDataSourceCommand", "DeltaDynamicPartitionOverwriteCommand"), _v2),
+    **dict.fromkeys(("MergeIntoCommand", "UpdateCommand", "DeleteCommand"), _delta),
+    **dict.fromkeys(("CreateViewCommand", "AlterViewAsCommand"), _view),
+    **dict.fromkeys(
+        ("CreateTable", "ReplaceTable", "AtomicReplaceTable", "CreateTableCommand", "CreateDataSourceTableCommand"),
+        _defining("CREATE TABLE", CREATE),
+    ),
+    **dict.fromkeys(("DropTable", "DropTableCommand"), _defining("DROP TABLE", "drop")),
+    **dict.fromkeys(("TruncateTable", "TruncateTableCommand"), _defining("TRUNCATE", "truncate")),
+    **dict.fromkeys(("RenameTable", "AlterTableRenameCommand"), _defining("ALTER TABLE", "rename")),
+    "DropNamespace": _defining("DROP SCHEMA", "drop", SCHEMA),
+}

@@ -1,0 +1,105 @@
+"""The few listener events that matter. Nearly all lines of a log are about tasks, and are never decoded."""
+
+import re
+from typing import Annotated, Any, TypeAlias
+
+import msgspec
+from msgspec import field
+
+_KIND = re.compile(rb'"Event"\s*:\s*"[\w.$]*?(?:SparkListener)?(\w+)"')
+
+Millis: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=2**47)]
+
+
+class ApplicationStart(msgspec.Struct):
+    name: str = field(name="App Name")
+    id: str | None = field(name="App ID", default=None)
+    attempt: str | None = field(name="App Attempt ID", default=None)
+    user: str | None = field(name="User", default=None)
+
+
+class ApplicationEnd(msgspec.Struct):
+    time: Millis = field(name="Timestamp")
+
+
+class EnvironmentUpdate(msgspec.Struct):
+    settings: dict[str, str] = field(name="Spark Properties", default_factory=dict)
+
+
+class PlanInfo(msgspec.Struct, rename="camel"):
+    simple_string: str = ""
+    children: list["PlanInfo"] = []
+    metadata: dict[str, str] = {}
+
+
+class SQLExecutionStart(msgspec.Struct, rename="camel"):
+    execution_id: int
+    time: Millis
+    root_execution_id: int | None = None
+    description: str | None = None
+    physical_plan_description: str | None = None
+    spark_plan_info: PlanInfo | None = None
+    modified_configs: dict[str, str] = {}
+
+
+class SQLExecutionEnd(msgspec.Struct, rename="camel"):
+    execution_id: int
+    time: Millis
+    error_message: str | None = None
+
+
+class JobStart(msgspec.Struct):
+    id: int = field(name="Job ID")
+    time: Millis = field(name="Submission Time")
+    stages: list[int] = field(name="Stage IDs", default_factory=list)
+    properties: dict[str, str | None] | None = field(name="Properties", default=None)
+
+
+class JobEnd(msgspec.Struct):
+    id: int = field(name="Job ID")
+    time: Millis = field(name="Completion Time")
+    result: dict[str, Any] = field(name="Job Result", default_factory=dict)
+
+
+class Accumulable(msgspec.Struct, rename="pascal"):
+    name: str | None = None
+    value: Any = None
+
+
+class Stage(msgspec.Struct):
+    id: int = field(name="Stage ID")
+    accumulables: list[Accumulable] = field(name="Accumulables", default_factory=list)
+
+
+class StageCompleted(msgspec.Struct):
+    stage: Stage = field(name="Stage Info")
+
+    @property
+    def rows_written(self) -> int:
+        values = (one.value for one in self.stage.accumulables if one.name == "internal.metrics.output.recordsWritten")
+        return sum(value for value in values if isinstance(value, int) and 0 <= value < 2**48)
+
+
+Event: TypeAlias = (
+    ApplicationStart | ApplicationEnd | EnvironmentUpdate | SQLExecutionStart | SQLExecutionEnd
+    | JobStart | JobEnd | StageCompleted
+)  # fmt: skip
+
+_DECODERS = {kind.__name__.encode(): msgspec.json.Decoder(kind) for kind in Event.__args__}
+
+
+def is_event(line: bytes) -> bool:
+    return _KIND.search(line) is not None
+
+
+def decode(line: bytes) -> Event | None:
+    """None for an event of no interest. A `ValueError` quotes nothing of the line."""
+    kind = _KIND.search(line)
+    if kind is None or line[-1:] != b"}":
+        raise ValueError("not a whole event of Spark's")
+    decoder = _DECODERS.get(kind[1])
+    try:
+        found: Event | None = decoder.decode(line) if decoder else None
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        raise ValueError(f"a damaged {kind[1].decode()} event") from None
+    return found

@@ -1,0 +1,125 @@
+"""The Spark source: which applications' logs are new, and what they hold."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Annotated, Self
+
+import msgspec
+import pyarrow as pa
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+
+from harvester import files
+from harvester.errors import SourceError
+from harvester.model.lineage import content_id
+from harvester.model.times import iso
+from harvester.settings.section import Secret, Strings
+from harvester.sources import Finding, Slice, Source, SourceSettings, Window, to_batch
+from harvester.sources.base import attempt
+from harvester_connectors.spark import codecs, events, jdbc, logs
+from harvester_connectors.spark.application import Application
+from harvester_connectors.spark.logs import Log
+
+_ROWS_A_BATCH = 1000
+_NAMES = re.compile(r"(?:appstatus_|events_\d+_)?(?:app-\d{14}|local-\d{13}|application_\d{13}|spark-[0-9a-f]{32})")
+
+
+def _url(url: SecretStr) -> SecretStr:
+    if jdbc.database(url.get_secret_value()) is None:
+        raise ValueError("this is no database's address, such as jdbc:postgresql://host:5432/database")
+    return url
+
+
+def _for_all_tables(value: object) -> object:
+    is_one = isinstance(value, str) or (isinstance(value, dict) and value.keys() in ({"env"}, {"file"}))
+    return {"*": value} if is_one else value
+
+
+class SparkSettings(SourceSettings):
+    path: Strings = Field(min_length=1)
+    storage_options: dict[str, Secret] = {}
+    catalog: str | None = None
+    jdbc: Annotated[dict[str, Annotated[Secret, AfterValidator(_url)]], BeforeValidator(_for_all_tables)] = {}
+
+
+class Cursor(msgspec.Struct, array_like=True):
+    seen: dict[str, str] = {}
+    """A digest of each log's files as they were when it was read."""
+    latest: int = 0
+
+
+class SparkSource(Source[SparkSettings]):
+    settings_type = SparkSettings
+    dialect = "spark"
+    reads_in_parallel = True
+
+    def __init__(self, settings: SparkSettings, cursor: bytes | None) -> None:
+        super().__init__(settings, cursor)
+        self.state = msgspec.msgpack.decode(cursor, type=Cursor) if cursor else Cursor()
+        self.paths = files.Paths(settings.path, settings.storage_options)
+
+    @staticmethod
+    def fit(name: str, head: bytes) -> int:
+        if re.match(rb'\W{0,8}"Event"\s*:\s*"(?:SparkListener|org\.apache\.spark\.)', head):
+            return 3
+        is_archive = head.startswith(b"PK\3\4") and name.startswith("eventlogs-")
+        return 2 if codecs.is_javas(head) or is_archive or _NAMES.match(name) else 0
+
+    def slices(self, window: Window) -> Sequence[Slice]:
+        found = logs.logs(self.paths.list())
+        if not found:
+            self.notices.append("no event log was found. Spark writes them if spark.eventLog.enabled is true.")
+        # Spark's cleaner deletes old logs.
+        known = self.state.seen = {log.key: self.state.seen[log.key] for log in found if log.key in self.state.seen}
+        return [
+            Slice(log.parts[-1].name, sum(file.size for file in log.parts), log)
+            for log in found
+            if (known.get(log.key) != _digest(log) or window.until is not None)
+            and max(file.modified for file in log.parts) >= (window.since or 0)
+        ]
+
+    def read(self, part: Slice) -> Iterator[pa.RecordBatch]:
+        log: Log = part.detail
+        if self._holds_events(log):
+            urls = {pattern: url.get_secret_value() for pattern, url in self.settings.jdbc.items()}
+            application = Application(log, jdbc.Databases(urls), self.settings.catalog)
+            executions = application.executions(logs.lines(self.paths, log))
+            while batch := list(islice(executions, _ROWS_A_BATCH)):
+                yield to_batch(batch)
+            self.state.latest = max(self.state.latest, application.time * 1000)
+        self.state.seen[log.key] = _digest(log)
+
+    def absorb(self, parts: Sequence[Slice], copy: Self) -> bool:
+        keys = [part.detail.key for part in parts]
+        self.state.seen |= {key: copy.state.seen[key] for key in keys if key in copy.state.seen}
+        self.state.latest = max(self.state.latest, copy.state.latest)
+        return True
+
+    def check(self) -> Iterator[Finding]:
+        def trial() -> str:
+            found = sorted(logs.logs(self.paths.list()), key=lambda log: -log.parts[-1].modified)
+            if not any(map(self._holds_events, found)):
+                raise SourceError("there are none", fix="Check the path, and that spark.eventLog.enabled is true.")
+            return f"{len(found):,} found, and the newest can be read"
+
+        yield attempt("event logs", trial)
+
+    def cursor(self) -> bytes:
+        return msgspec.msgpack.encode(self.state)
+
+    def position(self) -> str:
+        count = len(self.state.seen)
+        return f"{iso(self.state.latest)[:19]}Z, {count:,} log{'s' * (count != 1)} read" if self.state.latest else ""
+
+    def _holds_events(self, log: Log) -> bool:
+        """Other files may lie in the folder. One that bears an application's name is read whatever it holds."""
+        first = list(islice(logs.lines(self.paths, log), 5))
+        if any(events.is_event(line.data) for line in first) or _NAMES.match(log.parts[0].name):
+            return True
+        if log.parts[0].url in self.paths.named:
+            raise SourceError(f"{log.parts[0].url} is not an event log", fix="Name the files in spark.eventLog.dir.")
+        return False
+
+
+def _digest(log: Log) -> str:
+    return content_id(log)
