@@ -8,7 +8,7 @@ ARCHIVE ?= dist/harvester.tar.gz
 demo: .venv/.product
 	$(BIN)/harvester demo
 
-test: .venv/.tools .venv/fakesnow/.ready .venv/dbt/.ready
+test: .venv/.tools .venv/fakesnow/.ready .venv/dbt/.ready .venv/sparks/.ready
 	$(BIN)/pytest
 
 test-services: .venv/.tools .venv/datahub/.ready .venv/openmetadata/.ready
@@ -45,6 +45,11 @@ $(BIN)/pip:
 .venv/.tools: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
 	touch $@ .venv/.product
+
+# Older Sparks, with Delta, Iceberg and the OpenLineage listener.
+.venv/sparks/.ready: tests/spark/install.sh | $(BIN)/pip
+	tests/spark/install.sh $(BIN)/python $(CURDIR)/$(@D)
+	touch $@
 
 # Other projects that tests and benchmarks run. Each pins its own sqlglot or driver, so has an environment of its own.
 fakesnow := 'fakesnow[server]==0.12.1' 'snowflake-connector-python==4.8.1'
