@@ -19,8 +19,8 @@ from harvester.store.queries import among
 
 SILENCE, RESOLVED, LINEAGE, OWNER = "silence", "resolved", "lineage", "owner"
 _CRITICAL = "critical"
-_STATIC = "declared"
-"""The kind of source that has nothing new to say for as long as it is right."""
+_RUNLESS = ("declared", "dbt")
+"""The kinds of source that may only describe what others run."""
 
 
 class Check(msgspec.Struct, frozen=True):
@@ -54,7 +54,7 @@ def _silence(name: str, entry: SourceEntry, last: int | None, now: int, limit: i
     harvested = micros(datetime.fromisoformat(harvests[-1].finished_at)) if harvests else None
     # The store remembers only the last few harvests.
     signs = {"run": last} | ({} if is_past else {"harvest without errors": harvested})
-    if entry.kind == _STATIC:
+    if last is None and entry.kind in _RUNLESS:
         del signs["run"]
     told = [
         f"no {what}" if time is None else f"last {what} {span((now - time) / SECOND)} ago"

@@ -23,6 +23,8 @@ _DOWN = re.compile(
     r"^\s*--\s*(?:migrate:down|\+goose down|\+migrate down|down migration|//@undo)\b.*", re.I | re.M | re.S
 )
 """dbmate, goose and their kin keep the way back in the same file."""
+_INCLUDE = re.compile(r"^[ \t]*(?:\\(?:ir?|include\w*)|!source|:r)[ \t]|\\gexec\b", re.M)
+_SWEEPING = re.compile(r"DROP\s+(?:OWNED\b|(?:TYPE|DOMAIN|EXTENSION|FUNCTION)\b.*\bCASCADE\s*$)", re.I | re.S)
 _UNCHANGED = "?"
 _UNREAD = (Cause.UNPARSED, Cause.UNSUPPORTED, Cause.DYNAMIC_SQL, Cause.UNKNOWN_ROUTINE, Cause.LIMIT_EXCEEDED)
 _DEEPEST_CALL = 16
@@ -68,9 +70,10 @@ class _Script:
         lexicon = lexicon_for(self.rules)
         variables: Variables = {}
         procedures: Procedures = {}
-        for sql in scripts:
+        for sql in (_DOWN.sub("", text) for text in scripts):
             self.context = Context()
-            for text in script.split(script.without_client_commands(_DOWN.sub("", sql), lexicon), lexicon):
+            self.found.unread.extend(f"{command.strip()} (it runs other SQL)" for command in _INCLUDE.findall(sql))
+            for text in script.split(script.without_client_commands(sql, lexicon), lexicon):
                 self._statement(mask(text, self.rules, variables, procedures).sql, 0)
         return self.found
 
@@ -90,6 +93,8 @@ class _Script:
         self.words = [self.rules.column_name(q or w, bool(q)) for q, w in re.findall(r'["`]([^"`]+)["`]|(\w+)', sql)]
         analysis = analyse(sql, self.rules, self.context, self)
         gaps = [gap for gap in analysis.gaps if gap.cause in _UNREAD]
+        if _SWEEPING.match(sql.strip()):
+            gaps.append(Gap(Cause.UNSUPPORTED, "what it takes along is not known"))
         for action in analysis.actions:
             steps: tuple[Step, ...] | None = ()
             match action:

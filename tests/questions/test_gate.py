@@ -1,0 +1,138 @@
+"""`impact` as a gate, on names and on migration scripts."""
+
+from pathlib import Path
+
+import pytest
+
+from harvester.questions import Questions
+from tests.support.product import cli
+
+SCRIPTS = {
+    "ALTER TABLE raw.customers DROP COLUMN email, DROP is_test": {
+        "raw.customers.email": "dropped",
+        "raw.customers.is_test": "dropped",
+    },
+    "alter table CUSTOMERS rename column EMAIL to mail": {"raw.customers.email": "renamed to mail"},
+    "ALTER TABLE ONLY shop.raw.orders ALTER amount TYPE bigint USING amount::bigint": {
+        "raw.orders.amount": "retyped to bigint"
+    },
+    "ALTER TABLE orders DROP id": {"raw.orders.id": "dropped", "archive.orders.id": "dropped"},
+    "SET search_path = staging, archive, raw; ALTER TABLE orders DROP id": {"archive.orders.id": "dropped"},
+    'ALTER TABLE mart."Contacts" DROP "eMail"': {"mart.Contacts.eMail": "dropped"},
+    "BEGIN; DROP TABLE IF EXISTS raw.leads CASCADE": {"raw.leads": "dropped"},
+    "ALTER TABLE raw.leads RENAME TO prospects": {"raw.leads": "renamed to raw.prospects"},
+    "DROP SCHEMA archive CASCADE": dict.fromkeys(("archive.events", "archive.orders"), "dropped with archive"),
+    "CREATE OR REPLACE VIEW mart.v_paid_orders AS SELECT id AS order_id, amount FROM raw.orders": {
+        "mart.v_paid_orders.email": "dropped"
+    },
+    "DO $$ BEGIN IF true THEN ALTER TABLE raw.leads DROP phone; END IF; END $$": {"raw.leads.phone": "dropped"},
+    "CREATE PROCEDURE p() LANGUAGE sql AS $$ DROP TABLE raw.leads $$; CALL p()": {"raw.leads": "dropped"},
+    "-- migrate:up\nALTER TABLE raw.leads ADD fax text;\n-- migrate:down\nDROP TABLE raw.leads": {},
+    "ALTER TABLE raw.leads ADD fax text, ALTER email SET NOT NULL, ALTER email TYPE TEXT": {},
+    "CREATE TABLE new (x int); ALTER TABLE new DROP x; CREATE INDEX ON raw.leads (id); DROP INDEX i": {},
+    "-- DROP TABLE raw.leads\nSELECT 'DROP TABLE raw.leads'": {},
+    "": {},
+}
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_what_a_script_changes(shop, script):
+    found = Questions.open(shop.store).migration(script)
+    assert {str(node).removeprefix("shop."): change for node, change, _ in found.changes} == SCRIPTS[script]
+    assert (found.unknown, found.unread) == ([], [])
+
+
+def gate(store, script, *options, code):
+    return cli(
+        "impact", "--migration", "-", "--fail-on-impact", *options, *store.options, stdin=script.encode(), code=code
+    )
+
+
+def test_a_name(shop):
+    assert (
+        "shop.raw.customers.is_test is in use"
+        in cli("impact", "is_test", "--fail-on-impact", *shop.options, code=1).err
+    )
+    cli("impact", "page_views.page", "--fail-on-impact", *shop.options)
+
+
+def test_a_reader_alone_fails_it_until_the_read_is_old(shop):
+    gate(shop, "ALTER TABLE mart.mailing_list DROP email", code=1)
+    gate(shop, "ALTER TABLE mart.mailing_list DROP email", "--since", "2026-12-26", code=0)
+
+
+def test_what_the_script_drops_too_does_not_count(shop):
+    gate(shop, "ALTER TABLE raw.leads DROP phone", code=1)
+    gate(shop, "DROP TABLE staging.leads_after; ALTER TABLE raw.leads DROP phone", code=0)
+
+
+def test_a_statement_that_cannot_be_read_fails_it(shop):
+    done = gate(shop, "DO $$ BEGIN EXECUTE 'DROP TABLE ' || (SELECT 'SECRET'); END $$", code=1)
+    assert "not checked" in done.err
+    assert "SECRET" not in done.err + done.out
+    assert "not in the store: raw.laeds" in gate(shop, "DROP TABLE raw.laeds", code=0).err
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "\\i other.sql",
+        "DROP OWNED BY etl",
+        "DROP TYPE mood CASCADE",
+        "DROP TABLE ${schema}.leads",
+        "op.drop_table('x')",
+    ],
+)
+def test_what_may_drop_anything_is_not_safe(shop, script):
+    assert not Questions.open(shop.store).migration(script).is_safe
+
+
+def test_a_table_whose_definition_was_never_seen(harvested):
+    store = harvested("INSERT INTO t (x) SELECT x FROM a", "CREATE TABLE u AS SELECT * FROM b", dialect="snowflake")
+    gate(store, "ALTER TABLE a MODIFY COLUMN x NUMBER(5)", code=1)
+    gate(store, "ALTER TABLE a DROP COLUMN unread", code=0)
+    gate(store, "ALTER TABLE b DROP COLUMN perhaps_copied", code=1)
+    gate(store, "ALTER TABLE b ALTER COLUMN perhaps_copied SET DATA TYPE text", code=1)
+    gate(store, "ALTER TABLE b ADD COLUMN fresh text", code=0)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files(shop, encoding):
+    Path("1.sql").write_bytes('-- größer\r\nALTER TABLE raw."Größen" DROP "Größe"\r\n'.encode(encoding))
+    Path("2.sql").write_text("ALTER TABLE raw.leads DROP phone")
+    rows = shop.list("impact", "--migration", "1.sql", "--migration", "2.sql")
+    assert [(row["changed"], row["change"], row["column"]) for row in rows] == [
+        ("shop.raw.Größen.Größe", "dropped", "Size"),
+        ("shop.raw.leads.phone", "dropped", "phone"),
+    ]
+    assert shop.list("impact", "2.sql") == rows[1:]
+
+
+def test_markdown(shop):
+    text = gate(
+        shop, "ALTER TABLE raw.leads DROP phone; DROP TABLE mart.page_views", "--format", "markdown", code=1
+    ).out
+    assert "1 of 2 checked is in use." in text
+    assert "| `shop.mart.page_views` | dropped | 0 | 0 | 0 |" in text
+    assert "| `shop.staging.leads_after.phone` | 1 | identity |" in text
+
+
+@pytest.mark.parametrize(
+    ("call", "told"),
+    [
+        (["impact"], "either a name or a script"),
+        (["impact", "x", "--migration", "-"], "either a name or a script"),
+        (["impact", "--migration", "none.sql"], "none.sql: No such file"),
+        (["impact", "--migration", "-", "--source", "postgers"], "Did you mean 'postgres'"),
+        (["impact", "is_test", "--as-of", "soon"], "is not a time"),
+        (["impact", "is_test", "--consumers", "--format", "dot"], "has no dot format"),
+        (["history", "ledger", "--format", "html"], "has no html format"),
+        (["upstream", "ledger", "--since", "2026-01-01"], "Add --diagnose"),
+        (["diff", "--from", "2026-02-01", "--to", "2026-01-01"], "Swap them"),
+        (["erasure", "raw.customers"], "a key is a column"),
+        (["erasure", "raw.customers.id", "--subject", " "], "the subject is empty"),
+        (["erasure", "raw.customers.id", "--subject", "-"], "the subject is empty"),
+    ],
+)
+def test_a_wrong_call(shop, call, told):
+    assert told in cli(*call, *shop.options, code=2).err
