@@ -46,9 +46,9 @@ class Cursor:
 
     def accept(self, *phrases: str) -> str | None:
         """Takes the first of the phrases that comes next, such as "IF NOT EXISTS"."""
-        start = self.token
+        start, first = self.token, self.word
         for phrase in phrases:
-            if all(self.take().word == word for word in phrase.split()):
+            if first and phrase.startswith(first) and all(self.take().word == word for word in phrase.split()):
                 return phrase
             self.token = start
         return None

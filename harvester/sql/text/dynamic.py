@@ -11,7 +11,7 @@ from copy import copy
 from typing import TypeAlias
 
 from harvester.sql.text.cursor import Cursor
-from harvester.sql.text.lexer import NUMBER, STRING, WORD, Lexicon
+from harvester.sql.text.lexer import NUMBER, STRING, WORD, Lexicon, TangledError, around
 
 Variables: TypeAlias = dict[str, str]
 Procedures: TypeAlias = dict[str, list[str]]
@@ -25,12 +25,13 @@ _CHOICES = re.compile(r"\x06[^\x06]*\x06")
 """The items of an array of constants, with \\x07 between them."""
 _NOT_ONE_VALUE = re.compile(r"[\x04\x06]")
 _MOST_CHOICES = 200
+_LONGEST_TEXT = 1_000_000
 _VALUE_LIST = re.compile(r"(?i)\b(?:VALUES|IN)\s*\((?!\s*SELECT)[^()]*")
 _UNKNOWN_ITEM = re.compile(r"\x04(?:\w+\x05)?")
 _APPLIES = re.compile(
     r"\bEXEC(?:UTE)?\b|SP_EXECUTESQL|\b(?:IDENTIFIER|QUERY_TABLE)\s*\(|\bTABLE\s*\(\s*[$:]|\bPREPARE\s+\S+\s+FROM"
-    r"|\bCALL\b[^;]*[\x01$]|^\s*CREATE\b[^(]*\bPROC(?:EDURE)?\b"
-    r"|^\s*(?:SET\s+(?:VAR\w*\s+)?[(@\w]+[\w\s,)]*:?=|DECLARE\b|UNSET\b)"
+    r"|\bCALL\b[^;]{0,2000}?[\x01$]|^\s*CREATE\b[^(]*\bPROC(?:EDURE)?\b"
+    r"|^\s*(?:SET\s+(?:VAR\w*\s+)?[(@\w]++[\w\s,)]*+:?=|DECLARE\b|UNSET\b)"
 )
 _PREPARED = re.compile(r"\s*EXECUTE\s+(?!IMMEDIATE)\w+\s*(?:\([^;]*)?;?\s*")
 _UNKNOWN_VALUE = re.compile(
@@ -54,7 +55,11 @@ def applies(skeleton: str, words: set[str]) -> bool:
 
 
 def inline(sql: str, lexicon: Lexicon, variables: Variables, procedures: Procedures) -> str:
-    return _Inliner(sql, lexicon, variables).run(procedures)
+    try:
+        return _Inliner(sql, lexicon.metered(sql), variables).run(procedures)
+    except (TangledError, RecursionError):
+        variables.clear()
+        return sql
 
 
 def signature(sql: str, lexicon: Lexicon) -> tuple[str, list[str]] | None:
@@ -214,7 +219,7 @@ class _Inliner:
         cursor.token = start
 
     def _set(self, name: str, value: str) -> None:
-        self.variables[name] = value
+        self.variables[name] = value if len(value) <= _LONGEST_TEXT else _UNKNOWN
         if self.in_branch:
             self.set_in_branch.add(name)
             if self.loose:
@@ -228,6 +233,8 @@ class _Inliner:
         text = self._operand()
         while self.cursor.accept("||", *(["+"] * self.loose)):
             text += self._operand()
+            if len(text) > _LONGEST_TEXT:
+                raise TangledError
         return text
 
     def _operand(self) -> str:
@@ -281,10 +288,13 @@ class _Inliner:
             case "UPPER" | "LOWER":
                 return first.upper() if name == "UPPER" else first.lower()
             case "REPLACE" if len(arguments) == 3 and _UNKNOWN not in arguments[1]:
-                return first.replace(arguments[1], arguments[2])
+                fits = first.count(arguments[1]) * len(arguments[2]) < _LONGEST_TEXT
+                return first.replace(arguments[1], arguments[2]) if fits else _UNKNOWN
         return _UNKNOWN
 
     def _format(self, template: str, arguments: list[str]) -> str:
+        if template.count("%") * max(map(len, arguments), default=0) > 10 * _LONGEST_TEXT:
+            raise TangledError
         following = iter(arguments)
 
         def fill(slot: re.Match[str]) -> str:
@@ -306,9 +316,8 @@ class _Inliner:
             return None if None in texts else ";\n".join(dict.fromkeys(filter(None, texts)))
         if _UNKNOWN not in text:
             return text
-        for token in reversed(list(self.lexicon.literals(text))):
-            if token.kind == STRING and _UNKNOWN in token.text:
-                text = text[: token.start] + "''" + text[token.end :]
+        holders = [token for token in self.lexicon.literals(text) if token.kind == STRING and _UNKNOWN in token.text]
+        text = "''".join(around(text, holders))
         text = _UNKNOWN_VALUE.sub(r"\g<1>0", text)
         text = _VALUE_LIST.sub(lambda items: _UNKNOWN_ITEM.sub("0", items[0]), text)
         text = _OPEN.sub(r"__argument_\1__", text)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from copy import copy
 from functools import cache
 from typing import NamedTuple
 
@@ -15,6 +16,10 @@ _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r"}
 
 
+class TangledError(Exception):
+    """Reading a text would take far longer than its length explains."""
+
+
 class Token(NamedTuple):
     kind: str
     text: str
@@ -25,6 +30,12 @@ class Token(NamedTuple):
     def word(self) -> str:
         """What to compare with a keyword or a symbol."""
         return self.text.upper() if self.kind in (WORD, SYMBOL) else ""
+
+
+def around(text: str, tokens: list[Token]) -> list[str]:
+    """The pieces of the text before, between and after the tokens."""
+    starts, ends = [0, *(token.end for token in tokens)], [*(token.start for token in tokens), len(text)]
+    return [text[start:end] for start, end in zip(starts, ends, strict=True)]
 
 
 def _quoted(quote: str, *, backslash: bool, doubled: bool = True) -> str:
@@ -47,6 +58,8 @@ class Lexicon:
         pairs = [(pair, pair) if isinstance(pair, str) else pair for pair in tokenizer.IDENTIFIERS]
         marks = [(re.escape(left), re.escape(right)) for left, right in pairs]
         self.quoted = "|".join(f"{left}[^{right}]*(?:{right}{right}[^{right}]*)*{right}" for left, right in marks)
+        # Without a bound, every bracket that never closes would be followed to the end of the text.
+        bounded = self.quoted.replace("]*", "]{0,2048}+")
         quotes = [quote for quote in "'\"" if quote in tokenizer.QUOTES and (quote, quote) not in pairs]
         self.string = "|".join(self._strings(quotes, '"""' in tokenizer.QUOTES))
         self.line_comment = "|".join(re.escape(mark) for mark in tokenizer.COMMENTS if isinstance(mark, str))
@@ -64,7 +77,7 @@ class Lexicon:
         dollar = r"\$(?:[A-Za-z_\x80-\U0010ffff][\w\x80-\U0010ffff]*)?\$" if self._dollars else "(?!)"
         skipped = (
             rf"(?P<comment>(?:{self.line_comment})[^\n]*|/\*)|(?P<string>{self.string}|(?<![\w$]){dollar})"
-            rf"|(?P<quoted>{self.quoted})"
+            rf"|(?P<quoted>{bounded})"
         )
         address = f"|{self.address}" if self.address else ""
         self._literals = re.compile(
@@ -75,7 +88,7 @@ class Lexicon:
         )
         self._tokens = re.compile(
             rf"\s*(?:{skipped}|(?P<number>{self.number})"
-            rf"|(?P<word>(?:(?!){address})|[@#$]*[\w\x80-\U0010ffff][\w$\x80-\U0010ffff]*)"
+            rf"|(?P<word>(?:(?!){address})|[@#$]{{0,2}}[\w\x80-\U0010ffff][\w$\x80-\U0010ffff]*)"
             r"|(?P<symbol>->>|:=|::|\|\||=>|<<|>>|\S))",
             re.ASCII,
         )
@@ -108,6 +121,19 @@ class Lexicon:
                 return token
             position = token.end
         return Token(END, "", len(text), len(text))
+
+    def metered(self, text: str) -> "Lexicon":
+        """A copy that gives up once it has gone over `text` many times. Masking and splitting have no watchdog."""
+        allowance = iter(range(4 * len(text) + 10_000, 0, -1))
+
+        def token_at(text: str, position: int) -> Token:
+            if not next(allowance, 0):
+                raise TangledError
+            return self.token_at(text, position)
+
+        metered = copy(self)
+        vars(metered)["token_at"] = token_at
+        return metered
 
     def tokens(self, text: str) -> Iterator[Token]:
         token = self.token_at(text, 0)

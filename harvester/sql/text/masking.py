@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from harvester.sql.dialects import Rules
 from harvester.sql.text import dynamic
-from harvester.sql.text.lexer import COMMENT, NUMBER, QUOTED, STRING, Lexicon, Token, lexicon_for
+from harvester.sql.text.lexer import COMMENT, NUMBER, QUOTED, STRING, Lexicon, Token, around, lexicon_for
 from harvester.sql.text.locations import looks_like_path, without_secrets
 
 MASKED = "'?'"
@@ -26,6 +26,7 @@ _CONTROLS = str.maketrans("\x00\x01\x02\x03", "    ")
 _SEPARATORS = str.maketrans(dict.fromkeys(f"{string.punctuation}\x01\x02\x03", " "))
 _SYMBOL_CUES = ("[", "->", "#>", "FROM \x01", "JOIN \x01", "FROM\n\x01")
 _MOST_NESTING = 8
+_MOST_BRACKETS = 30
 
 _NAME = re.compile(r'[\w$.@#"`\[\] -]{1,500}')
 _JSON_PATH = re.compile(r'(?!.*\d{5})[\w$.,{}\[\]*"/ -]{1,120}')
@@ -145,8 +146,8 @@ _KEEP = (
     ),
     _rule(
         "LOCATION|URL|URI|URIS|DIRECTORY|OUTFILE|READ|FILES|SCAN|PATH",
-        r"(?:\b(?:LOCATION|DIRECTORY|OUTFILE)|(?:\bSTAGE\b[^;]*?\bURL|\bEXTERNAL\b[^;]*?\bLOCATION"
-        r"|\bOPTIONS\s*\([^;]*?\b(?:PATH|URIS?)|\bFILES\s*\([^;]*?\bURIS)\s*=?\s*\[?"
+        r"(?:\b(?:LOCATION|DIRECTORY|OUTFILE)|(?:(?:^|;)(?>[^;]*?\b(?:STAGE|EXTERNAL)\b)[^;]*?\b(?:URL|LOCATION)"
+        r"|\b(?:OPTIONS|FILES)\s*\([^;()]*?\b(?:PATH|URIS?))\s*=?\s*\[?"
         r"|\b(?:READ_\w+|CLOUD_FILES|\w+_SCAN)\s*\(\s*\[?)\s*(\x01)",
         _path,
     ),
@@ -345,8 +346,11 @@ class _Masker:
                     self.kept[match.start(1)] = self._quote_code(code, match.start(1))
         if self.cues.isdisjoint(("DO", "FUNCTION", "PROCEDURE")):
             return
+        end = -1
         for match in _BODY.finditer(skeleton):
-            start, end = skeleton.rfind(";", 0, match.start()) + 1, (skeleton + ";").find(";", match.end())
+            if match.start() < end or match.start(1) in self.kept:
+                continue
+            start, end = skeleton.rfind(";", 0, match.start()) + 1, skeleton.find(";", match.end()) % (len(skeleton) + 1)
             if _ROUTINE.match(skeleton, start) and self._language(start, end) in _SQL_LANGUAGES:
                 self.sensitive = True
                 self.kept[match.start(1)] = self._quote_code(self._mask_inside(match.start(1)), match.start(1))
@@ -375,8 +379,7 @@ def _with_numbered_marks(code: str, lexicon: Lexicon) -> str:
     """Once numbers are masked, a `?` that USING fills could not be told from them."""
     marks = [token for token in lexicon.literals(code) if token.text == "?" and not lexicon.rules.search_path]
     sign = "@" if lexicon.rules.name == "bigquery" else ":"
-    starts, ends = [0, *(mark.end for mark in marks)], [*(mark.start for mark in marks), len(code)]
-    pieces = [code[start:end] for start, end in zip(starts, ends, strict=True)]
+    pieces = around(code, marks)
     return pieces[0] + "".join(f"{sign}_{number}{piece}" for number, piece in enumerate(pieces[1:], 1))
 
 
@@ -430,6 +433,8 @@ def _ordinals(skeleton: str, clause: re.Pattern[str]) -> Iterator[int]:
                 opens = lists[-1] and bool(_LIST_OPENER.search(skeleton[max(at - 200, 0) : at].rstrip()[-8:]))
                 if text == "(":
                     lists.append(opens)
+                    if len(lists) > _MOST_BRACKETS:
+                        break
                 elif opens and _ITEM_END.match(skeleton, at + 1):
                     yield at
             elif text == ")":

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from harvester.model.catalog import Step
 from harvester.sql.text import tsql
 from harvester.sql.text.cursor import Cursor
-from harvester.sql.text.lexer import WORD, Lexicon
+from harvester.sql.text.lexer import WORD, Lexicon, TangledError
 
+_SHORT = 2000
 _OPENS_TRANSACTION = {"", "TRANSACTION", "TRAN", "WORK", "NAME", "DISTRIBUTED", "ISOLATION", "READ", "DEFERRED"}
 _ROUTINES = ("PROCEDURE", "FUNCTION", "TASK", "TRIGGER", "EVENT", "PROC")
 _OPENERS = {"BEGIN", "IF", "WHILE", "FOR", "FOREACH", "LOOP", "REPEAT", "CASE", "<<"}
@@ -41,6 +42,17 @@ def split(script: str, lexicon: Lexicon) -> list[str]:
 
 
 def spans(script: str, lexicon: Lexicon) -> Iterator[tuple[int, int]]:
+    """What is too tangled to split stays one statement, for the analysis to refuse."""
+    end = 0
+    try:
+        for span in _spans(script, lexicon.metered(script) if len(script) > _SHORT else lexicon):
+            yield span
+            end = span[1]
+    except (TangledError, RecursionError):
+        yield end, len(script)
+
+
+def _spans(script: str, lexicon: Lexicon) -> Iterator[tuple[int, int]]:
     if lexicon.rules.semicolons_optional:
         yield from tsql.batch_spans(script, lexicon)
         return

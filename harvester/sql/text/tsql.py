@@ -110,7 +110,7 @@ def _continues(first: Token, previous: Token, cursor: Cursor) -> bool:
     word = cursor.word
     if word == "WITH":
         # A hint or an option, unless a common table expression follows.
-        ahead = cursor.over(cursor.text[cursor.peek().end :][:20])
+        ahead = cursor.lexicon.token_at(cursor.text, cursor.peek().end)
         return previous.word == "AS" or cursor.peek().word == "(" or ahead.word not in ("AS", "(")
     if word == "SET":
         return previous.word in ("UPDATE", "DELETE")
