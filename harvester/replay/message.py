@@ -75,6 +75,7 @@ class Message:
         self.parts = 0
         self.lent: dict[str, Local] = {}
         self.previous = ""
+        self.substituted = False
 
     def context(self, sql: str, frame: Frame = TOP) -> Context:
         context = self.replay.contexts.of(self.execution, self.session)
@@ -102,7 +103,17 @@ class Message:
     def with_report(self, plan: Plan, frame: Frame = TOP) -> Plan:
         if self.report is None or frame is not TOP:
             return plan
-        return Plan(reported.join(plan.analysis, self.report, self.view, Temporaries(self.session, self.rules)))
+        execution, session, epoch = self.execution, self.session, self.view.catalog.epoch
+        # A statement that runs another's text, as RESULT_SCAN does, may mean something else next time.
+        is_shared = not (session.shadows or session.prepared or self.substituted)
+        key = (execution.sql, self.context(""), execution.reported, execution.traced)
+        if is_shared and (known := self.replay.joined.get(key)) and known.epoch == epoch:
+            return known
+        joined = Plan(reported.join(plan.analysis, self.report, self.view, Temporaries(session, self.rules)))
+        if is_shared and len(_changes(plan.analysis)) == len(plan.analysis.actions):
+            joined.epoch = epoch
+            self.replay.note_joined(key, joined)
+        return joined
 
     def bind(self, sql: str, plan: Plan) -> Bound:
         """The lineage of a statement that is not carried out."""
@@ -126,6 +137,7 @@ class Message:
         plan = self.plan(sql, frame)
         analysis = plan.analysis
         if analysis.actions and type(first := analysis.actions[0]) is actions.Execute and (text := self._named(first)):
+            self.substituted = True
             self.statement(first.before + text + first.after, frame)
             return
         self.previous = sql

@@ -25,6 +25,12 @@ MASKED = [
         "INSERT INTO t VALUES (1, 'a'), (2, NULL), (3, (SELECT 4))",
         "INSERT INTO t VALUES (?, '?'), (?, (SELECT ?))",
     ),
+    (
+        "postgres",
+        "INSERT INTO t VALUES (1::numeric(4, 2), f(g('a'))), (CAST(2 AS int), ARRAY[1]), (x, 3), (x, 4)",
+        "INSERT INTO t VALUES (?::numeric(4, 2), f(g('?'))), (x, ?)",
+    ),
+    ("postgres", "SELECT x, (1), (2), y", "SELECT x, (?), (?), y"),
     ("postgres", "SELECT 1 WHERE a IN (1, 2, 3) AND b ? 'k'", "SELECT ? WHERE a IN (?) AND b ?? '?'"),
     ("postgres", "SELECT d ->> 'page', d -> 'a@b.c'", "SELECT d ->> 'page', d -> '?'"),
     ("postgres", "DO $$ BEGIN RAISE 'no'; END $$", "DO $$BEGIN RAISE '?'; END $$"),
@@ -66,6 +72,7 @@ HIDING_PLACES = {
         "SELECT 1 /* cut off SECRET",
         "SELECT 'wrong \\' dialect SECRET'",
         "EXECUTE p('SECRET')",
+        "SELECT query('SECRET'), crosstab($$SELECT 'SECRET'$$)",
     ],
     "snowflake": [
         "CREATE STAGE s URL = 'azure://a.example/c?sig=SECRET' CREDENTIALS = (AZURE_SAS_TOKEN = 'SECRET')",
@@ -78,8 +85,13 @@ HIDING_PLACES = {
     "databricks": [
         'SELECT "SECRET" FROM delta.`s3://key:SECRET@lake/t`',
         "CREATE FUNCTION f() LANGUAGE PYTHON AS $$ SECRET $$",
+        "SELECT named_struct('k', 'SECRET', 'l', f('SECRET', 'SECRET')), from_json('SECRET', s)",
     ],
-    "duckdb": ["PIVOT t ON k USING sum(v); SELECT 1 FROM t WHERE k IN ('SECRET')"],
+    "duckdb": [
+        "PIVOT t ON k USING sum(v); SELECT 1 FROM t WHERE k IN ('SECRET')",
+        "SELECT {'k': 'SECRET'}, MAP {'SECRET': 1}",
+    ],
+    "tsql": ["SELECT a, CASE WHEN 'SECRET' = b THEN 1 END, IIF(c, 'SECRET' = d) FROM t", "EXEC p @a = 1, 'SECRET'"],
     "bigquery": ['SELECT """a " SECRET""", b\'SECRET\' # SECRET'],
     "mysql": ["CREATE USER u IDENTIFIED BY 'SECRET'", "SET @key = 'SECRET'"],
     "oracle": ["SELECT q'[it's SECRET]' FROM dual", "CREATE USER u IDENTIFIED BY SECRET"],
@@ -122,3 +134,10 @@ WORDS = """SELECT INSERT INTO FROM t a ( ) , ; . = := BEGIN END IF THEN ELSE LOO
 def test_nonsense_is_a_gap_and_never_an_error(dialect, words):
     result = analyze(" ".join(words), dialect=dialect, database="db", schema="s")
     assert all(edge.source_dataset and edge.target_dataset for edge in result.edges)
+
+
+def test_an_argument_that_becomes_a_value_is_no_name():
+    rules, procedures = rules_for("postgres"), {}
+    body = "EXECUTE 'INSERT INTO ' || target || ' VALUES (1, ' || card || ')'"
+    mask(f"CREATE PROCEDURE p(target text, card text) AS $$ BEGIN {body}; END $$", rules, {}, procedures)
+    assert mask("CALL p('orders', 'SECRET')", rules, {}, procedures).sql == "CALL p(IDENTIFIER('orders'), '?')"

@@ -126,21 +126,25 @@ class Server:
 
     def list(self) -> list[files.File]:
         with self._errors("the server's log directory", _READ_GRANT):
-            self._reading = self._connect("")
-            return [files.File(path, size, micros(time)) for path, size, time in self._reading.execute(_LOG_FILES)]
+            return [files.File(path, size, micros(time)) for path, size, time in self._reader().execute(_LOG_FILES)]
 
     def open_raw(self, file: files.File) -> IO[bytes]:
         def fetch(start: int, length: int) -> bytes:
-            assert self._reading
             with self._errors(file.url, _READ_GRANT):
                 query = "SELECT pg_read_binary_file(%s, %s::bigint, %s::bigint)"
-                return bytes(self._reading.execute(query, (file.url, start, length), binary=True).fetchall()[0][0])
+                return bytes(self._reader().execute(query, (file.url, start, length), binary=True).fetchall()[0][0])
 
         return files.ranged(fetch, file.size)
 
     def close(self) -> None:
-        if self._reading:
-            self._reading.close()
+        """A closed server can be pickled, and connects again when it is next read."""
+        reading, self._reading = self._reading, None
+        if reading:
+            reading.close()
+
+    def _reader(self) -> "psycopg.Connection[Any]":
+        self._reading = self._reading or self._connect("")
+        return self._reading
 
     def _connect(self, database: str) -> "psycopg.Connection[Any]":
         import psycopg

@@ -13,6 +13,21 @@ _SPELLED = re.compile(
     r"(\b(?:INTO|OVERWRITE|TABLE|UPDATE|FROM|JOIN|USING)\s+|\.)IDENTIFIER\s*\(\s*('[^']*')\s*\)", re.IGNORECASE
 )
 _UNSPELLED = re.compile(r"\b(?:INTO|OVERWRITE|TABLE)\s+IDENTIFIER\s*\(", re.IGNORECASE)
+_FREE_AS_FUNCTIONS = (
+    "analyze|anti|apply|asof|begin|cache|comment|commit|copy|database|delete|execute|export|file|function|get|integration"
+    "|keep|kill|load|lock|model|namespace|out|overwrite|package|policy|pool|pragma|procedure|put|refresh|rename|role|rule"
+    "|schema|semi|sequence|session|settings|show|stage|start|tag|temp|trigger|type|update|use|view|volume|warehouse"
+)
+_FREE_AS_NAMES = (
+    "alter|between|charset|curdate|describe|drop|explain|glob|if|minus|notnull|output|partitioned_by|qualify|regexp"
+    "|returning|revoke|rlike|rollback|serdeproperties|uncache|xor"
+)
+_KEYWORD_AS_NAME = re.compile(
+    r"((?:\b(?:SELECT|DISTINCT|FROM|JOIN|INTO|UPDATE|SET|WHERE|AND|OR|ON|BY|AS|WHEN|THEN|ELSE)\s|[(,.=<>+/|-])\s*)"
+    rf"((?:{_FREE_AS_FUNCTIONS})(?=\s*\()|(?:{_FREE_AS_NAMES})\b(?!\s*\())",
+    re.IGNORECASE,
+)
+"""Words that sqlglot reserves and some engine does not, where only a name can stand."""
 _REPLACE_ON = re.compile(r"\bREPLACE\s+ON\b", re.IGNORECASE)
 _REPAIRS = [
     (re.compile(pattern, re.IGNORECASE), replacement)
@@ -57,7 +72,9 @@ def repaired(cursor: Cursor) -> str:
         text = text[: clause.start()] + _query_after(cursor.over(text[clause.end() :]))
     for pattern, replacement in _REPAIRS:
         text = pattern.sub(replacement, text)
-    return text
+    rules = cursor.lexicon.rules
+    start, end = rules.dialect.IDENTIFIER_START, rules.dialect.IDENTIFIER_END
+    return _KEYWORD_AS_NAME.sub(lambda word: f"{word[1]}{start}{rules.column_name(word[2], quoted=False)}{end}", text)
 
 
 def with_plain_names(text: str, lexicon: Lexicon) -> str:

@@ -28,7 +28,8 @@ _SYMBOL_CUES = ("[", "->", "#>", "FROM \x01", "JOIN \x01", "FROM\n\x01")
 _MOST_NESTING = 8
 _MOST_BRACKETS = 30
 
-_NAME = re.compile(r'[\w$.@#"`\[\] -]{1,500}')
+_NAME = re.compile(r'(?![\d -]+$)(?!.*\w@)[\w$.@#"`\[\] -]{1,500}')
+"""Neither a number nor a mail address."""
 _JSON_PATH = re.compile(r'(?!.*\d{5})[\w$.,{}\[\]*"/ -]{1,120}')
 _TYPE = re.compile(r"[\w\s,<>:`()]{1,5000}")
 _ALIAS = re.compile(r"[^\"`]{1,128}")
@@ -84,7 +85,7 @@ def _matching(pattern: re.Pattern[str]) -> Callable[[str], str | None]:
 
 
 def _name(value: str) -> str | None:
-    return value if _NAME.fullmatch(value) and not value.replace("-", "").replace(" ", "").isdigit() else None
+    return value if _NAME.fullmatch(value) else None
 
 
 def _path(value: str) -> str | None:
@@ -114,13 +115,13 @@ _KEEP = (
     _rule("GETVARIABLE|DATASET", r"(?:\bGETVARIABLE\s*\(|@@DATASET_ID\s*=)\s*(\x01)", _name),
     _rule("RESTORE", r"^\s*RESTORE\b[^;]*\bVERSION\s+AS\s+OF\s+(\x02)"),
     _rule("RESULT", r"\bRESULT_SCAN\s*\(\s*(?:LAST_QUERY_ID\s*\(\s*)?-(\x02)", _matching(re.compile("1"))),
-    _rule("RENAME", r"\bSP_RENAME\b([^;\n]*)", _matching(_NAME)),
+    _rule("RENAME", r"\bSP_RENAME\b((?:\s*+,?\s*+(?:@\w+\s*=\s*)?\x01){1,3})", _name),
     _rule(
         "SET|USE",
         r"(?:\b(?:SET|LOCAL|SESSION)\s+SEARCH_PATH|(?:^|;)\s*(?:SET|USE)\s+(?:SCHEMA|CATALOG))\s*(?:TO|=)?\s*"
         r"((?:[\w\x03]+\s*,\s*)*\x01(?:\s*,\s*[\w\x01\x03]+)*)",
     ),
-    _rule("LANGUAGE", r"\bLANGUAGE\s+(\x01)", _matching(_NAME)),
+    _rule("LANGUAGE", r"\bLANGUAGE\s+(\x01)", _name),
     _rule(
         "EXECUTESQL",
         r"SP_EXECUTESQL\s*(?:@\w+\s*=\s*)?\x01\s*,\s*(?:@\w+\s*=\s*)?(\x01)",
@@ -165,6 +166,7 @@ _CODE = re.compile(
 _CODE_CUES = frozenset(("EXEC", "EXECUTE", "EXECUTESQL", "UNLOAD", "PREPARE", "CROSSTAB", "QUERY"))
 _ALIASES = re.compile(r"\bAS\s*(\x01)(?=\s*(?:,|FROM\b|INTO\b))|(?:\bSELECT|,)\s*(\x01)(?=\s*=)")
 _USING = re.compile(r"\s*(?:INTO\s[\w\s,]+?)?\bUSING\b")
+_STRUCT_KEY = re.compile(r"(?<![|=] )\x01\s*[,:]")
 _STRUCT_PART = re.compile(r"[(),\[\]{}\x01]|(?<!:):(?!:)")
 _SET_CONFIG = re.compile(r"\bSET_CONFIG\s*\(\s*(\x01)\s*,\s*(\x01)")
 
@@ -350,7 +352,10 @@ class _Masker:
         for match in _BODY.finditer(skeleton):
             if match.start() < end or match.start(1) in self.kept:
                 continue
-            start, end = skeleton.rfind(";", 0, match.start()) + 1, skeleton.find(";", match.end()) % (len(skeleton) + 1)
+            start, end = (
+                skeleton.rfind(";", 0, match.start()) + 1,
+                skeleton.find(";", match.end()) % (len(skeleton) + 1),
+            )
             if _ROUTINE.match(skeleton, start) and self._language(start, end) in _SQL_LANGUAGES:
                 self.sensitive = True
                 self.kept[match.start(1)] = self._quote_code(self._mask_inside(match.start(1)), match.start(1))
@@ -397,7 +402,7 @@ def _struct_keys(skeleton: str) -> Iterator[int]:
             del counts[-1:]
         elif count is not None and part[0] != _S:
             counts[-1] = count + (part[0] == "," or _S in skeleton[at - 2 : at])
-        elif count is not None and count % 2 == 0:
+        elif count is not None and count % 2 == 0 and _STRUCT_KEY.match(skeleton, at):
             yield at
 
 

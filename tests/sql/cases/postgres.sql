@@ -485,3 +485,8 @@ END LOOP; END $$
 -- t.c1 <- a.id? b.id?
 -- t.c2 <- a.x? b.p?
 -- t.c3 <- a.y? b.q?
+-- # names that only sqlglot reserves
+CREATE FUNCTION load(k int) RETURNS int AS 'SELECT max(p) + k FROM b' LANGUAGE sql;
+CREATE TABLE glob (qualify int, rollback int); INSERT INTO u SELECT Load(qualify), glob.rollback FROM glob
+-- u.d1 <- b.p:A? glob.qualify:T?
+-- u.d2 <- glob.rollback
