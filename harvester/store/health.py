@@ -23,6 +23,8 @@ REMEDIES = {
     Cause.AMBIGUOUS_TABLE: "Connect the catalog, so that the search path can be followed.",
     Cause.UNKNOWN_ROUTINE: "Connect the catalog, or log what routines run (pgaudit).",
     Cause.DYNAMIC_SQL: "Only a log of what really ran (pgaudit) can show this statement.",
+    Cause.TRUNCATED_PLAN: "Raise spark.sql.debug.maxToStringFields; docs/spark.md has the other limits.",
+    Cause.OPAQUE_STEP: "Spark's plan does not show it. Declare that lineage (docs/declared.md).",
     Cause.MISSING_TEXT: "The warehouse redacted or cut the statement. `harvester doctor` shows if a grant would help.",
     Cause.UNKNOWN_OUTCOME: "Send each transaction as a message of its own.",
     Cause.LIMIT_EXCEEDED: "docs/lineage.md lists the limits; statement_timeout is a setting.",
