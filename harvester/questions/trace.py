@@ -265,7 +265,10 @@ class Trace:
             writes = [write for write in self._behind[target.place] if write.edge_set_id]
             exact = [w for w in writes if w.edge_set_id == step.edge_set_id and w.lifecycle != RENAME]
             found = exact or [write for write in writes if self._reads_from(write, source_of(step.edge).place)]
-            found = sorted(found or writes * (len(writes) == 1), key=lambda write: write.lifecycle == RENAME)
+            if not found and len(writes) == 1 and writes[0].edge_set_id not in self._snapshot.current_sets:
+                # Its source has been renamed since.
+                found = writes
+            found = sorted(found, key=lambda write: write.lifecycle == RENAME)
             self._writers[key] = found[0].statement.runs[0] if found else None
         return self._writers[key]
 

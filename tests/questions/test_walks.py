@@ -99,6 +99,16 @@ def test_the_job_is_known_after_a_column_is_renamed(harvested):
     assert {name_of(row): row["job"] for row in store.list("upstream", "t.z")} == {"a.x": "first", "b.x": "second"}
 
 
+def test_the_job_is_known_after_its_source_is_renamed_and_a_declared_edge_has_none(harvested):
+    store = harvested(
+        f"/* job=load */ {copy('a', 't')}", f"/* job=load */ {copy('b', 'u')}", "ALTER TABLE a RENAME TO z"
+    )
+    Path("lineage.toml").write_text('[[datasets]]\nname = "db.s.u"\ncolumns.x.inputs = "db.s.sheet.x"\n')
+    store.run("lineage.toml")
+    jobs = {name_of(row): row["job"] for name in ("t.x", "u.x") for row in store.list("upstream", name)}
+    assert jobs == {"z.x": "load", "b.x": "load", "sheet.x": None}
+
+
 def test_a_job_that_no_longer_reads_a_column_is_no_consumer(harvested):
     store = harvested(
         A, "CREATE TABLE b AS SELECT x, y FROM a", "DROP TABLE b", "/* job=new */ CREATE TABLE b AS SELECT x FROM a"
