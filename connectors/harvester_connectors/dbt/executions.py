@@ -45,10 +45,8 @@ class Converter:
             for result in results.results if results.builds else ():
                 ran.setdefault(result.unique_id, []).append((results.metadata, result))
         first = min([time, *(_span(result, metadata)[0] for found in ran.values() for metadata, result in found)])
-        for name in sorted({known.name for known in self.before.values()} - {*project.datasets.values(), *elsewhere}):
-            yield self._runless(
-                f"drop {content_id(name)}", first, Report(changes=(Changed("drop", name),), complete=True)
-            )
+        gone = {known.name for known in self.before.values()} - {*project.datasets.values(), *elsewhere}
+        yield from self.drops(gone, first)
         built = elsewhere | {
             name for id_, name in project.datasets.items() if project.nodes[id_].resource_type != SOURCE
         }
@@ -58,6 +56,11 @@ class Converter:
                 yield from self._node(id_, ran.get(id_, []), time)
             elif name not in built:
                 yield self._runless(id_, first, self._description(id_))
+
+    def drops(self, names: set[Name], time: int) -> Iterator[Execution]:
+        for name in sorted(names):
+            report = Report(changes=(Changed("drop", name),), complete=True)
+            yield self._runless(f"drop {content_id(name)}", time, report)
 
     def _note(self, id_: str) -> None:
         """A catalog from before a model's last change would give it the wrong columns."""

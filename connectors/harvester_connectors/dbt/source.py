@@ -134,6 +134,9 @@ class DbtSource(Source[DbtSettings]):
         yield to_batch(list(converter.executions(results, elsewhere)))
         if is_latest:
             projects[project.name] = ProjectState(found.time, converter.known)
+        else:
+            current = {node.name for node in state.nodes.values()}
+            yield to_batch(list(converter.drops({*project.datasets.values()} - current - elsewhere, state.time)))
         self.state.seen |= {one.file.url: one for one in (found, *others)}
         self.notices += converter.notices
         if converter.uncompiled:

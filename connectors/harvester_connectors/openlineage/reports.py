@@ -37,6 +37,9 @@ from harvester_connectors.openlineage import events
 from harvester_connectors.openlineage.events import Dataset, Event, Input, Lineage, Transformation
 from harvester_connectors.openlineage.names import Names, kind_of
 
+Labels = dict[str, list[Tag]]
+"""A dataset's tags, by the facet that gave them."""
+
 _WHOLE_DATASET = (JOIN, FILTER, GROUP_BY, SORT)
 _SUBTYPES = (*DIRECT, *_WHOLE_DATASET, WINDOW, CONDITIONAL)
 _CAUSES = {cause.value: cause for cause in Cause}
@@ -81,6 +84,9 @@ class Reporter:
             gaps=tuple(sorted(set(self._gaps()))),
             described=tuple(described),
         )
+
+    def labels(self) -> dict[Name, Labels]:
+        return {name: found for name in {*self.inputs, *self.outputs} if (found := self._labels(name))}
 
     def correction(self, change: events.Change) -> Report:
         name = self._name(change)
@@ -170,7 +176,7 @@ class Reporter:
     def _marked(self, flow: Flow, marks: events.Marked) -> Flow:
         if not self.event.is_ours:
             return flow
-        return replace(flow, counted=marks.counted, inferred=marks.inferred)
+        return replace(flow, counted=marks.counted, inferred=marks.inferred, origin=marks.origin or "parsed")
 
     def _described(self, name: Name) -> Described:
         dataset = self.outputs.get(name) or self.inputs[name]
@@ -179,25 +185,34 @@ class Reporter:
         if self.event.is_ours and self._lifecycle(name) not in _DEFINES and not any(field.type for field in fields):
             # Where we do not know a table, we list only the columns that the statement used.
             fields = []
-        links = facets.symlinks.identifiers if facets.symlinks and not facets.symlinks.deleted else []
-        links = [link for link in links if link.namespace and link.name]
-        aliases = [self._name(link) for link in links if link.type.upper() != "LOCATION"]
-        tags = {Tag(ALIAS, f"{alias[0]} {dotted(alias)}") for alias in aliases if alias != name}
-        tags |= {Tag(DESCRIPTION, f.description, self.names.column(name, f.name)) for f in fields if f.description}
-        if facets.documentation and facets.documentation.description and not facets.documentation.deleted:
-            tags.add(Tag(DESCRIPTION, facets.documentation.description))
-        if facets.tags and not facets.tags.deleted:
-            # Those that flowed here will flow again.
-            given = (tag for tag in facets.tags.tags if not (self.event.is_ours and tag.source.startswith("INHERITED")))
-            tags |= {Tag(tag.key, _text(tag.value), self.names.column(name, tag.field)) for tag in given}
+        location = next((self._name(link) for link in _links(dataset) if link.type.upper() == "LOCATION"), ())
         return Described(
             name,
-            _kind(dataset) or ("" if len(name) > 2 else kind_of(name)),
+            _kind(dataset) or ("" if kind_of(name) == "table" else kind_of(name)),
             tuple({self.names.column(name, field.name): field.type for field in fields}.items()),
-            next((self._name(link) for link in links if link.type.upper() == "LOCATION"), ()),
+            location,
             _owner(facets.ownership),
-            tuple(sorted(tags)) if tags or facets.tags or facets.documentation or facets.symlinks else None,
         )
+
+    def _labels(self, name: Name) -> Labels:
+        dataset = self.outputs.get(name) or self.inputs[name]
+        facets, found = dataset.facets, Labels()
+        if facets.symlinks:
+            aliases = {self._name(link) for link in _links(dataset) if link.type.upper() != "LOCATION"} - {name}
+            found["symlinks"] = [Tag(ALIAS, f"{alias[0]} {dotted(alias)}") for alias in aliases]
+        # Most producers send a schema without descriptions, which does not mean that there are none.
+        if fields := [field for field in facets.schema.fields if field.description] if facets.schema else []:
+            found["schema"] = [Tag(DESCRIPTION, f.description, self.names.column(name, f.name)) for f in fields]
+        if about := facets.documentation:
+            found["documentation"] = [Tag(DESCRIPTION, about.description)] * bool(
+                about.description and not about.deleted
+            )
+        if facets.tags:
+            given = [] if facets.tags.deleted else facets.tags.tags
+            # Those that flowed here will flow again.
+            given = [tag for tag in given if not (self.event.is_ours and tag.source.startswith("INHERITED"))]
+            found["tags"] = [Tag(tag.key, _text(tag.value), self.names.column(name, tag.field)) for tag in given]
+        return found
 
     def _gaps(self) -> Iterator[Gap]:
         yield from (Gap(Cause.UNREADABLE_RECORD, f"the facet {key} is malformed") for key in self.event.malformed)
@@ -211,6 +226,11 @@ def _lineage(dataset: Dataset) -> Lineage | None:
     found = (dataset.facets.lineage, dataset.facets.column_lineage, dataset.output_facets.column_lineage)
     facet = next(filter(None, found), None)
     return Lineage() if facet and facet.deleted else facet
+
+
+def _links(dataset: Dataset) -> list[events.Symlink]:
+    facet = dataset.facets.symlinks
+    return [link for link in facet.identifiers if link.namespace and link.name] if facet and not facet.deleted else []
 
 
 def _columns_read(dataset: Dataset) -> tuple[str, ...]:

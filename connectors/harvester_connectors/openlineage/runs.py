@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from harvester.errors import SourceError
 from harvester.model.execution import FAILED, RETRACTION, ROLLED_BACK, SUCCESS, UNKNOWN, Execution
-from harvester.model.lineage import Cause, Gap, content_id
-from harvester.model.report import Report
+from harvester.model.lineage import Cause, Gap, Name, content_id
+from harvester.model.report import Described, Report
 from harvester.model.run import AD_HOC
 from harvester.model.times import DAY
 from harvester.sources.times import Clock
 from harvester_connectors.openlineage.events import ABORT, COMPLETE, FAIL, START, Event, accumulated
 from harvester_connectors.openlineage.names import Names
-from harvester_connectors.openlineage.reports import Reporter
+from harvester_connectors.openlineage.reports import Labels, Reporter
 
 ABANDONED_AFTER = 7 * DAY
 
@@ -52,19 +52,24 @@ class Gathered(msgspec.Struct, array_like=True):
         return bool(job_type and job_type.processing_type.upper() in ("STREAMING", "SERVICE"))
 
 
+class Kept(msgspec.Struct, array_like=True):
+    """From one harvest to the next."""
+
+    runs: dict[str, Gathered] = {}
+    labels: dict[str, Labels] = {}
+
+
 class Runs:
     """`logged` are the namespaces whose own history another source reads."""
 
-    def __init__(
-        self, kept: dict[str, Gathered], clock: Clock, namespaces: Mapping[str, str], logged: Collection[str]
-    ) -> None:
-        self.gathered = kept
+    def __init__(self, kept: Kept, clock: Clock, namespaces: Mapping[str, str], logged: Collection[str]) -> None:
+        self.gathered, self.labels = kept.runs, kept.labels
         self.clock = clock
         self.logged = logged
-        self.latest = max((run.last for run in kept.values()), default=0)
+        self.latest = max((run.last for run in kept.runs.values()), default=0)
         self._names = {exact: Names(namespaces, exact=exact) for exact in (False, True)}
         self._touched: dict[str, None] = {}
-        self._reports: dict[str, Report] = {}
+        self._reports: dict[str, tuple[Report, dict[Name, Labels]]] = {}
 
     @property
     def unfinished(self) -> int:
@@ -128,8 +133,20 @@ class Runs:
             self._reports.clear()
         key = reporter.key
         if key not in self._reports:
-            self._reports[key] = reporter.report()
-        return self._reports[key]
+            self._reports[key] = reporter.report(), reporter.labels()
+        report, labels = self._reports[key]
+        if not labels:
+            return report
+        described = (
+            self._labelled(one, labels[one.dataset]) if one.dataset in labels else one for one in report.described
+        )
+        return replace(report, described=tuple(described))
+
+    def _labelled(self, described: Described, news: Labels) -> Described:
+        """A report replaces all of a dataset's tags, and a facet only those that it gave before."""
+        known = self.labels.setdefault(content_id(described.dataset), {})
+        known |= news
+        return replace(described, tags=tuple(sorted({tag for tags in known.values() for tag in tags})))
 
     def _executions(self, id_: str, run: Gathered) -> list[Execution]:
         event = run.event

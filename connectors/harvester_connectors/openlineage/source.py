@@ -20,7 +20,7 @@ from harvester.sources.times import Clock
 from harvester.sql.dialects import GENERIC
 from harvester_connectors.openlineage import events, scrubbing
 from harvester_connectors.openlineage.folders import Bookmark, Folders
-from harvester_connectors.openlineage.runs import Gathered, Runs, time_of
+from harvester_connectors.openlineage.runs import Kept, Runs, time_of
 from harvester_connectors.openlineage.topic import Topic
 from harvester_connectors.tabular import Row
 
@@ -45,7 +45,7 @@ class OpenLineageSettings(FileSettings):
 class Cursor(msgspec.Struct, array_like=True):
     bookmarks: dict[str, Bookmark] = {}
     offsets: dict[str, int] = {}
-    runs: dict[str, Gathered] = {}
+    kept: Kept = msgspec.field(default_factory=Kept)
     latest: int = 0
 
 
@@ -100,7 +100,7 @@ class OpenLineageSource(Source[OpenLineageSettings]):
 
     def read(self, part: Slice) -> Iterator[pa.RecordBatch]:
         logged = {namespace for _, namespace in self.neighbours.values()}
-        runs = Runs(self.state.runs, Clock(self.settings.timezone), self.settings.namespaces, logged)
+        runs = Runs(self.state.kept, Clock(self.settings.timezone), self.settings.namespaces, logged)
         errors: list[SourceError] = []
         batch: list[Execution] = []
         changed, unread = part.detail

@@ -1,0 +1,73 @@
+"""A real dbt, in an environment of its own, builds tests/sources/shop on a real Postgres for two nights."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harvester.settings import StoreSettings
+from harvester.store import queries
+from harvester.store.store import Store
+from tests.support import unavailable
+from tests.support.postgres import running_postgres
+
+DBT = Path(__file__).parents[2] / ".venv/dbt/bin/dbt"
+QUIET = {"DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "DO_NOT_TRACK": "1"}
+RAW = """
+CREATE SCHEMA raw;
+CREATE TABLE raw.customers (id int, email text, country text);
+CREATE TABLE raw.orders (id int, customer_id int, amount numeric, paid bool);
+INSERT INTO raw.customers VALUES (1, 'a@example.com', 'de');
+INSERT INTO raw.orders VALUES (1, 1, 5, true), (2, 1, 7, true);
+"""
+
+
+@pytest.fixture(scope="session")
+def nights(tmp_path_factory):
+    """A folder with the target folder of each invocation, and the server's log after the first night."""
+    if not DBT.exists():
+        unavailable("dbt", "make test installs it")
+    folder = tmp_path_factory.mktemp("dbt")
+    project = shutil.copytree(Path(__file__).with_name("shop"), folder / "project")
+    with running_postgres(log_statement="all", log_destination="jsonlog") as server:
+
+        def dbt(name, *arguments, code=0):
+            env = os.environ | QUIET | {"SHOP_PORT": str(server.port)}
+            done = subprocess.run([DBT, *arguments], cwd=project, env=env, capture_output=True, text=True)
+            assert done.returncode == code, done.stdout + done.stderr
+            shutil.copytree(project / "target", folder / name)
+
+        with server.connect() as connection:
+            connection.execute("CREATE DATABASE shop")
+        with server.connect(database="shop") as connection:
+            connection.execute(RAW)
+        dbt("parsed", "parse")
+        dbt("built", "build")
+        dbt("documented", "docs", "generate")
+        server.flush()
+        shutil.copytree(server.logs, folder / "log")
+
+        models = project / "models"
+        (project / "snapshots/customer_history.sql").unlink()
+        (models / "revenue.sql").write_text((models / "revenue.sql").read_text().replace("p.amount", "p.id / 0"))
+        (models / "order_log.sql").write_text(
+            (models / "order_log.sql").read_text().replace(", amount", ", id AS amount")
+        )
+        dbt("second", "run", "--select", "revenue", "order_log", code=1)
+    return folder
+
+
+@pytest.fixture
+def describe(harvester):
+    """What the store holds of the one dataset whose name ends so."""
+
+    def described(name):
+        store = Store(StoreSettings(path=str(harvester.store)))
+        (version,) = (row for row in queries.versions(store) if f".{row['dataset']}".endswith(f".{name}"))
+        schema = queries.schemas(store)[version["schema_id"]]
+        columns = {column["name"]: column["type"] for column in schema["columns"]}
+        return schema | version | {"columns": columns, "tags": {tuple(tag.values()) for tag in version["tags"]}}
+
+    return described

@@ -1,0 +1,2 @@
+{{ config(materialized='ephemeral') }}
+select id, customer_id, amount from {{ source('raw', 'orders') }} where paid

@@ -1,0 +1,1 @@
+select * from {{ source('raw', 'customers') }} where email <> 'SECRET@example.com'

@@ -1,0 +1,12 @@
+shop:
+  target: test
+  outputs:
+    test:
+      type: postgres
+      host: 127.0.0.1
+      port: "{{ env_var('SHOP_PORT') | as_number }}"
+      user: postgres
+      password: ""
+      dbname: shop
+      schema: mart
+      threads: 2
