@@ -23,6 +23,7 @@ class Wire(msgspec.Struct, omit_defaults=True, gc=False):
     subtype: str | None = None
     expression: str | None = None
     masking: bool = False
+    counted: bool = False
     inferred: bool = False
     change: str | None = None
 
@@ -83,7 +84,8 @@ def _edges(questions: Questions, nodes: list[Node], depth: int | None) -> list[E
 
 def _wire(edge: Edge, link: tuple[int, int], change: str | None) -> Wire:
     columns = edge.source_column, edge.target_column
-    return Wire(*link, *columns, edge.type, edge.subtype, edge.expression, edge.masking, edge.inferred, change)
+    flags = edge.masking, edge.counted, edge.inferred
+    return Wire(*link, *columns, edge.type, edge.subtype, edge.expression, *flags, change)
 
 
 def _key(edge: Edge) -> tuple[object, ...]:

@@ -4,11 +4,17 @@ from datetime import timedelta
 
 from tests.support.product import Harvester, query_rows, write_jsonl
 
-SCRIPT = "<script>window.hacked=1</script>"
-IMAGE = "<img src=x onerror=window.hacked=1>"
+SCRIPT = "<script>hacked=1</script>"
+IMAGE = "<img src=x onerror=hacked=1>"
 LITERAL = "ada@example.com"
 
 _TAGS = '[[tags]]\nkey = "pii"\ncolumns = ["*.raw.customers.email", "*.raw.customers.full_name"]\n'
+_DECLARED = """
+[[datasets]]
+name = "shop.mart.customer_value"
+owner = "analytics"
+valid_from = 2026-03-05T12:00:00Z
+"""
 _CUSTOMER_VALUE = """CREATE TABLE mart.customer_value AS
 SELECT c.customer_id, c.email, c.country, sum({spent}) AS lifetime_value{more}
 FROM staging.customers c JOIN staging.orders o ON o.customer_id = c.customer_id
@@ -47,7 +53,10 @@ FIFTH_DAY = [
 def shop(folder):
     """Built on 1 March 2026, and changed on 5 March."""
     fifth = 4 * timedelta(days=1) // timedelta(minutes=1)
-    return harvested(folder, query_rows(FIRST_DAY) + query_rows(FIFTH_DAY, first=fifth), _TAGS)
+    harvester = harvested(folder, query_rows(FIRST_DAY) + query_rows(FIFTH_DAY, first=fifth), _TAGS)
+    (folder / "lineage.toml").write_text(_DECLARED, encoding="utf-8")
+    harvester.run(folder / "lineage.toml")
+    return harvester
 
 
 def large(folder):

@@ -9,12 +9,23 @@ const READERS = 5;
 const TONES = { success: "good", failed: "bad" };
 
 export function activitySections({ statements, runs, analysts }, column) {
-  const reads = (reader) => column === null || reader.columns.some((name) => name.toLowerCase() === column.toLowerCase());
+  const reads = (reader) =>
+    column === null || reader.columns.some((name) => name.toLowerCase() === column.toLowerCase());
   const readers = analysts.filter(reads);
   return [
-    section("SQL, with literals masked", few(statements.filter(({ sql }) => sql), STATEMENTS, statement)),
+    section(
+      "SQL, with literals masked",
+      few(
+        statements.filter(({ sql }) => sql),
+        STATEMENTS,
+        statement,
+      ),
+    ),
     section("Recent runs (UTC)", runs.map(run)),
-    section("Ad-hoc readers", readers.length > 0 ? few(readers, READERS, reader) : h("p.muted", null, "None on record.")),
+    section(
+      "Ad-hoc readers",
+      readers.length > 0 ? few(readers, READERS, reader) : h("p.muted", null, "None on record."),
+    ),
   ];
 }
 

@@ -43,7 +43,8 @@ export class Camera {
 
   reveal(element) {
     const [inner, outer] = [element.getBoundingClientRect(), this.frame.getBoundingClientRect()];
-    const shift = (start, end) => Math.max(outer[start] + MARGIN - inner[start], Math.min(0, outer[end] - 2 * MARGIN - inner[end]));
+    const shift = (start, end) =>
+      Math.max(outer[start] + MARGIN - inner[start], Math.min(0, outer[end] - 2 * MARGIN - inner[end]));
     this.pan(shift("left", "right"), shift("top", "bottom"));
   }
 
@@ -63,7 +64,9 @@ export class Camera {
     };
     this.frame.setPointerCapture(first.pointerId);
     this.frame.addEventListener("pointermove", move);
-    this.frame.addEventListener("lostpointercapture", () => this.frame.removeEventListener("pointermove", move), { once: true });
+    this.frame.addEventListener("lostpointercapture", () => this.frame.removeEventListener("pointermove", move), {
+      once: true,
+    });
   }
 }
 

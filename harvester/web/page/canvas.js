@@ -25,7 +25,12 @@ export class Canvas {
       iconButton("fit", "Show everything", () => this.fitAll()),
     );
     const onkeydown = (event) => this.#press(event);
-    this.element = h("div.canvas", { role: "group", "aria-label": "Lineage graph", tabindex: -1, onkeydown }, this.sheet, zooms);
+    this.element = h(
+      "div.canvas",
+      { role: "group", "aria-label": "Lineage graph", tabindex: -1, onkeydown },
+      this.sheet,
+      zooms,
+    );
     this.camera = new Camera(this.element, this.sheet);
     addEventListener("beforeprint", () => this.element.isConnected && this.fitAll());
   }
@@ -74,7 +79,11 @@ export class Canvas {
     const boxes = this.lanes.flat();
     const drawing = svg("svg.wires", { "aria-hidden": "true" });
     this.sheet.classList.toggle("comparing", scene.isComparing);
-    fill(this.sheet, drawing, boxes.map((box) => box.element));
+    fill(
+      this.sheet,
+      drawing,
+      boxes.map((box) => box.element),
+    );
     for (const box of boxes) box.measure();
 
     this.wires = bundle(scene.edges, (dataset) => this.boxOf.get(dataset));
@@ -110,7 +119,9 @@ class Box {
     const port = (element) => ({ box: this, element, offset: element.offsetTop + element.offsetHeight / 2 + 1 });
     this.height = this.element.offsetHeight;
     this.head = port(this.element.querySelector(".head"));
-    this.rows = new Map([...this.element.querySelectorAll("[data-column]")].map((row) => [row.dataset.column, port(row)]));
+    this.rows = new Map(
+      [...this.element.querySelectorAll("[data-column]")].map((row) => [row.dataset.column, port(row)]),
+    );
   }
 
   port(column) {

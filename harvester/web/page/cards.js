@@ -21,7 +21,10 @@ export function card(dataset, scene) {
   const toggle = () => scene.open(dataset.key, { isOpen: !isOpen });
   return h(
     "article.card",
-    { class: [tone(scene.path.distance(dataset)), dataset.change, dataset.dropped && "dropped"], "aria-label": dataset.dataset },
+    {
+      class: [tone(scene.path.distance(dataset)), dataset.change, dataset.dropped && "dropped"],
+      "aria-label": dataset.dataset,
+    },
     h(
       "header",
       null,
@@ -34,14 +37,25 @@ export function card(dataset, scene) {
       size > 0 &&
         h(
           "button.toggle",
-          { "data-key": `toggle ${dataset.key}`, "aria-expanded": String(isOpen), "aria-label": count(size, "column"), title: count(size, "column"), onclick: toggle },
+          {
+            "data-key": `toggle ${dataset.key}`,
+            "aria-expanded": String(isOpen),
+            "aria-label": count(size, "column"),
+            title: count(size, "column"),
+            onclick: toggle,
+          },
           number(size),
           icon(isOpen ? "up" : "down"),
         ),
     ),
     marks(dataset, rows, scene),
     isOpen && size > FEW_ROWS && filter(dataset.key, `Filter ${count(size, "column")}`, scene),
-    rows.length > 0 && h("div.rows", null, rows.map((column) => row(dataset, column, scene))),
+    rows.length > 0 &&
+      h(
+        "div.rows",
+        null,
+        rows.map((column) => row(dataset, column, scene)),
+      ),
     pager(dataset.key, left > 0 && `${count(left, "more column")}${isOpen ? "" : " on the path"}`, MORE_ROWS, scene),
   );
 }
@@ -54,14 +68,31 @@ export function foldedCard(lane, scene) {
   const group = ([parent, members]) =>
     h(
       "button.row",
-      { "data-key": `group ${lane.number} ${parent}`, onclick: () => scene.open(lane.number, { text: parent, more: 0 }) },
+      {
+        "data-key": `group ${lane.number} ${parent}`,
+        onclick: () => scene.open(lane.number, { text: parent, more: 0 }),
+      },
       h("span.name", null, parent),
       h("small", null, number(members.length)),
     );
   return h(
     "article.card.folded",
     { class: tone(scene.path.distance(lit[0])), "aria-label": "Folded datasets" },
-    h("header", null, h("span.head", null, icon("plus"), h("span.names", null, h("strong", null, count(lane.folded.length, lane.cards.length > 0 ? "more dataset" : "dataset")), h("small", null, hint)))),
+    h(
+      "header",
+      null,
+      h(
+        "span.head",
+        null,
+        icon("plus"),
+        h(
+          "span.names",
+          null,
+          h("strong", null, count(lane.folded.length, lane.cards.length > 0 ? "more dataset" : "dataset")),
+          h("small", null, hint),
+        ),
+      ),
+    ),
     filter(lane.number, "Filter this lane", scene),
     groups.length > 1 && h("div.rows", null, groups.slice(0, GROUPS).map(group)),
     pager(lane.number, lane.hasMore && "Show more", MORE_CARDS, scene),
@@ -103,7 +134,7 @@ function marks(dataset, rows, scene) {
     dataset.change && changePill(dataset.change),
     dataset.status && pill(dataset.status, STATUS_TONES[dataset.status]),
     isWhollyLit && pill("all rows"),
-    dataset.dropped && !dataset.change && !dataset.status && pill("dropped"),
+    dataset.dropped && !dataset.change && !dataset.status && pill(scene.absence),
     dataset.gaps.length > 0 && pill([icon("gap"), count(dataset.gaps.length, "gap")], "warning"),
     ...tags.slice(0, TAGS).map(tagPill),
     tags.length > TAGS && pill(`+${tags.length - TAGS}`, "tag"),
@@ -120,6 +151,10 @@ function filter(key, label, scene) {
 
 function pager(key, label, step, scene) {
   const { more } = scene.opening(key);
-  const button = (name, text, to) => h("button.link", { "data-key": `${name} ${key}`, onclick: () => scene.open(key, { more: to }) }, text);
-  return (label || more > 0) && h("footer", null, label && button("more", label, more + step), more > 0 && button("fewer", "Fewer", 0));
+  const button = (name, text, to) =>
+    h("button.link", { "data-key": `${name} ${key}`, onclick: () => scene.open(key, { more: to }) }, text);
+  return (
+    (label || more > 0) &&
+    h("footer", null, label && button("more", label, more + step), more > 0 && button("fewer", "Fewer", 0))
+  );
 }

@@ -14,7 +14,10 @@ export function changeList(scene) {
   const isNews = (change) => chosen || change.what === "dataset" || graph.find(change).dataset.change === "changed";
   const changes = graph.changes.filter((change) => concerns(change) && isNews(change));
   if (changes.length === 0) return section("Changes", h("p.muted", null, "Nothing changed here between these dates."));
-  return section(count(changes.length, "change"), few(changes, CHANGES, (change) => item(change, scene)));
+  return section(
+    count(changes.length, "change"),
+    few(changes, CHANGES, (change) => item(change, scene)),
+  );
 }
 
 function item(change, scene) {

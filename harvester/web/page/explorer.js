@@ -39,6 +39,8 @@ export class Explorer {
     this.graph = graph;
     this.chosen = graph.find(chosen());
     this.isComparing = Boolean(since);
+    // At a past date, a dataset may be dropped, or not made yet.
+    this.absence = as_of ? "did not exist then" : "dropped";
     this.#light();
     const node = this.chosen ?? graph.starts[0];
     this.panel.show(node, this);
@@ -98,6 +100,11 @@ export class Explorer {
 
 export function indirectSwitch() {
   const onchange = ({ target }) => go({ indirect: target.checked ? null : "hidden" });
-  const input = h("input", { type: "checkbox", "data-key": "indirect", checked: address().indirect !== "hidden", onchange });
+  const input = h("input", {
+    type: "checkbox",
+    "data-key": "indirect",
+    checked: address().indirect !== "hidden",
+    onchange,
+  });
   return h("label", { title: "Filters, joins, groupings and conditions" }, input, "Indirect edges");
 }

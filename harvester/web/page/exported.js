@@ -32,9 +32,17 @@ for (const row of answer.rows) {
 }
 fill(
   document.body,
-  h("header.bar", null, h("h1.brand", { title: answer.title }, icon("logo"), h("span", null, answer.title)), search, nav, themeButton()),
+  h(
+    "header.bar",
+    null,
+    h("h1.brand", { title: answer.title }, icon("logo"), h("span", null, answer.title)),
+    search,
+    nav,
+    themeButton(),
+  ),
   h("div.toolbar", null, h("div.muted", null, `${moment}. ${made}, with the edges of this answer only.`), indirect),
-  answer.notes.length > 0 && h("div.notes", { tabindex: 0 }, notice(answer.notes.map((note) => h("div", null, sentence(note))))),
+  answer.notes.length > 0 &&
+    h("div.notes", { tabindex: 0 }, notice(answer.notes.map((note) => h("div", null, sentence(note))))),
   main,
 );
 onAddress(show);
@@ -48,7 +56,9 @@ function show() {
 }
 
 async function find(text) {
-  const columns = graph.datasets.flatMap((dataset) => [...dataset.columns.keys()].map((column) => ({ dataset, column })));
+  const columns = graph.datasets.flatMap((dataset) =>
+    [...dataset.columns.keys()].map((column) => ({ dataset, column })),
+  );
   const names = [...graph.datasets.map((dataset) => ({ dataset, column: null })), ...columns].map(nameOf);
   return names.filter((name) => holds(fullName(name), text)).slice(0, MATCHES);
 }

@@ -1,5 +1,7 @@
 // The server's view, linked up: each dataset knows its columns and edges, and each edge its datasets.
 
+import { plain } from "page/words.js";
+
 export class Graph {
   constructor({ starts, datasets, edges, changes }) {
     this.datasets = datasets.map((described) => new Dataset(described));
@@ -73,7 +75,12 @@ export function distinct(tags) {
 }
 
 export const nameOf = ({ dataset, column }) => ({ namespace: dataset.namespace, dataset: dataset.dataset, column });
-export const isTableOnly = (edge) => edge.source_column === null && edge.target_column === null;
+export const isTableOnly = (edge) => edge.source_column === null && edge.target_column === null && !edge.counted;
 export const carriesValues = (edge) => edge.type === "DIRECT" || isTableOnly(edge);
+
+export function how(edge) {
+  const way = edge.subtype ? plain(edge.subtype) : isTableOnly(edge) ? "table only" : "count";
+  return [way, edge.masking && "masked", edge.inferred && "inferred"].filter(Boolean).join(", ");
+}
 
 const keyOf = ({ namespace, dataset }) => JSON.stringify([namespace, dataset]);

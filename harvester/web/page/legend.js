@@ -9,7 +9,10 @@ export function legend({ isComparing, edges }) {
     : [
         entry(swatch("upstream"), "upstream"),
         entry(swatch("depth-0"), "start"),
-        entry([1, 2, 3, 4].map((depth) => swatch(`depth-${depth}`, depth === 4 ? "4+" : `${depth}`)), "steps downstream"),
+        entry(
+          [1, 2, 3, 4].map((depth) => swatch(`depth-${depth}`, depth === 4 ? "4+" : `${depth}`)),
+          "steps downstream",
+        ),
       ];
   return [
     colours,

@@ -4,11 +4,11 @@ import { activitySections } from "page/activity.js";
 import { changeList } from "page/changes.js";
 import { fill, h } from "page/dom.js";
 import { byName } from "page/folding.js";
-import { distinct, nameOf } from "page/graph.js";
+import { distinct, how, nameOf } from "page/graph.js";
 import { icon, kindIcon } from "page/icons.js";
 import { few, nameButton, notice, section, tagPill } from "page/parts.js";
 import { edgesInto, edgesOutOf } from "page/path.js";
-import { count, fullName, how, number, plain, sentence, split } from "page/words.js";
+import { count, fullName, number, plain, sentence, split } from "page/words.js";
 
 const HOPS = 5;
 const GAPS = 3;
@@ -28,7 +28,9 @@ export class Panel {
       heading(node, scene),
       scene.isComparing && changeList(scene),
       facts(node, scene),
-      few(dataset.gaps, GAPS, (gap) => notice(h("strong", null, sentence(plain(gap.cause))), gap.detail && `: ${gap.detail}`)),
+      few(dataset.gaps, GAPS, (gap) =>
+        notice(h("strong", null, sentence(plain(gap.cause))), gap.detail && `: ${gap.detail}`),
+      ),
       section("Comes from", hops(edgesInto(node), "source", node, scene)),
       section("Goes into", hops(edgesOutOf(node), "target", node, scene)),
       later,
@@ -50,11 +52,20 @@ function heading(node, scene) {
   return h(
     "header",
     null,
-    h("p.kind", null, column === null ? kindIcon(dataset.kind) : icon("column"), kind, dataset.dropped && ", dropped"),
+    h(
+      "p.kind",
+      null,
+      column === null ? kindIcon(dataset.kind) : icon("column"),
+      kind,
+      dataset.dropped && `, ${scene.absence}`,
+    ),
     h("h2", null, column ?? split(dataset).name),
     h("p.muted", null, dataset.dataset),
     scene.canFollow && !isStart && follow(node, `Follow this ${kind}`),
-    scene.canFollow && isStart && column !== null && follow({ dataset, column: null }, `Show the whole ${plain(dataset.kind)}`),
+    scene.canFollow &&
+      isStart &&
+      column !== null &&
+      follow({ dataset, column: null }, `Show the whole ${plain(dataset.kind)}`),
   );
 }
 
@@ -72,7 +83,11 @@ function facts({ dataset, column }, scene) {
     ["In view", `${number(before)} upstream, ${number(after)} downstream`],
   ];
   const known = entries.filter(([, value]) => value && value.length !== 0);
-  return h("dl", null, known.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]));
+  return h(
+    "dl",
+    null,
+    known.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]),
+  );
 }
 
 /** A column's hops have their expressions. A dataset's are counted by the dataset at their other end. */
@@ -82,14 +97,22 @@ function hops(all, end, node, scene) {
     h(
       "div.item",
       null,
-      h("div.spread", null, nameButton(fullName(nameOf(far)), () => scene.choose(far)), h("small", null, way)),
+      h(
+        "div.spread",
+        null,
+        nameButton(fullName(nameOf(far)), () => scene.choose(far)),
+        h("small", null, way),
+      ),
       expression && h("code", null, expression),
     );
   if (node.column !== null) {
     const directFirst = edges.toSorted((one, other) => (other.type === "DIRECT") - (one.type === "DIRECT"));
     const way = (edge) => [how(edge), edge.change].filter(Boolean).join(", ");
-    const expression = (edge) => edge.subtype !== "IDENTITY" && edge.expression !== edge.source_column && edge.expression;
-    return few(directFirst, HOPS, (edge) => hop({ dataset: edge[end], column: edge[`${end}_column`] }, way(edge), expression(edge)));
+    const expression = (edge) =>
+      edge.subtype !== "IDENTITY" && edge.expression !== edge.source_column && edge.expression;
+    return few(directFirst, HOPS, (edge) =>
+      hop({ dataset: edge[end], column: edge[`${end}_column`] }, way(edge), expression(edge)),
+    );
   }
   const groups = [...Map.groupBy(edges, (edge) => edge[end])].sort(([one], [other]) => byName(one, other));
   return few(groups, HOPS, ([dataset, group]) => hop({ dataset, column: null }, count(group.length, "edge")));

@@ -26,7 +26,11 @@ export function changePill(change) {
 
 /** A button that chooses a node. Its name may wrap after any of its parts. */
 export function nameButton(name, onclick) {
-  return h("button.link", { onclick }, name.split(/(?<=[./])/).map((part) => [part, h("wbr")]));
+  return h(
+    "button.link",
+    { onclick },
+    name.split(/(?<=[./])/).map((part) => [part, h("wbr")]),
+  );
 }
 
 export function section(title, ...children) {
@@ -46,8 +50,22 @@ export function few(items, limit, render) {
 }
 
 export function table(headings, rows) {
-  const row = (tag, cells) => h("tr", null, cells.map((cell) => h(tag, null, cell)));
-  return h("table", null, h("thead", null, row("th", headings)), h("tbody", null, rows.map((cells) => row("td", cells))));
+  const row = (tag, cells) =>
+    h(
+      "tr",
+      null,
+      cells.map((cell) => h(tag, null, cell)),
+    );
+  return h(
+    "table",
+    null,
+    h("thead", null, row("th", headings)),
+    h(
+      "tbody",
+      null,
+      rows.map((cells) => row("td", cells)),
+    ),
+  );
 }
 
 export function notice(...children) {
@@ -56,7 +74,8 @@ export function notice(...children) {
 
 /** Links to the views, by their labels. */
 export function tabs(views) {
-  const tab = ([label, view]) => h("a", { href: link({ view }), "aria-current": address().view === view && "page" }, label);
+  const tab = ([label, view]) =>
+    h("a", { href: link({ view }), "aria-current": address().view === view && "page" }, label);
   return Object.entries(views).map(tab);
 }
 
@@ -64,7 +83,9 @@ export function themeButton() {
   const root = document.documentElement;
   root.dataset.theme = remembered();
   return iconButton("theme", "Switch between light and dark", () => {
-    const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    const isDark = root.dataset.theme
+      ? root.dataset.theme === "dark"
+      : matchMedia("(prefers-color-scheme: dark)").matches;
     root.dataset.theme = isDark ? "light" : "dark";
     remembered(root.dataset.theme);
   });

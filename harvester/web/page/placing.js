@@ -9,7 +9,10 @@ const SWEEPS = 6;
 /** Gives each box an `x` and a `y`, at which its wires run level where there is room. */
 export function place(lanes, wires) {
   const links = wires.filter(({ from, to }) => from.box !== to.box);
-  const ends = links.flatMap(({ from, to }) => [{ own: from, other: to }, { own: to, other: from }]);
+  const ends = links.flatMap(({ from, to }) => [
+    { own: from, other: to },
+    { own: to, other: from },
+  ]);
   const endsOf = Map.groupBy(ends, ({ own }) => own.box);
   const wantedTop = (box) => mean(endsOf.get(box)?.map(({ own, other }) => level(other) - own.offset) ?? [box.y]);
   for (const boxes of lanes) stack(boxes, () => 0);
@@ -20,8 +23,17 @@ export function place(lanes, wires) {
   lanes.forEach((boxes, lane) => {
     for (const box of boxes) Object.assign(box, { lane, x });
     // Steep wires need a wider gap to be told apart.
-    const rises = links.filter(({ from }) => from.box.lane === lane).map(({ from, to }) => Math.abs(level(to) - level(from)));
-    x += WIDTH + Math.round(Math.min(WIDEST_GAP, rises.reduce((gap, rise) => Math.max(gap, rise / 2), NARROWEST_GAP)));
+    const rises = links
+      .filter(({ from }) => from.box.lane === lane)
+      .map(({ from, to }) => Math.abs(level(to) - level(from)));
+    x +=
+      WIDTH +
+      Math.round(
+        Math.min(
+          WIDEST_GAP,
+          rises.reduce((gap, rise) => Math.max(gap, rise / 2), NARROWEST_GAP),
+        ),
+      );
   });
 }
 

@@ -14,7 +14,10 @@ export function rowsView(rows) {
   const show = (limit) =>
     fill(
       page,
-      table(fields.map(plain), rows.slice(0, limit).map((row) => fields.map((field) => text(row[field], field)))),
+      table(
+        fields.map(plain),
+        rows.slice(0, limit).map((row) => fields.map((field) => text(row[field], field))),
+      ),
       rows.length > limit && h("button", { onclick: () => show(Infinity) }, `Show all ${number(rows.length)} rows`),
     );
   return show(AT_FIRST);
@@ -24,7 +27,11 @@ function text(value, field) {
   if (value === null) return "";
   if (field === "via") return fullName({ dataset: value[1], column: value[2] });
   if (Array.isArray(value)) return value.map((item) => text(item)).join("\n");
-  if (typeof value === "object") return Object.entries(value).map(([key, item]) => text(item, key)).filter(Boolean).join(" · ");
+  if (typeof value === "object")
+    return Object.entries(value)
+      .map(([key, item]) => text(item, key))
+      .filter(Boolean)
+      .join(" · ");
   if (typeof value === "boolean") return value ? "yes" : "no";
   return TIME.test(value) ? when(value) : String(value);
 }

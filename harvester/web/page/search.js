@@ -22,7 +22,10 @@ export function searchBox(find, take) {
   async function look() {
     clearTimeout(timer);
     const text = input.value;
-    const [found, problem] = await find(text).then((found) => [found], (error) => [[], error.message]);
+    const [found, problem] = await find(text).then(
+      (found) => [found],
+      (error) => [[], error.message],
+    );
     if (text !== input.value || document.activeElement !== input) return;
     [names, listed] = [found, text];
     fill(list, names.map(option), names.length === 0 && h("p.muted", null, problem ?? "No name holds that."));

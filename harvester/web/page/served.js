@@ -1,6 +1,6 @@
 // The page of `harvester serve`.
 
-import { address, chosen, choosing, following, go, link, onAddress, query } from "page/address.js";
+import { address, chosen, choosing, following, go, onAddress, query } from "page/address.js";
 import { get } from "page/api.js";
 import { fill, h } from "page/dom.js";
 import { Explorer } from "page/explorer.js";
@@ -12,7 +12,10 @@ import { searchBox } from "page/search.js";
 import { LISTED, startView } from "page/start.js";
 import { Toolbar, USUAL_DEPTH } from "page/toolbar.js";
 
-const search = searchBox((q) => get("search", { q, as_of: address().as_of }), (name) => go(following(name)));
+const search = searchBox(
+  (q) => get("search", { q, as_of: address().as_of }),
+  (name) => go(following(name)),
+);
 const nav = h("nav");
 const toolbar = new Toolbar();
 const main = h("main");
@@ -71,13 +74,12 @@ async function graph() {
   return () => {
     loaded = { asked: query(asked), replies: [view, versions] };
     toolbar.show({ times: versions.map((version) => version.valid_from), isCut: view.is_cut });
-    if (view instanceof Error) return fill(main, problem(view, as_of && versions.length > 0));
+    if (view instanceof Error) return fill(main, problem(view));
     if (!explorer.element.isConnected) fill(main, explorer.element);
     explorer.show(new Graph(view));
   };
 }
 
-function problem(error, existsNow) {
-  const back = existsNow && h("a", { href: link({ as_of: null, since: null }) }, "Show it as it is now");
-  return h("div.page", { role: "alert" }, h("h1", null, existsNow ? "Nothing to show at this date" : "Nothing to show"), notice(error.message), back);
+function problem(error) {
+  return h("div.page", { role: "alert" }, h("h1", null, "Nothing to show"), notice(error.message));
 }

@@ -18,7 +18,11 @@ export class Toolbar {
 
   constructor() {
     const onchange = ({ target }) => go({ depth: target.value === USUAL_DEPTH ? null : target.value });
-    this.depth = h("select", { onchange }, DEPTHS.map((depth) => h("option", null, depth)));
+    this.depth = h(
+      "select",
+      { onchange },
+      DEPTHS.map((depth) => h("option", null, depth)),
+    );
     this.indirect = indirectSwitch();
     this.deeper = h("button.link", { onclick: () => go({ depth: "all" }) }, "Show what lies beyond");
     this.asOf = timeInput("as_of");
@@ -26,13 +30,24 @@ export class Toolbar {
     this.earlier = iconButton("left", "Previous version", () => go({ as_of: this.#step(-1) }));
     this.later = iconButton("right", "Next version", () => go({ as_of: this.#step(1) }));
     this.now = h("button", { onclick: () => go({ as_of: null }) }, "Now");
-    this.compare = h("button", { onclick: () => go({ since: address().since ? null : this.#step(-1) ?? this.#before() }) });
+    this.compare = h("button", {
+      onclick: () => go({ since: address().since ? null : (this.#step(-1) ?? this.#before()) }),
+    });
     this.sinceLabel = h("label", null, "Changes since", this.since);
     this.element = h(
       "div.toolbar",
       null,
       h("div", null, h("label", null, "Steps", this.depth), this.deeper, this.indirect),
-      h("div", null, this.sinceLabel, this.compare, h("label", null, "As of (UTC)", this.asOf), this.earlier, this.later, this.now),
+      h(
+        "div",
+        null,
+        this.sinceLabel,
+        this.compare,
+        h("label", null, "As of (UTC)", this.asOf),
+        this.earlier,
+        this.later,
+        this.now,
+      ),
     );
   }
 
@@ -80,4 +95,11 @@ function showTime(input, time) {
 /** A time without a zone is UTC, as it is for the server. */
 const millis = (time) => Date.parse(/[T ][\d:.]+$/.test(time) ? `${time}Z` : time);
 /** Versions can lie closer together than the milliseconds of a Date. */
-const micros = (time) => millis(time) * 1000 + Number(time.match(/\.\d{3}(\d+)/)?.[1].padEnd(3, "0").slice(0, 3) ?? 0);
+const micros = (time) =>
+  millis(time) * 1000 +
+  Number(
+    time
+      .match(/\.\d{3}(\d+)/)?.[1]
+      .padEnd(3, "0")
+      .slice(0, 3) ?? 0,
+  );

@@ -1,10 +1,10 @@
 // Draws edges. All that join the same two rows or cards are one wire.
 
 import { svg } from "page/dom.js";
-import { carriesValues, isTableOnly } from "page/graph.js";
+import { carriesValues, how, isTableOnly } from "page/graph.js";
 import { tone } from "page/path.js";
 import { level, passage, WIDTH } from "page/placing.js";
-import { count, how } from "page/words.js";
+import { count } from "page/words.js";
 
 const ARROW = 6;
 

@@ -12,12 +12,8 @@ export const holds = (name, text) => name.toLowerCase().includes(text.trim().toL
 /** A dataset's last part, and the schema or folder before it. */
 export function split({ namespace, dataset }) {
   const name = dataset.replace(/\/+$/, "");
+  // A slash after `database.schema.` belongs to a quoted name.
   const isPath = name.includes("/") && !/^[^/.]+\.[^/.]+\./.test(name);
   const at = isPath ? name.lastIndexOf("/") : name.lastIndexOf(".", name.includes("/") ? name.indexOf("/") : Infinity);
   return { name: name.slice(at + 1) || dataset, parent: name.slice(0, Math.max(at, 0)) || namespace };
-}
-
-export function how(edge) {
-  const way = edge.subtype ? plain(edge.subtype) : edge.target_column == null ? "table only" : "count";
-  return [way, edge.masking && "masked", edge.inferred && "inferred"].filter(Boolean).join(", ");
 }
