@@ -49,7 +49,7 @@ def test_init_writes_settings_that_work(tmp_path):
 def test_example_settings_are_valid_with_every_option_switched_on(path, tmp_path, monkeypatch):
     text = re.sub(r"(?m)^# (?=\[|[\w.]+ = )", "", path.read_text())
     for name in re.findall(r'env = "(\w+)"', text):
-        monkeypatch.setenv(name, "value")
+        monkeypatch.setenv(name, "http://127.0.0.1/value")
     (tmp_path / "harvester.toml").write_text(re.sub(r'file = "[^"]+"', 'file = "harvester.toml"', text))
     sources = settings.load(None).sources
     assert [registry.settings_of(values, "").kind for values in sources.values()] == [
