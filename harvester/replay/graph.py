@@ -71,13 +71,12 @@ class Graph:
             node.contributions = {}
             self.changed.add(name)
 
-    def count_version(self, name: Name, before: dict[str, Contribution]) -> None:
-        """Notes one write, and what RESTORE would need to undo it."""
+    def count_version(self, name: Name, before: dict[str, Contribution] | None) -> None:
+        """Notes one write, and what RESTORE would need to undo it. `before` is None if the write changed nothing."""
         node = self.node(name)
-        if before.keys() != node.contributions.keys():
+        if before is not None and before.keys() != node.contributions.keys():
             node.past = (*node.past, (node.version or 0, tuple(before)))[-_MOST_RESTORABLE:]
-            known = node.ended | before
-            node.ended = {key: known[key] for _, keys in node.past for key in keys}
+            _keep_ended(node, before)
         if node.version is not None:
             node.version += 1
 
@@ -87,10 +86,11 @@ class Graph:
         oldest = node.past[0][0] if len(node.past) == _MOST_RESTORABLE else 0
         counted = version is not None and node.version is not None and oldest <= version <= node.version
         keys = next((keys for last, keys in node.past if last >= (version or 0)), None) if counted else node.ended
+        known = node.ended | node.contributions
         if counted and keys is not None:
             self.clear(name)
         for key in keys or ():
-            links = merge(replace(link, inferred=True) for link in node.ended[key].edges.links)
+            links = merge(replace(link, inferred=True) for link in known[key].edges.links)
             self.add(EdgeSet.of(name, links, self.scope))
         return counted
 
@@ -152,6 +152,7 @@ class Graph:
 
         for reader in sorted({table, *self._readers.get(table, ())}):
             self._rewrite(reader, lambda contribution: edit(contribution, reader))  # noqa: B023
+        self.changed.add(table)
 
     def _follow(self, old: Name, new: Name) -> None:
         def edit(contribution: Contribution) -> Contribution:
@@ -177,9 +178,15 @@ class Graph:
                 edges = EdgeSet.of(name, links, self.scope)
                 node.contributions[edges.id] = Contribution(edges, after.moved, after.as_read if now else ())
                 self._index(name, node.contributions[edges.id])
+        _keep_ended(node, contributions)
         self.changed.add(name)
 
     def _index(self, reader: Name, contribution: Contribution) -> None:
         sources = {link.source for link in contribution.edges.links}
         for source in sources.union([old for old, _ in contribution.moved], self.nodes[reader].bound_to):
             self._readers.setdefault(source, set()).add(reader)
+
+
+def _keep_ended(node: Node, before: dict[str, Contribution]) -> None:
+    known = node.ended | before
+    node.ended = {key: known[key] for _, keys in node.past for key in keys if key not in node.contributions}

@@ -104,7 +104,8 @@ class Ledger:
     def _write(self, write: actions.Write, edges: EdgeSet | None) -> None:
         name, graph = write.target, self.graph
         node = graph.nodes.get(name) if self.rules.restores else None
-        before = dict(node.contributions) if node else None
+        repeats = node and write.mode is Mode.APPEND and (edges is None or edges.id in node.contributions)
+        before = dict(node.contributions) if node and not repeats else None
         if write.mode is not Mode.APPEND and write.mode is not Mode.ALTER:
             graph.clear(name, keep=edges)
         if write.table:
@@ -113,7 +114,7 @@ class Ledger:
             graph.add(edges)
         if self.rules.restores and node is None and write.table and write.mode is not Mode.ALTER:
             graph.node(name).version = 0
-        elif before is not None and not (write.table and (write.table.from_catalog or write.table.kind == "view")):
+        elif node and not (write.table and (write.table.from_catalog or write.table.kind == "view")):
             graph.count_version(name, before)
         if self.rules.table_ties and "INSERT" in write.events and name not in self._routed:
             self._routed.add(name)

@@ -29,6 +29,12 @@ class Printer:
             exp.Column: _column,
             exp.Literal: _literal,
             exp.Paren: lambda node: f"({self.sql(node.this)})",
+            exp.Null: lambda _: "NULL",
+            exp.Not: lambda node: f"NOT {self.sql(node.this)}" if type(node.this) is exp.Exists else None,
+            exp.Exists: lambda node: None if node.expression else f"EXISTS({self.sql(node.this)})",
+            exp.Subquery: self._subquery,
+            exp.Select: self._select,
+            exp.Table: _table,
             exp.In: self._in,
             exp.Between: self._between,
             exp.Case: self._case,
@@ -59,7 +65,19 @@ class Printer:
         return f"{self.sql(node.this)} BETWEEN {self.sql(node.args['low'])} AND {self.sql(node.args['high'])}"
 
     def _in(self, node: exp.Expr) -> str | None:
+        if query := node.args.get("query"):
+            return f"{self.sql(node.this)} IN {self.sql(query)}"
         return f"{self.sql(node.this)} IN ({', '.join(map(self.sql, node.expressions))})" if node.expressions else None
+
+    def _subquery(self, node: exp.Expr) -> str | None:
+        return f"({self.sql(node.this)})" if _has_only(node, "this") else None
+
+    def _select(self, node: exp.Expr) -> str | None:
+        tables, where = node.args.get("from_"), node.args.get("where")
+        if not tables or not _has_only(node, "expressions", "from_", "where"):
+            return None
+        text = f"SELECT {', '.join(map(self.sql, node.expressions))} FROM {self.sql(tables.this)}"
+        return f"{text} WHERE {self.sql(where.this)}" if where else text
 
     def _case(self, node: exp.Expr) -> str:
         words = ["CASE", *([self.sql(node.this)] if node.this else ())]
@@ -68,15 +86,26 @@ class Printer:
         return " ".join([*words, "END"])
 
     def _cast(self, node: exp.Expr) -> str | None:
-        if sum(map(bool, node.args.values())) > 2:
-            return None
         to = node.args["to"]
-        if type(to.this) is not exp.DType or to.args.get("nested") or to.this is exp.DType.USERDEFINED:
+        if (
+            not _has_only(node, "this", "to")
+            or type(to.this) is not exp.DType
+            or to.args.get("nested")
+            or to.this is exp.DType.USERDEFINED
+        ):
             return None
         key = (to.this, *[size.name for size in to.expressions])
         return (
             f"CAST({self.sql(node.this)} AS {self._types.get(key) or self._types.setdefault(key, self._generate(to))})"
         )
+
+
+def _has_only(node: exp.Expr, *names: str) -> bool:
+    return all(name in names for name, value in node.args.items() if value)
+
+
+def _table(node: exp.Expr) -> str | None:
+    return _column(node) if _has_only(node, "this") and _has_only(node.this, "this") else None
 
 
 def _column(node: exp.Expr) -> str | None:

@@ -7,6 +7,8 @@ import pytest
 
 from harvester import analyze
 from tests.sql.queries import TABLES, Generator
+from tests.support.postgres import running_postgres
+from tests.support.product import Harvester
 
 SEEDS = range(300)
 REFERENCED = """
@@ -68,3 +70,41 @@ def test_a_column_without_an_edge_never_changes_an_output(database):
                 spared += not has_edge
     # The test means something only if changes do show, and if many pairs have no edge.
     assert min(noticed, spared) > len(SEEDS)
+
+
+BEFORE = """
+    CREATE ROLE etl LOGIN SUPERUSER; ALTER ROLE etl SET log_statement = 'all';
+    CREATE TABLE a AS SELECT 1 AS x;
+    CREATE TABLE parent (k int) PARTITION BY LIST (k); CREATE TABLE part PARTITION OF parent DEFAULT;
+    CREATE TABLE keys (k int PRIMARY KEY); CREATE TABLE refers (k int REFERENCES keys);
+    CREATE TABLE base (k int); CREATE VIEW over_base AS SELECT k AS l FROM base;
+    CREATE TABLE passed (k int); CREATE TABLE caught (k int); CREATE TABLE named (k int);
+    CREATE RULE catch AS ON INSERT TO passed DO INSTEAD INSERT INTO caught VALUES (NEW.k)
+"""
+LOAD = """
+    CREATE FUNCTION load(target text) RETURNS void LANGUAGE plpgsql
+        AS $$ BEGIN EXECUTE format('INSERT INTO %I SELECT x FROM a', target); END $$
+"""
+WRITTEN = ["parent", "keys", "refers", "over_base", "passed"]
+
+
+def test_the_tables_with_lineage_are_those_that_rows_reached(tmp_path, monkeypatch):
+    tables = [*WRITTEN, "part", "base", "caught", "named"]
+    with running_postgres(log_destination="jsonlog") as server:
+        with server.connect() as connection:
+            connection.execute(BEFORE)
+        with server.connect("etl") as connection:
+            for table in WRITTEN:
+                connection.execute(f"INSERT INTO {table} SELECT x FROM a")
+            connection.execute("TRUNCATE keys CASCADE")
+            connection.execute(LOAD)
+            connection.execute("SELECT load('named')")
+        with server.connect() as connection:
+            filled = {table for table in tables if connection.execute(f"TABLE {table}").fetchall()}
+        server.flush()
+        monkeypatch.setenv("DSN", server.dsn())
+        (tmp_path / "harvester.toml").write_text('[sources.pg]\nkind = "postgres"\ndsn = { env = "DSN" }\n')
+        harvester = Harvester(tmp_path / "store")
+        harvester.run()
+    assert filled == {"parent", "part", "base", "over_base", "caught", "named"}
+    assert {edge["target_dataset"].rpartition(".")[2] for edge in harvester.list("edges")} == filled

@@ -4,11 +4,13 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sqlglot import exp
 
 from harvester import analyze
 from harvester.harvest.shaping import Memory, Shaper
 from harvester.replay.planner import Planner
 from harvester.sql.dialects import rules_for
+from harvester.sql.printing import printer_for
 from harvester.sql.text.masking import mask
 from tests.sql.queries import TABLES, Generator
 
@@ -111,3 +113,11 @@ def test_masking_whole_columns_equals_masking_each_text(dialect, pieces):
     rules = rules_for(dialect)
     together = Shaper(rules, Memory({}, {})).mask_all(pa.array(texts, pa.large_string()))
     assert [masked.sql for masked in together] == [mask(text, rules).sql for text in texts]
+
+
+@given(seeds, st.sampled_from(["postgres", "databricks", "snowflake"]))
+def test_an_expression_is_printed_as_sqlglot_prints_it(seed, dialect):
+    rules = rules_for(dialect)
+    tree = rules.dialect.parse(Generator(seed).statement()[0])[0]
+    for clause in tree.find_all(exp.Where):
+        assert printer_for(rules).sql(clause.this.copy()) == clause.this.sql(dialect)

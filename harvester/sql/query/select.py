@@ -175,7 +175,7 @@ def _default_name(statement: Statement, node: exp.Expr, position: int) -> str:
     ):
         return statement.column_name(node)
     if style == "text":
-        return statement.rules.column_name(statement.sql(node.copy()), quoted=False)
+        return statement.rules.column_name(statement.sql(node), quoted=False)
     if style == "position":
         return f"_col{position}"
     while isinstance(node, exp.Window | exp.Filter | exp.WithinGroup | exp.Dot):

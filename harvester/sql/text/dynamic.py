@@ -28,10 +28,20 @@ _MOST_CHOICES = 200
 _LONGEST_TEXT = 1_000_000
 _VALUE_LIST = re.compile(r"(?i)\b(?:VALUES|IN)\s*\((?!\s*SELECT)[^()]*")
 _UNKNOWN_ITEM = re.compile(r"\x04(?:\w+\x05)?")
-_APPLIES = re.compile(
-    r"\bEXEC(?:UTE)?\b|SP_EXECUTESQL|\b(?:IDENTIFIER|QUERY_TABLE)\s*\(|\bTABLE\s*\(\s*[$:]|\bPREPARE\s+\S+\s+FROM"
-    r"|\bCALL\b[^;]{0,2000}?[\x01$]|^\s*CREATE\b[^(]*\bPROC(?:EDURE)?\b"
-    r"|^\s*(?:SET\s+(?:VAR\w*\s+)?[(@\w]++[\w\s,)]*+:?=|DECLARE\b|UNSET\b)"
+_APPLIES = {
+    cue: re.compile(pattern)
+    for cue, pattern in {
+        "EXEC": r"\bEXEC\b",
+        "EXECUTE": r"\bEXECUTE\b",
+        "EXECUTESQL": "SP_EXECUTESQL",
+        "IDENTIFIER": r"\bIDENTIFIER\s*\(",
+        "TABLE": r"TABLE(?:\s*\(\s*[$:]|(?<=QUERY_TABLE)\s*\()",
+        "PREPARE": r"\bPREPARE\s+\S+\s+FROM",
+        "CALL": r"CALL(?<!\wCALL)\b[^;]{0,2000}?[\x01$]",
+    }.items()
+}
+_DECLARES = re.compile(
+    r"\s*+(?:CREATE\b[^(]*\bPROC(?:EDURE)?\b|SET\s+(?:VAR\w*\s+)?[(@\w]++[\w\s,)]*+:?=|DECLARE\b|UNSET\b)"
 )
 _PREPARED = re.compile(r"\s*EXECUTE\s+(?!IMMEDIATE)\w+\s*(?:\([^;]*)?;?\s*")
 _UNKNOWN_VALUE = re.compile(
@@ -50,8 +60,9 @@ _NO_VARIABLES = {"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE", "ALT
 def applies(skeleton: str, words: set[str]) -> bool:
     if _PREPARED.fullmatch(skeleton):
         return False
-    cued = not words.isdisjoint(("EXEC", "EXECUTE", "EXECUTESQL", "IDENTIFIER", "PREPARE", "TABLE", "CALL"))
-    return bool((_APPLIES.search if cued else _APPLIES.match)(skeleton))
+    if _DECLARES.match(skeleton):
+        return True
+    return any(_APPLIES[cue].search(skeleton) for cue in words & _APPLIES.keys())
 
 
 def inline(sql: str, lexicon: Lexicon, variables: Variables, procedures: Procedures) -> str:

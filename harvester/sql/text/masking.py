@@ -24,7 +24,8 @@ _MARKS = {STRING: _S, NUMBER: _N, QUOTED: _Q}
 _MARK = re.compile("[\x01-\x03]")
 _CONTROLS = str.maketrans("\x00\x01\x02\x03", "    ")
 _SEPARATORS = str.maketrans(dict.fromkeys(f"{string.punctuation}\x01\x02\x03", " "))
-_SYMBOL_CUES = ("[", "->", "#>", "FROM \x01", "JOIN \x01", "FROM\n\x01")
+_SYMBOL_CUES = ("[", "->", "#>")
+_FROM_STRING = re.compile(r"\x01(?:(?<=FROM\s\x01)|(?<=JOIN\s\x01))")
 _MOST_NESTING = 8
 _MOST_BRACKETS = 30
 
@@ -153,7 +154,7 @@ _KEEP = (
         _path,
     ),
     _rule(
-        "FROM \x01|JOIN \x01|FROM\n\x01|PUT|GET",
+        "FROM STRING|PUT|GET",
         r"(?<!DISTINCT )\b(?:FROM|JOIN|^PUT|^GET \S+)\s+(\x01)",
         _address,
     ),
@@ -252,6 +253,8 @@ class _Masker:
         )
         self.literals = tokens
         self.cues = {*self.skeleton.translate(_SEPARATORS).split(), *filter(self.skeleton.__contains__, _SYMBOL_CUES)}
+        if _FROM_STRING.search(self.skeleton):
+            self.cues.add("FROM STRING")
         if tokens and "\\'" in sql and not self.lexicon.backslash and _never_closes(tokens[-1]):
             # Another dialect's escapes have turned the quoting inside out.
             first = next(token for token in tokens if token.kind == STRING and "\\'" in token.text + "\\'")
