@@ -5,6 +5,7 @@ import codecs
 import glob
 import gzip
 import io
+import lzma
 import os
 import re
 import zlib
@@ -12,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
@@ -22,6 +24,8 @@ from pydantic import SecretStr
 from harvester.errors import ConfigError, SourceError
 
 STORE_MARK = "_harvester"
+LONGEST_RECORD = 100_000_000
+TOO_LONG = f"it is longer than {LONGEST_RECORD // 10**6} MB"
 
 _GLOB = re.compile(r"[*?\[]")
 _CREDENTIALS = {
@@ -41,6 +45,15 @@ _CREDENTIALS = {
 _CLOUDS = {"s3": "s3", "s3a": "s3", "gs": "gs", "az": "az", "azure": "az", "abfs": "az", "abfss": "az", "adl": "az"}
 _PREFIXES = {"s3": "aws_", "gs": "google_", "az": "azure_"}
 _BUFFER = 1 << 20
+_LARGEST_WHOLE = 1_000_000_000
+_ALWAYS_UNPACKED = 32_000_000
+_HIGHEST_RATIO = 500
+_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zX": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda raw: pa.CompressedInputStream(raw, "zstd"),
+}
 
 
 class File(NamedTuple):
@@ -56,7 +69,7 @@ class File(NamedTuple):
     @property
     def plain_name(self) -> str:
         """In lower case, and without the suffix of its compression."""
-        return re.sub(r"\.(?:gz|bz2|zstd?)$", "", self.name.lower())
+        return re.sub(r"\.(?:gz|bz2|xz|zstd?)$", "", self.name.lower())
 
 
 class Files(Protocol):
@@ -244,6 +257,27 @@ class _Converted(io.RawIOBase):
         return len(taken)
 
 
+class _Unpacked(io.RawIOBase):
+    """Stops at a file that unpacks to far more than any log does."""
+
+    def __init__(self, stream: IO[bytes], file: File) -> None:
+        self.stream, self.file, self.size = stream, file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.stream.read(len(buffer))
+        self.size += len(data)
+        if self.size > max(_ALWAYS_UNPACKED, _HIGHEST_RATIO * self.file.size):
+            raise SourceError(
+                f"{self.file.url}: it unpacks to more than {_HIGHEST_RATIO} times its size",
+                fix="If it really is a log, unpack it first.",
+            )
+        buffer[: len(data)] = data
+        return len(data)
+
+
 @contextmanager
 def opened(files: Files, file: File) -> Iterator[IO[bytes]]:
     """The file's contents: unpacked, UTF-16 as UTF-8, and CR as LF. The first bytes tell, not the name."""
@@ -251,12 +285,11 @@ def opened(files: Files, file: File) -> Iterator[IO[bytes]]:
         with files.open_raw(file) as raw:
             stream: Any = raw
             magic = stream.peek(4)[:4]
-            if magic[:2] == b"\x1f\x8b":
-                stream = io.BufferedReader(gzip.GzipFile(fileobj=raw), 1 << 16)
-            elif magic[:3] == b"BZh":
-                stream = io.BufferedReader(bz2.BZ2File(raw), 1 << 16)
-            elif magic == b"\x28\xb5\x2f\xfd":
-                stream = io.BufferedReader(pa.CompressedInputStream(raw, "zstd"), 1 << 16)
+            if magic == b"PK\x03\x04":
+                fix = "Unpack it, or save the sheet as CSV."
+                raise SourceError(f"{file.url}: it is a zip archive or a spreadsheet's workbook", fix=fix)
+            if unpacker := next((found for mark, found in _UNPACKERS.items() if magic.startswith(mark)), None):
+                stream = io.BufferedReader(_Unpacked(unpacker(raw), file), 1 << 16)
             if encoding := _wide_encoding(stream.peek(4)[:4]):
                 decoder = codecs.getincrementaldecoder(encoding)("replace")
                 stream = io.BufferedReader(_Converted(stream, lambda data: decoder.decode(data).encode()), _BUFFER)
@@ -265,14 +298,17 @@ def opened(files: Files, file: File) -> Iterator[IO[bytes]]:
             yield stream
     except PermissionError:
         raise SourceError(f"{file.url}: permission denied", fix="Run as a user who may read it.") from None
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise SourceError(
             f"{file.url}: {reason(error)}", fix="It is read again next time; if it is damaged, replace it."
         ) from None
 
 
 def _ends_lines_with_cr(start: bytes) -> bool:
-    return b"\n" not in start and b"\r" in start[:-1] and not start.startswith(b"PAR1")
+    """A csvlog's fields may keep their LF, so a CR before a date counts too."""
+    first, end, _ = start.partition(b"\n")
+    found = re.search(rb'\r"?\d{4}-\d\d-\d\d ', first) if end else b"\r" in first[:-1]
+    return bool(found) and not start.startswith(b"PAR1")
 
 
 def _wide_encoding(start: bytes) -> str | None:
@@ -280,6 +316,42 @@ def _wide_encoding(start: bytes) -> str | None:
         return "utf-16"
     zeros = "".join("x" if byte else "0" for byte in start)
     return {"x0x0": "utf-16-le", "0x0x": "utf-16-be"}.get(zeros)
+
+
+class _Shortened(bytes):
+    """Stands for a line that was too long to keep. It has that line's first byte, its end, and its length."""
+
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+
+def lines(stream: IO[bytes]) -> Iterator[bytes]:
+    """Of a line whose `len` is over `LONGEST_RECORD`, next to nothing is kept."""
+    for line in iter(partial(stream.readline, LONGEST_RECORD + 1), b""):
+        if len(line) <= LONGEST_RECORD:
+            yield line
+            continue
+        size, rest = len(line), line
+        while rest and not rest.endswith(b"\n"):
+            size += len(rest := stream.readline(_BUFFER))
+        shortened = _Shortened(line[:1] + b"..." + rest[-1:])
+        shortened.size = size
+        yield shortened
+
+
+def whole(stream: IO[bytes], url: str) -> bytes:
+    """For what cannot be read a record at a time."""
+    chunks, size = [], 0
+    while chunk := stream.read(16 * _BUFFER):
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > _LARGEST_WHOLE:
+            raise SourceError(
+                f"{url}: it must be read at once, and is larger than {_LARGEST_WHOLE // 10**9} GB",
+                fix="Split it, or export JSON Lines, CSV or plain Parquet.",
+            )
+    return b"".join(chunks)
 
 
 def head(files: Files, file: File, size: int = 1 << 16) -> bytes:

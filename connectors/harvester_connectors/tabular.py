@@ -1,7 +1,6 @@
 """Rows of JSON, CSV and Parquet files as people save them, each under the column names of a layout."""
 
 import csv
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
@@ -12,7 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from harvester.errors import SourceError
-from harvester.files import decode, reason
+from harvester.files import LONGEST_RECORD, TOO_LONG, decode, lines, reason, whole
+from harvester_connectors import loose_json
 
 JSON, CSV, PARQUET, SQL = "json", "csv", "parquet", "sql"
 SUFFIXES = {
@@ -27,10 +27,12 @@ NULLS = frozenset(
 )
 
 _SEPARATORS = ",;\t|"
+_COUNT = re.compile(r"(\d{1,18}|\d{1,3}(?:[,'\s]\d{3}){1,5})(?:\.0+)?")
+_EXPONENT = re.compile(r"\d(?:\.\d+)?[eE]\+?[01]?\d")
 _TITLE_ROWS = 30
 _PARQUET_ROWS = 10_000
 
-csv.field_size_limit(2**31 - 1)
+csv.field_size_limit(LONGEST_RECORD)
 
 
 class Row(NamedTuple):
@@ -86,9 +88,20 @@ def text(value: object) -> str | None:
     return str(value)
 
 
+def identifier(value: object) -> str | None:
+    """A data frame writes 7 as 7.0 in a column with gaps, which must still join with 7."""
+    found = text(value)
+    return found[:-2] if found and found.endswith(".0") and found[:-2].isdecimal() else found
+
+
 def count(value: object) -> int | None:
     """A cell as a whole number that fits a column of 64 bits, or None. It may group its thousands."""
-    found = re.fullmatch(r"(\d{1,18}|\d{1,3}(?:[,'\s]\d{3}){1,5})(?:\.0+)?", text(value) or "")
+    if value is None or type(value) is int:
+        return value if value is not None and 0 <= value < 10**18 else None
+    cell = text(value) or ""
+    if _EXPONENT.fullmatch(cell):
+        return count(float(cell))
+    found = _COUNT.fullmatch(cell)
     return int(re.sub(r"\D", "", found[1])) if found else None
 
 
@@ -97,7 +110,7 @@ def format_of(name: str, head: bytes, layout: Layout) -> str | None:
     start = decode(head).lstrip("\ufeff \t\r\n")
     if head[:4] == b"PAR1":
         return PARQUET
-    if start[:1] in ("{", "["):
+    if start[:1] == "[" or start.startswith("{", loose_json.start(start)):
         keys = re.findall(r'"([^"\\]{1,60})"\s*:', start)
         return JSON if layout.required in layout.match(keys) and not name.endswith(".sql") else None
     return CSV if not name.endswith(".sql") and _header(start.splitlines(keepends=True)[:_TITLE_ROWS], layout) else None
@@ -106,7 +119,7 @@ def format_of(name: str, head: bytes, layout: Layout) -> str | None:
 def read_json(name: str, stream: IO[bytes], layout: Layout, encoding: str) -> Iterator[Row]:
     renames: dict[tuple[str, ...], list[tuple[str, str]]] = {}
     found, strays = False, []
-    for line, item, problem, unfinished in _json_items(stream, layout, encoding):
+    for line, item, problem, unfinished in _json_items(name, stream, layout, encoding):
         if problem or not isinstance(item, dict):
             yield Row(line, {}, problem or "not a JSON object", unfinished)
             continue
@@ -126,42 +139,37 @@ def read_json(name: str, stream: IO[bytes], layout: Layout, encoding: str) -> It
     yield from (Row(line, {}, f"it has no {layout.required}") for line, _ in strays)
 
 
-def _json_items(stream: IO[bytes], layout: Layout, encoding: str) -> Iterator[tuple[int, object, str | None, bool]]:
+def _json_items(
+    name: str, stream: IO[bytes], layout: Layout, encoding: str
+) -> Iterator[tuple[int, object, str | None, bool]]:
     """JSON Lines; or else one array, an object around one, or indented objects in a row."""
     started = False
-    for number, line in enumerate(stream, 1):
+    for number, line in enumerate(lines(stream), 1):
+        if line.isspace():
+            continue
+        if len(line) > LONGEST_RECORD:
+            if not started and line[:1] == b"[":
+                raise SourceError(f"{name}:{number}: {TOO_LONG}", fix="Export JSON Lines, with a row on each line.")
+            yield number, None, TOO_LONG, False
+            continue
         try:
             item = orjson.loads(line)
         except orjson.JSONDecodeError:
-            text = decode(line, encoding).strip("\ufeff \t\r\n\x1a")
-            if not text:
-                continue
-            if not started and (text in ("{", "[") or text.startswith("[") or text.endswith(("[", "{"))):
-                yield from _json_document(text + "\n" + decode(stream.read(), encoding), number, layout)
-                return
-            try:
-                item = _clean(json.loads(text.removesuffix(","), strict=False))
-            except (ValueError, RecursionError):
-                yield number, None, "not valid JSON", not line.endswith(b"\n")
-                continue
-        for one in _unwrapped(item, layout) if not started else (item,):
+            text = decode(line, encoding).strip("\ufeff \t\r\n")
+            is_document = not started and (text.startswith(("[", "/*")) or text.endswith(("[", "{")))
+            text += "\n" + decode(whole(stream, name), encoding) if is_document else ""
+            for before, item in loose_json.items(text):
+                if item is not ...:
+                    yield from ((number + before, one, None, False) for one in _unwrapped(item, layout))
+                    started = True
+                elif is_document:
+                    yield number + before, None, "not valid JSON from here on", False
+                else:
+                    yield number, None, "not valid JSON", not line.endswith(b"\n")
+            continue
+        for one in _unwrapped(item, layout) if not started or type(item) is list else (item,):
             yield number, one, None, False
         started = True
-
-
-def _json_document(text: str, first_line: int, layout: Layout) -> Iterator[tuple[int, object, str | None, bool]]:
-    """Takes an array's items one by one, so that a fault costs only what comes after it."""
-    decoder, between = json.JSONDecoder(strict=False), re.compile(r"[\s,\[\]]*")
-    position = counted = 0
-    line = first_line
-    while (position := between.match(text, position).end()) < len(text):  # type: ignore[union-attr]
-        line, counted = line + text.count("\n", counted, position), position
-        try:
-            item, position = decoder.raw_decode(text, position)
-        except (ValueError, RecursionError):
-            yield line, None, "not valid JSON from here on", False
-            return
-        yield from ((line, _clean(one), None, False) for one in _unwrapped(item, layout))
 
 
 def _unwrapped(item: object, layout: Layout) -> list[object]:
@@ -171,19 +179,10 @@ def _unwrapped(item: object, layout: Layout) -> list[object]:
     return item if isinstance(item, list) else [item]
 
 
-def _clean(item: object) -> object:
-    """Python's own parser lets half a surrogate pair through, which Arrow refuses."""
-    if not isinstance(item, dict):
-        return item
-    return {
-        key: value.encode(errors="replace").decode() if isinstance(value, str) else value for key, value in item.items()
-    }
-
-
-def _header(lines: list[str], layout: Layout) -> tuple[int, str, list[str]] | None:
+def _header(first: list[str], layout: Layout) -> tuple[int, str, list[str]] | None:
     """The line that names the most columns, with its separator. Title rows may come before it."""
     best, most = None, 0
-    for number, line in enumerate(lines):
+    for number, line in enumerate(first):
         for separator in _SEPARATORS:
             try:
                 names = next(csv.reader([line.lstrip("\ufeff")], delimiter=separator, skipinitialspace=True), [])
@@ -197,10 +196,18 @@ def _header(lines: list[str], layout: Layout) -> tuple[int, str, list[str]] | No
     return best
 
 
+def _csv_lines(name: str, stream: IO[bytes], encoding: str) -> Iterator[str]:
+    for number, line in enumerate(lines(stream), 1):
+        if len(line) > LONGEST_RECORD:
+            raise SourceError(f"{name}:{number}: {TOO_LONG}", fix="Take that row out.")
+        text = decode(line, encoding)
+        # A lone CR ends a line on old Macs. Inside quotes, the pieces are joined again.
+        yield from re.findall(r"[^\r]*\r\n?|[^\r]+", text) if text.find("\r", 0, -2) >= 0 else (text,)
+
+
 def read_csv(name: str, stream: IO[bytes], layout: Layout, encoding: str) -> Iterator[Row]:
-    # A lone CR ends a line on old Macs. Inside quotes, the pieces are joined again.
-    lines = (piece for line in stream for piece in re.findall(r"[^\r]*\r\n?|[^\r]+", decode(line, encoding)))
-    first = list(islice(lines, _TITLE_ROWS))
+    rest = _csv_lines(name, stream, encoding)
+    first = list(islice(rest, _TITLE_ROWS))
     found = _header(first, layout)
     if found is None:
         if not "".join(first).strip("\ufeff \r\n") or (len(first) == 1 and first[0][-1] not in "\r\n"):
@@ -211,16 +218,22 @@ def read_csv(name: str, stream: IO[bytes], layout: Layout, encoding: str) -> Ite
     last = [""]
 
     def tracked() -> Iterator[str]:
-        for last[0] in chain(first[skipped + 1 :], lines):
+        for last[0] in chain(first[skipped + 1 :], rest):
             yield last[0]
         last[0] = ""
 
     reader = csv.reader(tracked(), delimiter=separator, skipinitialspace=separator != "\t")
     start = skipped + 2
-    for fields in reader:
+    while True:
+        try:
+            fields = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            raise SourceError(f"{name}:{start}: {TOO_LONG}", fix="Look for a quote that never closes.") from None
         line, start = start, skipped + 2 + reader.line_num
         unfinished = not last[0].endswith(("\n", "\r"))
-        if not "".join(fields).strip(" \x1a") or fields == header:
+        if not "".join(fields).strip(" \x1a") or fields == header or fields[0].strip() == "```":
             continue
         if not last[0]:
             yield Row(line, {}, "a quote opens here and never closes", unfinished=True)
@@ -234,7 +247,7 @@ def read_csv(name: str, stream: IO[bytes], layout: Layout, encoding: str) -> Ite
 
 def read_parquet(name: str, stream: IO[bytes], layout: Layout, encoding: str) -> Iterator[Row]:
     try:
-        file = pq.ParquetFile(stream if stream.seekable() else pa.BufferReader(stream.read()))
+        file = pq.ParquetFile(stream if stream.seekable() else pa.BufferReader(whole(stream, name)))
         header = file.schema_arrow.names
         positions = layout.match(header)
         if layout.required not in positions:

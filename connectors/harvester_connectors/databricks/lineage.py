@@ -1,9 +1,33 @@
 """One run's lineage rows as a report. Each row is one edge, and keeps its own target."""
 
+from operator import itemgetter
+
 from harvester.model.lineage import OWN, Name
 from harvester.model.report import Flow, Report, Used, Written
 from harvester.sql.text.locations import storage_name, without_secrets
+from harvester_connectors.databricks import views
 from harvester_connectors.warehouse.views import Row
+
+_ENDS = itemgetter(*views.SIDES, "direct_access")
+_MOST_REMEMBERED = 100_000
+
+
+class Reports:
+    """Most runs are repeats, and so are their rows."""
+
+    def __init__(self, locations: dict[Name, Name]) -> None:
+        self.locations = locations
+        self._known: dict[object, Report] = {}
+        self._rows = 0
+
+    def of(self, rows: list[Row]) -> Report:
+        key = tuple((_ENDS(row), row.get("source_column_name"), row.get("target_column_name")) for row in rows)
+        if (known := self._known.get(key)) is None:
+            if self._rows > _MOST_REMEMBERED:
+                self._known, self._rows = {}, 0
+            known = self._known[key] = _report(rows, self.locations)
+            self._rows += len(rows)
+        return known
 
 
 def dataset(row: Row, side: str, locations: dict[Name, Name]) -> Name | None:
@@ -19,11 +43,11 @@ def dataset(row: Row, side: str, locations: dict[Name, Name]) -> Name | None:
     return locations.get(path, path)
 
 
-def report(tables: list[Row], columns: list[Row], locations: dict[Name, Name]) -> Report:
+def _report(rows: list[Row], locations: dict[Name, Name]) -> Report:
     reads: dict[Name, set[str]] = {}
     writes: dict[Name, set[Flow]] = {}
     indirect: set[Name] = set()
-    for row in (*tables, *columns):
+    for row in rows:
         source, target = dataset(row, "source", locations), dataset(row, "target", locations)
         # A row whose target is a view tells what the view depends on. Nothing was written.
         if (row["direct_access"] or "").lower() in ("false", "0") or row["target_type"] == "VIEW":

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from harvester.model.catalog import Definition
 from harvester.model.execution import FAILED, RETRACTION, SUCCESS, UNKNOWN
-from harvester.model.lineage import Name
 from harvester.sources import Execution
 from harvester_connectors import tabular
 from harvester_connectors.databricks import lineage, objects, views
@@ -30,6 +29,7 @@ _CONSUMERS = {
     "notebook_id": "notebook",
 }
 _MOVES_DATA = ("INSERT", "MERGE", "UPDATE", "DELETE", "COPY", "CREATE", "REPLACE", "ALTER", "DROP", "TRUNCATE")
+_LOADS, _CREATES = ("INSERT", "MERGE", "COPY"), ("CREATE", "REPLACE")
 _NO_STATEMENT = dict.fromkeys(views.HISTORY.columns)
 _DAY = timedelta(days=1)
 
@@ -43,12 +43,12 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
     def __init__(self, settings: DatabricksSettings, cursor: bytes | None) -> None:
         super().__init__(settings, cursor)
         self._names: dict[tuple[str, str | None, str], str] | None = None
-        self._locations: dict[Name, Name] = {}
+        self._reports = lineage.Reports({})
         self._joins_history = False
 
     @staticmethod
     def fit(name: str, head: bytes) -> int:
-        is_own_history = names_view(views.HISTORY, name) and re.search(rb"(?i)statement_text", head)
+        is_own_history = names_view(views.HISTORY, name) and re.search(rb"(?i)statement[ _]?text", head)
         is_lineage = names_view(views.TABLE_LINEAGE, name) or names_view(views.COLUMN_LINEAGE, name)
         return 3 * bool(is_own_history or is_lineage or (is_part(name) and b"source_table_full_name" in head.lower()))
 
@@ -70,7 +70,7 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
 
     def gather(self, fetch: Fetch, groups: Groups) -> None:
         if self._names is None:
-            self._locations = objects.locations(fetch) if self.settings.catalog else {}
+            self._reports = lineage.Reports(objects.locations(fetch) if self.settings.catalog else {})
             self._names = {
                 (kind, row["workspace_id"], row[f"{kind}_id"]): row["name"]
                 for kind, view in (("job", views.JOBS), ("pipeline", views.PIPELINES))
@@ -115,13 +115,13 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
         if OUR_TAG in (tags or "") or (statements and status == UNKNOWN and not statement["end_time"]):
             return
         sql, verb = statement["statement_text"], (statement["statement_type"] or "").upper()
-        if sql and sql.lower() == "<redacted>":
+        if sql and sql[:11].lower() == "<redacted>":
             sql = None
             self.notices.append(
                 "statement text is redacted, so edges have no expressions or filters. "
                 "Add the principal to the account group databricks_pii_access."
             )
-        report = lineage.report(tables, columns if tables else [], self._locations)
+        report = self._reports.of([*tables, *columns] if tables else [])
         matters = bool(report.reads or report.writes) or (verb in _MOVES_DATA and status != FAILED)
         report = replace(
             report, verb=verb or ("WRITE" if report.writes else "SELECT"), text_missing=not sql and matters
@@ -129,6 +129,11 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
         # An earlier harvest may have had only some of these rows, and so taken another time for the run's.
         yield from (Execution(id_, other, RETRACTION) for other in times if other != time)
         job, parent = self._job(first, statement)
+        # Every statement has a count, but only for one that loads a table is 0 news.
+        written, is_load = (
+            tabular.count(statement["written_rows"]),
+            verb in _LOADS or (verb in _CREATES and report.reads),
+        )
         yield Execution(
             id_,
             time,
@@ -145,7 +150,7 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
             job=job,
             parent_id=parent,
             parent_job=parent and job,
-            rows_written=tabular.count(statement["written_rows"]) or None,
+            rows_written=written if written or (is_load and status == SUCCESS) else None,
             reported=report.encode(),
         )
 

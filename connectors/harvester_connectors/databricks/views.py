@@ -2,7 +2,7 @@
 
 from harvester_connectors.warehouse.views import View
 
-_SIDES = tuple(
+SIDES = tuple(
     f"{side}_{part}"
     for side in ("source", "target")
     for part in ("table_catalog", "table_schema", "table_name", "table_full_name", "path", "type")
@@ -13,12 +13,12 @@ _TAG = ("tag_name", "tag_value", "catalog_name", "schema_name", "table_name")
 
 TABLE_LINEAGE = View(
     "table_lineage",
-    (*_EVENT, *_SIDES, "created_by", "direct_access", "entity_metadata"),
+    (*_EVENT, *SIDES, "created_by", "direct_access", "entity_metadata"),
     ("event_time",),
     ("entity_metadata",),
 )
 COLUMN_LINEAGE = View(
-    "column_lineage", (*_EVENT, *_SIDES, "source_column_name", "target_column_name", "direct_access"), ("event_time",)
+    "column_lineage", (*_EVENT, *SIDES, "source_column_name", "target_column_name", "direct_access"), ("event_time",)
 )
 HISTORY = View(
     "history",

@@ -3,31 +3,39 @@
 import codecs
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from typing import IO
 
 import msgspec
 
-from harvester.files import decode
+from harvester.files import LONGEST_RECORD, TOO_LONG, decode, lines
+from harvester_connectors import loose_json, tabular
 from harvester_connectors.postgres.prefix import Prefixes
 from harvester_connectors.postgres.records import TIMESTAMP, Place, Record
 
 JSON, CSV, STDERR = BEST_FIRST = ("jsonlog", "csvlog", "stderr")
 
-_SEVERITY = re.compile(
-    r"(LOG|ERROR|STATEMENT|DETAIL|CONTEXT|FATAL|PANIC|WARNING|NOTICE|INFO|HINT|QUERY|LOCATION|BACKTRACE|DEBUG\d?):  "
-)
+_SEVERITIES = {
+    *("LOG", "ERROR", "FATAL", "PANIC", "WARNING", "NOTICE", "INFO", "DEBUG"),
+    *(f"DEBUG{level}" for level in range(1, 6)),
+}
 _STATE = re.compile(r"(?=[A-Z]*\d)[0-9A-Z]{5}: ")
 _FOLLOWERS = {"STATEMENT": "statement", "DETAIL": "detail", "CONTEXT": "context"}
 _IGNORED_FOLLOWERS = ("HINT", "QUERY", "LOCATION", "BACKTRACE")
-_CSV_START = re.compile(rf'"?{TIMESTAMP}"?([,;\t])(?:"[^"]*"|[^,;\t"]*)\1(?:"[^"]*"|[^,;\t"]*)\1"?\d+"?\1'.encode())
+_SEVERITY = re.compile(f"({'|'.join([*sorted(_SEVERITIES), *_FOLLOWERS, *_IGNORED_FOLLOWERS])}):  ")
+_CSV_FIELD = r'(?:"[^"]*"|[^,;\t"]*)\1 ?'
+_CSV_START = re.compile(rf'"?{TIMESTAMP}"?([,;\t]) ?(?:{_CSV_FIELD}){{4}}"?[0-9a-f]+\.[0-9a-f]'.encode())
+_SESSION = re.compile(r"[0-9a-f]{8}\.([0-9a-f]{1,8})")
 _CSV_RESTART = re.compile(rf'{TIMESTAMP},"[^"]+","[^"]+",\d+,'.encode())
 _CSV_COLUMNS = 23
+_BOM = codecs.BOM_UTF8
 _JSON_START = re.compile(
     rb'\s*\{\s*"timestamp"\s*:\s*"[^"]*(?:"\s*,\s*"(?:user|pid)"|.{0,8}$)|\s*\{.*"error_severity"\s*:'
 )
+_JSON_KEY = re.compile(r'"error_severity"\s*:')
 _LONGEST_PREFIX = 1000
 
-csv.field_size_limit(2**31 - 1)
+csv.field_size_limit(LONGEST_RECORD)
 
 
 def is_named_as_log(name: str) -> bool:
@@ -36,12 +44,14 @@ def is_named_as_log(name: str) -> bool:
 
 def format_of(head: bytes, *, is_log: bool) -> str | None:
     """By the first line that tells. A log may begin in the middle of a record, and any other file may quote one."""
-    prefixes = Prefixes(None)
-    lines = [line for line in head.removeprefix(codecs.BOM_UTF8).split(b"\n") if line.strip() and line[:1] != b"\t"]
-    for line in lines[: 500 if is_log else 1]:
+    prefixes, text = Prefixes(None), decode(head)
+    if text.startswith("{", loose_json.start(text)) and _JSON_KEY.search(text):
+        return JSON
+    starts = [line for line in head.removeprefix(_BOM).split(b"\n") if line.strip() and line[:1] != b"\t"]
+    for line in starts[: 500 if is_log else 1]:
         if _JSON_START.match(line):
             return JSON
-        if _CSV_START.match(line) and re.search(rb"[0-9a-f]{8}\.[0-9a-f]+", line):
+        if _CSV_START.match(line):
             return CSV
         text = decode(line[:_LONGEST_PREFIX])
         if line[:1] not in b'{"' and (found := _SEVERITY.search(text)) and prefixes.read(text[: found.start()]):
@@ -53,126 +63,171 @@ def _unreadable(why: str) -> Record:
     return Record(message=why)
 
 
-def read_json(lines: Iterable[bytes], place: Place, encoding: str) -> Iterator[Record]:
-    parse = msgspec.json.Decoder(Record).decode
-    for line in lines:
+def _checked(record: Record) -> Record:
+    """Taking an unknown severity for a harmless one would hide failures."""
+    record.error_severity = record.error_severity.strip().upper()
+    return record if record.error_severity in _SEVERITIES else _unreadable("its severity is not one in English")
+
+
+def read_json(stream: IO[bytes], place: Place, encoding: str) -> Iterator[Record]:
+    parse, rest = msgspec.json.Decoder(Record).decode, lines(stream)
+    offset, number = place.offset, place.line
+    for line in rest:
         try:
             record = parse(line)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            try:
-                record = parse(decode(line, encoding).removeprefix("\ufeff"))
-            except msgspec.DecodeError:
-                if not line.endswith(b"\n"):
-                    place.cut = bool(line.strip())
-                    return
-                record = _unreadable("not a jsonlog record") if line.strip() else Record(error_severity="LOG")
-        place.offset += len(line)
-        place.start = place.line + 1
-        place.line += line.endswith(b"\n")
-        if record.timestamp or not record.error_severity:
-            yield record if record.error_severity else _unreadable("not a jsonlog record")
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            record = None
+        if record and record.timestamp and record.error_severity in _SEVERITIES:
+            place.start = number + 1
+            place.offset = offset = offset + len(line)
+            place.line = number = number + line.endswith(b"\n")
+            yield record
+            continue
+        held, size = _indented(line, rest)
+        data = b"".join(held)
+        found = [(0, _unreadable(TOO_LONG))] if size > LONGEST_RECORD else _untidy(decode(data, encoding))
+        if found and not found[-1][1].error_severity and not data.endswith(b"\n"):
+            place.cut = True
+            return
+        # An array that is saved again, with more records, goes on where its bracket was.
+        closing = data[len(data.rstrip(b"] \t\r\n")) :]
+        closing *= b"]" in closing and bool(found and found[-1][1].error_severity)
+        first, offset, number = number, offset + size, number + data.count(b"\n")
+        for before, record in found:
+            place.offset, place.line = offset - len(closing), number - closing.count(b"\n")
+            place.start = first + before + 1
+            yield record
 
 
-def read_csv(lines: Iterable[bytes], place: Place, encoding: str) -> Iterator[Record]:
+def _indented(line: bytes, rest: Iterator[bytes]) -> tuple[list[bytes], int]:
+    """The lines of a record that may have several, and their size."""
+    held, size = [line], len(line)
+    if line.strip(b"\xef\xbb\xbf[, \t\r\n") == b"{":
+        for line in rest:
+            held.append(line)
+            size += len(line)
+            if size > LONGEST_RECORD or line.rstrip(b"], \t\r\n").endswith(b"}"):
+                break
+    return held, size
+
+
+def _untidy(text: str) -> list[tuple[int, Record]]:
+    return [(before, _json_record(item)) for before, item in loose_json.items(text)]
+
+
+def _json_record(item: object) -> Record:
+    if not isinstance(item, dict) or not item.get("timestamp") or not item.get("error_severity"):
+        return _unreadable("not a jsonlog record")
+    values = {name: item.get(name) for name in Record.__struct_fields__}
+    texts = {name: value if isinstance(value, str) else tabular.text(value) for name, value in values.items()}
+    record = Record(**{name: value for name, value in texts.items() if value is not None})
+    record.pid = _pid(str(record.pid), record.session_id) or ""
+    return _checked(record)
+
+
+def _pid(cell: str, session: str | None) -> str | None:
+    """A spreadsheet spells a number as it likes, but leaves the session id alone, which ends in the pid."""
+    if cell.isascii() and cell.isdigit():
+        return cell
+    found = _SESSION.fullmatch((session or "").strip())
+    return str(int(found[1], 16)) if found else tabular.text(tabular.count(cell))
+
+
+def read_csv(stream: IO[bytes], place: Place, encoding: str) -> Iterator[Record]:
     held: list[bytes] = []
+    size = count = 0
     inside_quotes = False
-    for line in lines:
+    for line in lines(stream):
         if held and _CSV_RESTART.match(line):
             # Inside a field these quotes would be doubled, so the record before was cut short.
-            yield from _csv_record(held, place, encoding)
-            held, inside_quotes = [], False
-        inside_quotes ^= line.count(b'"') % 2 == 1
-        held.append(line)
-        if inside_quotes and len(held) == 1 and not _CSV_START.match(line.removeprefix(codecs.BOM_UTF8)):
-            inside_quotes = False
+            place.move(size, count)
+            yield from filter(None, [_csv_record(held, size, encoding)])
+            held, size, count, inside_quotes = [], 0, 0, False
+        size, count = size + len(line), count + 1
+        if size <= LONGEST_RECORD or not held:
+            held.append(line)
+        if line.count(b'"') % 2:
+            inside_quotes = not inside_quotes and (count > 1 or bool(_CSV_START.match(line.removeprefix(_BOM))))
         if not inside_quotes and line.endswith(b"\n"):
-            yield from _csv_record(held, place, encoding)
-            held = []
-    if held and not inside_quotes and _fields(b"".join(held), encoding)[_CSV_COLUMNS - 1 :]:
+            place.move(size, count)
+            if record := _csv_record(held, size, encoding):
+                yield record
+            held, size, count = [], 0, 0
+    if held and not inside_quotes and (record := _csv_record(held, size, encoding)) and record.error_severity:
         # All that we need is there, though the line has not ended.
-        before = (place.offset, place.line)
-        records = [*_csv_record(held, place, encoding)]
-        (place.offset, place.line), place.provisional = before, True
-        yield from records
+        place.start, place.provisional = place.line + 1, True
+        yield record
     elif held:
         place.cut = True
 
 
 def _fields(data: bytes, encoding: str) -> list[str]:
     text = decode(data, encoding).removeprefix("\ufeff")
-    separator = ","
-    if text[27:28] != "," and (start := _CSV_START.match(data.removeprefix(codecs.BOM_UTF8))):
-        separator = start[1].decode()
     try:
-        return next(csv.reader([text], delimiter=separator), [])
+        if text[27:28] != "," and (start := _CSV_START.match(data.removeprefix(_BOM))):
+            return next(csv.reader([text], delimiter=start[1].decode(), skipinitialspace=True))
+        return next(csv.reader([text], skipinitialspace=True)) or [""]
     except csv.Error:
         return [text]
 
 
-def _csv_record(lines: list[bytes], place: Place, encoding: str) -> Iterator[Record]:
-    data = b"".join(lines)
-    place.offset += len(data)
-    place.start = place.line + 1
-    place.line += len(lines)
+def _csv_record(held: list[bytes], size: int, encoding: str) -> Record | None:
+    if size > LONGEST_RECORD:
+        return _unreadable(TOO_LONG)
+    data = b"".join(held)
     fields = _fields(data, encoding)
-    if len(fields) >= _CSV_COLUMNS and fields[3].isdigit():
-        time, user, database, pid, _, session, _, tag, _, vxid, _, severity, _, message, detail = fields[:15]
-        yield Record(
-            time,
-            pid,
-            user,
-            database,
-            fields[22],
-            severity,
-            message,
-            detail,
-            fields[18],
-            fields[19] or None,
-            session,
-            vxid,
-            tag,
+    if len(fields) >= _CSV_COLUMNS and (pid := _pid(fields[3], fields[5])):
+        time, user, database, _, _, session, _, tag, _, vxid, _, severity, _, message, detail = fields[:15]
+        context, statement, application = fields[18], fields[19] or None, fields[22]
+        record = Record(
+            time, pid, user, database, application, severity, message, detail, context, statement, session, vxid, tag
         )
-    elif data.strip(b' \t\r\n,;"\xef\xbb\xbf') and not fields[0].lower().startswith(("log_time", "sep=")):
-        yield _unreadable("not a csvlog record")
+        return record if severity in _SEVERITIES else _checked(record)
+    if data.strip(b' \t\r\n,;"' + _BOM) and not fields[0].lower().startswith(("log_time", "sep=", "```")):
+        return _unreadable("not a csvlog record")
+    return None
 
 
-def read_stderr(lines: Iterable[bytes], place: Place, encoding: str, prefixes: Prefixes) -> Iterator[Record]:
+def read_stderr(stream: IO[bytes], place: Place, encoding: str, prefixes: Prefixes) -> Iterator[Record]:
     """A record is certain only when the next one starts, so the last is given as provisional."""
     record: Record | None = None
     size = count = 0
-    for data, height in _messages(lines, place):
-        found = _stderr_message(decode(data, encoding), prefixes)
+    for data, length, height in _messages(stream, place):
+        found = _stderr_message(decode(data, encoding), prefixes) if length <= LONGEST_RECORD else _unreadable(TOO_LONG)
         severity = found.error_severity if found else ""
         follows = severity in _FOLLOWERS or severity in _IGNORED_FOLLOWERS
         if record and found and follows and found.pid == record.pid:
             if severity in _FOLLOWERS:
                 setattr(record, _FOLLOWERS[severity], found.message)
         elif found and not follows:
-            place.offset, place.start, place.line = place.offset + size, place.line + 1, place.line + count
+            place.move(size, count)
             if record:
                 yield record
             record, size, count = found, 0, 0
-        size, count = size + len(data), count + height
+        size, count = size + length, count + height
     if record:
         place.start, place.provisional = place.line + 1, True
         yield record
 
 
-def _messages(lines: Iterable[bytes], place: Place) -> Iterator[tuple[bytes, int]]:
-    """Each line with the tab-indented lines that continue it, and how many they are."""
+def _messages(stream: IO[bytes], place: Place) -> Iterator[tuple[bytes, int, int]]:
+    """Each line with the tab-indented lines that continue it, their size, and how many they are."""
     held: list[bytes] = []
-    for line in lines:
+    size = count = 0
+    for line in lines(stream):
         if not line.endswith(b"\n"):
             place.cut = True
             if line[:1] == b"\t":
                 return
             break
-        if held and line[:1] != b"\t":
-            yield b"".join(held), len(held)
-            held = []
-        held.append(line)
-    if held:
-        yield b"".join(held), len(held)
+        if count and line[:1] != b"\t":
+            yield b"".join(held), size, count
+            held, size, count = [], 0, 0
+        size, count = size + len(line), count + 1
+        if size <= LONGEST_RECORD:
+            held.append(line)
+    if count:
+        yield b"".join(held), size, count
 
 
 def _stderr_message(text: str, prefixes: Prefixes) -> Record | None:

@@ -41,6 +41,9 @@ class Place(msgspec.Struct):
     cut: bool = False
     """The file ends in the middle of a record."""
 
+    def move(self, size: int, lines: int) -> None:
+        self.offset, self.start, self.line = self.offset + size, self.line + 1, self.line + lines
+
 
 class Times:
     """Reads each second's timestamp once."""

@@ -8,7 +8,7 @@ from zlib import crc32
 from harvester.errors import SourceError
 from harvester.model.execution import FAILED, ROLLED_BACK, SUCCESS, UNREADABLE, Execution
 from harvester.sources.times import AmbiguousDateError, Clock, day_comes_first
-from harvester_connectors.tabular import NULLS, Row, count, fold, text
+from harvester_connectors.tabular import NULLS, Row, count, fold, identifier, text
 
 _UNFINISHED = "unfinished"
 _STATUSES = {
@@ -63,9 +63,9 @@ class Converter:
         except ValueError:
             return self.unreadable(row, "its time cannot be read")
         self.previous = started_at
-        session, user = text(get("session_id")), text(get("user_name"))
+        session, user = identifier(get("session_id")), text(get("user_name"))
         return Execution(
-            self._id(text(get("query_id")), started_at, f"{session or user}", sql),
+            self._id(identifier(get("query_id")), started_at, f"{session or user}", sql),
             started_at,
             sql=sql,
             session=session,

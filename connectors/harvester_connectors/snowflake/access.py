@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
+
+import orjson
 
 from harvester.model.lineage import OWN, Name
 from harvester.model.report import Changed, Flow, Report, Used, Written
 from harvester.sql.text.locations import storage_name, without_secrets
+from harvester_connectors.snowflake import views
 from harvester_connectors.warehouse.views import Row
 
 Element = dict[str, Any]
@@ -14,6 +18,7 @@ Element = dict[str, Any]
 _PART = re.compile(r'"((?:[^"]|"")*)"|([^.]+)')
 _NOT_RELATIONS = ("function", "procedure", "policy", "tag", "sequence", "task", "pipe", "role", "user", "warehouse")
 _CONTAINERS = {"schema": 2, "database": 1}
+_LONGEST_REMEMBERED = 20_000
 _VERBS = ("create", "replace", "drop", "undrop", "refresh")
 
 
@@ -120,20 +125,22 @@ def _defined_columns(columns: object) -> tuple[tuple[str, str], ...]:
     return tuple((str(name), "") for _, name in sorted(ids, key=lambda pair: int(pair[0])))
 
 
-def report(rows: list[Row], database: str | None, schema: str | None) -> Report:
+def report(rows: list[Row], database: str | None, schema: str | None, verb: str) -> Report:
     """One query may have several rows."""
+    arrays = [[row[name] for row in rows] for name in views.ACCESS.nested]
+    text = orjson.dumps(arrays)
+    return (_remembered if len(text) < _LONGEST_REMEMBERED else _report)(text, database, schema, verb)
+
+
+def _report(text: bytes, database: str | None, schema: str | None, verb: str) -> Report:
     reader = _Reader(database, schema)
-
-    def column(name: str) -> list[Element]:
-        return [element for row in rows for element in _elements(row[name])]
-
-    reads = reader.used(column("direct_objects_accessed"))
-    writes = reader.written(column("objects_modified"))
-    changes = tuple(sorted({change for ddl in column("object_modified_by_ddl") for change in reader.changed(ddl)}))
+    direct, base, modified, ddl = ([e for value in array for e in _elements(value)] for array in orjson.loads(text))
+    reads, writes = reader.used(direct), reader.written(modified)
+    changes = tuple(sorted({change for element in ddl for change in reader.changed(element)}))
     named = {used.dataset for used in reads}
-    behind = _Reader(database, schema).used(column("base_objects_accessed"))
+    behind = _Reader(database, schema).used(base)
     return Report(
-        "",
+        verb,
         reads,
         writes,
         changes,
@@ -141,3 +148,7 @@ def report(rows: list[Row], database: str | None, schema: str | None) -> Report:
         objects_truncated=reader.objects_truncated,
         columns_truncated=reader.columns_truncated,
     )
+
+
+_remembered = lru_cache(maxsize=4096)(_report)
+"""Most statements are repeats, and so are their arrays."""

@@ -84,7 +84,7 @@ class SnowflakeClient(Client):
 
     def _told(self, error: Exception, view: View) -> SourceError:
         number, why = getattr(error, "errno", None), f"{view.name}: {self._reason(error)}"
-        lesser = " On Standard Edition, set access_history = false." * (view is views.ACCESS)
+        lesser = " On Standard Edition, set access_history = false." * (view == views.ACCESS)
         if number == _NOT_AUTHORIZED or re.search(r"(?i)unsupported feature|enterprise edition", str(error)):
             return DeniedError(why, fix=f"GRANT DATABASE ROLE SNOWFLAKE.{views.ROLES[view]} to the role.{lesser}")
         if number in _TIMED_OUT or "too much data" in str(error):

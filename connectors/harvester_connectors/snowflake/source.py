@@ -25,6 +25,9 @@ _LONGEST_TEXT = 100_000
 _LOAD_LATENCY = timedelta(days=2)
 _REFRESH = "REFRESH_DYNAMIC_TABLE"
 _NO_QUERY = dict.fromkeys(views.QUERIES.columns)
+_COUNTS = ("rows_inserted", "rows_updated", "rows_unloaded")
+_LOADS = ("INSERT", "MERGE", "COPY", "CREATE_TABLE_AS_SELECT")
+"""Every statement has counts, but only for these is 0 news."""
 _TOUCHES_TABLES = ("INSERT", "MERGE", "UPDATE", "DELETE", "CREATE_TABLE_AS_SELECT")
 
 
@@ -41,7 +44,7 @@ class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
 
     @staticmethod
     def fit(name: str, head: bytes) -> int:
-        is_own_history = names_view(views.QUERIES, name) and re.search(rb"(?is)^PAR1|\bquery_id\b", head)
+        is_own_history = names_view(views.QUERIES, name) and re.search(rb"(?is)^PAR1|\bquery[ _]?id\b", head)
         return 3 * bool(
             is_own_history
             or names_view(views.ACCESS, name)
@@ -69,12 +72,12 @@ class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
 
     def gather(self, fetch: Fetch, groups: Groups) -> None:
         for view in self.history:
-            if view is views.TASKS:
+            if view == views.TASKS:
                 names = ("database_name", "schema_name", "name")
                 self._tasks = {
                     row["query_id"]: ".".join(["task", *filter(None, map(row.get, names))]) for row in fetch(view)
                 }
-            elif view is views.LOADS:
+            elif view == views.LOADS:
                 groups.add(view.name, ((_load_id(row), row) for row in fetch(view) if row["pipe_name"]))
             else:
                 groups.add(view.name, ((row["query_id"] or "", row) for row in fetch(view)))
@@ -107,24 +110,22 @@ class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
             return
         self._writes += succeeded and kind in _TOUCHES_TABLES
         self._reports += bool(accesses)
-        report = replace(
-            access.report(accesses, query["database_name"], query["schema_name"]),
-            verb=kind.replace("_", " ") or "UNKNOWN",
-        )
+        verb = kind.replace("_", " ") or "UNKNOWN"
+        report = access.report(accesses, query["database_name"], query["schema_name"], verb)
         if kind.startswith(_REFRESH):
             # Every refresh has the same text, and the table's definition holds its lineage.
             targets = {written.target for written in report.writes} | {change.target for change in report.changes}
             sql, report = None, Report("REFRESH", changes=tuple(Changed("refresh", name) for name in sorted(targets)))
         elif kind == "MULTI_STATEMENT":
             sql, report = None, Report()
-        elif not sql or len(sql) >= _LONGEST_TEXT - 10 or sql.lower().startswith("<redacted"):
+        elif not sql or len(sql) >= _LONGEST_TEXT - 10 or sql[:9].lower() == "<redacted":
             # Text that was cut may still parse, wrongly.
             sql, report = None, replace(report, text_missing=succeeded)
         if (other := first.get("query_start_time") or time) != time:
             yield Execution(id_, other, RETRACTION)
         root = first.get("root_query_id") or id_
         task, caller = self._tasks.get(root), first.get("parent_query_id")
-        counts = [tabular.count(query[name]) or 0 for name in ("rows_inserted", "rows_updated", "rows_unloaded")]
+        counts = [count for name in _COUNTS if (count := tabular.count(query[name])) is not None]
         yield Execution(
             id_,
             time,
@@ -143,7 +144,7 @@ class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
             parent_id=caller or (f"task run {id_}" if task else None),
             parent_job=task if not caller else None,
             traced=True,
-            rows_written=sum(counts) if any(counts) else None,
+            rows_written=sum(counts) if any(counts) or (counts and succeeded and kind in _LOADS) else None,
             reported=report.encode(),
         )
 

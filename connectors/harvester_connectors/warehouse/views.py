@@ -30,26 +30,42 @@ class View(NamedTuple):
     def select(self, alias: str = "") -> str:
         return ", ".join(alias + column for column in self.columns)
 
-    def normalized(self, values: Mapping[str, Any], clock: Clock) -> Row:
+
+class Normalizer:
+    """Gives each row all of a view's columns, with None for every way of writing a null."""
+
+    def __init__(self, view: View, clock: Clock) -> None:
+        self._blank: Row = dict.fromkeys(view.columns)
+        self._clock = clock
+        self._last: tuple[object, int | None] = (None, None)
+        self._readers: dict[str, Callable[[object], object]] = {
+            **{column: tabular.identifier if column.endswith("_id") else tabular.text for column in view.columns},
+            **dict.fromkeys(view.times, self._time),
+            **dict.fromkeys(view.nested, _nested),
+        }
+        self._plain = {*view.columns}.difference(view.times, view.nested)
+
+    def row(self, values: Mapping[str, Any]) -> Row:
         """Raises ValueError, naming the column, for a value that cannot be read."""
-        row: Row = {}
-        for column in self.columns:
-            value = values.get(column)
-            try:
-                if column in self.nested:
-                    row[column] = _nested(value)
-                elif column in self.times:
-                    row[column] = None if tabular.text(value) is None else clock.read(value)
-                elif (text := tabular.text(value)) and column.endswith("_id") and text[:-2].isdecimal():
-                    # A data frame writes 7 as 7.0 in a column with gaps, which must still join with 7.
-                    row[column] = text.removesuffix(".0")
-                else:
-                    row[column] = text
-            except AmbiguousDateError:
-                raise SourceError(f"{column} may have the day or the month first", fix="Export ISO dates.") from None
-            except ValueError:
-                raise ValueError(f"its {column} cannot be read") from None
+        row, plain = self._blank.copy(), self._plain
+        try:
+            for column, value in values.items():
+                # Most cells are clean text, and a call for each would cost more than parsing the file.
+                if type(value) is str and column in plain and ".0" not in value:
+                    if (value := value.strip()) not in tabular.NULLS:
+                        row[column] = value
+                elif value is not None and column in row:
+                    row[column] = self._readers[column](value)
+        except AmbiguousDateError:
+            raise SourceError(f"{column} may have the day or the month first", fix="Export ISO dates.") from None
+        except ValueError:
+            raise ValueError(f"its {column} cannot be read") from None
         return row
+
+    def _time(self, value: object) -> int | None:
+        if value != self._last[0]:
+            self._last = (value, None if tabular.text(value) is None else self._clock.read(value))
+        return self._last[1]
 
 
 def _nested(value: object) -> object:
@@ -60,12 +76,12 @@ def _nested(value: object) -> object:
 
 
 def from_arrow(view: View, table: pa.Table) -> Iterator[Row]:
-    clock = Clock(None)
+    normalizer = Normalizer(view, Clock(None))
     columns = [tabular.python_values(column, "utf-8") for column in table.columns]
     names = [name.lower() for name in table.column_names]
     for values in zip(*columns, strict=True):
         try:
-            yield view.normalized(dict(zip(names, values, strict=True)), clock)
+            yield normalizer.row(dict(zip(names, values, strict=True)))
         except ValueError as error:
             raise SourceError(f"{view.name}: in one row, {error}", fix="Please report it.") from None
 
@@ -109,9 +125,9 @@ class Export:
     def rows(self, view: View) -> Iterator[Row]:
         names = {column: [column] for column in view.columns}
         layout = tabular.Layout(names, view.columns[0], "Export it with its header (HEADER = TRUE).")
-        clock = Clock(self.settings.timezone)
+        normalizer = Normalizer(view, Clock(self.settings.timezone))
         for file in self.files_of(view):
-            form = tabular.format_of(file.plain_name, files.head(self.paths, file), layout)
+            name, form = file.name, tabular.format_of(file.plain_name, files.head(self.paths, file), layout)
             form = form or tabular.SUFFIXES.get(PurePath(file.plain_name).suffix)
             with files.opened(self.paths, file) as stream:
                 for row in tabular.READERS.get(form or "", tabular.read_csv)(
@@ -120,8 +136,10 @@ class Export:
                     try:
                         if row.problem:
                             raise ValueError(row.problem)
-                        yield view.normalized(row.values, clock) | {"file": file.name, "line": row.line}
+                        values = normalizer.row(row.values)
+                        values["file"], values["line"] = name, row.line
+                        yield values
                     except ValueError as error:
-                        self.unreadable(file.name, row.line, str(error))
+                        self.unreadable(name, row.line, str(error))
                     except SourceError as error:
                         raise SourceError(f"{file.url}:{row.line}: {error.message}", fix=error.fix) from None
