@@ -64,11 +64,16 @@ class Application:
                     yield self._unreadable(line, str(error))
                 continue
             if event:
-                yield from self._take(event, line)
-        if self._has_ended:
-            # A busy driver drops events.
-            for family in self._families.values():
-                yield from (execution for step in family for execution in self._statements(step))
+                yield from self._guarded(self._take(event, line), line)
+        # A busy driver drops events.
+        for step in (step for family in self._families.values() for step in family if self._has_ended):
+            yield from self._guarded(self._statements(step), Line(step.file, step.line, b""))
+
+    def _guarded(self, executions: Iterator[Execution], line: Line) -> Iterator[Execution]:
+        try:
+            yield from executions
+        except Exception as error:  # One plan of a form that we did not foresee must not stop a night's harvest.
+            yield self._unreadable(line, f"a plan of an unexpected form ({type(error).__name__})")
 
     def _take(self, event: events.Event, line: Line) -> Iterator[Execution]:
         self.time = max(self.time, getattr(event, "time", 0))
@@ -105,7 +110,7 @@ class Application:
 
     def _begin(self, event: events.SQLExecutionStart, line: Line) -> None:
         names = self.names.under(event.modified_configs)
-        step, root = Step(event, names, line.file, line.number), _root(event)
+        step, root = Step(str(event.execution_id), event, names, line.file, line.number), _root(event)
         running = [other for other in self._open.values() if _root(other.start) == root]
         # Threads may run several at once, and only a command runs others.
         parent = next((other for other in reversed(running) if other.commands), running[0] if running else None)
@@ -129,7 +134,7 @@ class Application:
             if step.commands:
                 found.append(step)
             else:
-                stack += step.steps[::-1]
+                stack += (step.branches() or step.steps)[::-1]
         for step in found or ([] if top.is_bookkeeping else [top]):
             try:
                 outcome = Statement(step, self._results).outcome()
@@ -143,7 +148,7 @@ class Application:
 
     def _executions(self, step: Step, outcome: Outcome) -> Iterator[Execution]:
         start, report = step.start, outcome.report
-        id_, time = f"{self.id}/{start.execution_id}", step.ended_at or start.time
+        id_, time = f"{self.id}/{step.id}", step.ended_at or start.time
         status = FAILED if step.error else SUCCESS if step.ended_at else UNKNOWN
         if status == UNKNOWN:
             report = replace(report, gaps=(*report.gaps, _NO_END))

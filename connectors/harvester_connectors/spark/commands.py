@@ -52,10 +52,12 @@ def is_command(node: Node) -> bool:
     return node.name in _READERS
 
 
+def top(root: Node) -> Node:
+    return root.children[-1] if root.name == "AdaptiveSparkPlan" and root.children else root
+
+
 def command(root: Node, names: Datasets) -> Command | None:
-    node = root
-    while node.name == "AdaptiveSparkPlan" and node.children:
-        node = node.children[-1]
+    node = top(root)
     if node.inner and node.inner[0].name == node.name:
         node = node.inner[0]
     reader = _READERS.get(node.name)
@@ -179,7 +181,6 @@ def _v2(name: str, arguments: str, names: Datasets) -> Command | None:
         found.mode = OVERWRITE
     if logical := re.match(r"RelationV2\[(.*?)\] +([^\s,]+)(?: [^\s,]+)?(?:, (.*))?", arguments, re.DOTALL):
         found.target, found.casts = names.table(logical[2]), found.verb == "INSERT"
-        found.columns = [item and item.text for item in syntax.items(logical[1])]
         if not (logical[3] or "").startswith("true, "):
             found.mode = APPEND
     elif delta := _DELTA_TABLE.match(arguments):

@@ -64,6 +64,9 @@ class Scope:
             return field._replace(traces=field.traces | {relation.cut})
         return field
 
+    def items(self, text: str) -> list[Item | None]:
+        return syntax.items(text, self.label_of, all_known=not self.relation.cut)
+
     def label_of(self, id_: str) -> str | None:
         field = self.get(id_)
         return field.label if field else None
@@ -135,7 +138,8 @@ def named(item: Item, scope: Scope, use: str = TRANSFORMATION) -> Field:
         return known if known.label == item.text else known._replace(label=item.text)
     text, label = _parted(item, scope)
     if text is None:
-        return attribute(item, frozenset([scope.relation.cut or UNREADABLE]))
+        name = item.text if PLAIN.fullmatch(item.text) else ""
+        return Field(item.text, item.id, frozenset([scope.relation.cut or UNREADABLE]), name, name or "?")
     found = value(text, scope, use)
     field = attribute(Item(label, item.id), found.traces, found.shown)
     if found.same_as and _PHYSICAL_NAME.fullmatch(label):

@@ -105,17 +105,18 @@ class Walk:
         count = node.counts.get("Input")
         if count is None or (count == len(below.fields) and not below.cut):
             return below
-        scope = self.scope(below)
-        mended = below.then(self.fields(node.listed("Input"), scope, count=count))
+        unsure = below.then(below.fields)
+        unsure.cut = below.cut or UNREADABLE
+        mended = below.then(self.fields(node.listed("Input"), self.scope(unsure), count=count))
         mended.cut, mended.merges_unlisted = None, False
         mended.functions, mended.ungrouped = below.functions, below.ungrouped
         return mended
 
     def fields(self, text: str, scope: Scope, use: str = TRANSFORMATION, count: int | None = None) -> list[Field]:
-        found = [named(item, scope, use) if item else LEFT_OUT for item in syntax.items(text, scope.label_of)]
+        found = [named(item, scope, use) if item else LEFT_OUT for item in scope.items(text)]
         if count is None or count == len(found):
             return found
-        return [field._replace(traces=field.traces | {UNREADABLE}, shown="?") for field in found]
+        return [field._replace(traces=field.traces | {UNREADABLE}, name="", shown="?") for field in found]
 
     def _operator(self, node: Node) -> Relation:
         self._bind_subqueries(node)
@@ -239,7 +240,7 @@ def _project(walk: Walk, node: Node) -> Relation:
     if node not in walk.assigning and not (walk.updating and "if (" in text):
         return _with(below, walk.fields(text, scope, count=node.counts.get("Output")))
     fields = []
-    for item in syntax.items(text, scope.label_of):
+    for item in scope.items(text):
         if item and node in walk.assigning and (cast := _CAST.fullmatch(item.text)):
             item = item._replace(text=cast[1] + cast[2])
         elif item and walk.updating and (update := _update(item)):
@@ -288,7 +289,7 @@ def _aggregate(walk: Walk, node: Node) -> Relation:
     # What is not a key must be aggregated, though the function may be the user's own.
     fields = [
         named(item, scope, AGGREGATION if _has_no_key(item, grouped, keys) else TRANSFORMATION) if item else LEFT_OUT
-        for item in syntax.items(results, scope.label_of)
+        for item in scope.items(results)
     ]
     return _with(below, fields, _keys(keys, scope, GROUP_BY))
 

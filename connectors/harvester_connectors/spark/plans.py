@@ -122,13 +122,17 @@ def _read_formatted(text: str, plan: Plan) -> None:
             if (subquery := _tree(_numbered_lines(tree, plan))) and hosted:
                 plan.subqueries.setdefault(hosted[1], subquery)
             latest = ""
-        elif mark[1] in plan.numbered and mark[1] not in blocks:
+        elif mark[1] not in blocks and (node := plan.numbered.get(mark[1])) and _is_headed(text, mark.end(), node):
             blocks[latest := mark[1]] = (mark.end(), end)
-        elif latest and mark[1] not in plan.numbered:
+        elif latest:
             # A constant that looks like the start of a block.
             blocks[latest] = (blocks[latest][0], end)
     for number, (start, end) in blocks.items():
         _read_block(plan.numbered[number], text[start:end].rstrip("\n"))
+
+
+def _is_headed(text: str, place: int, node: Node) -> bool:
+    return text.startswith((node.name, f"Execute {node.name}"), place)
 
 
 def _numbered_lines(text: str, plan: Plan) -> Iterator[tuple[int, Node]]:
@@ -168,5 +172,5 @@ def _read_block(node: Node, text: str) -> None:
             value = value[: close.end() - 1]
         node.properties.setdefault(mark[1], value)
         if mark[2]:
-            node.counts[mark[1]] = int(mark[2])
+            node.counts.setdefault(mark[1], int(mark[2]))
     node.arguments = node.properties.get("Arguments", "")

@@ -150,7 +150,7 @@ class Scans:
                 for m in _PUSHED.finditer(node.listed("PushedFilters"))
                 if m[1]
             ]
-        elif filters := _ICEBERG_FILTERS.search(node.body):
+        elif node.name != "Scan" and (filters := _ICEBERG_FILTERS.search(node.body)):
             unquoted = re.sub(r"'.*'", "?", filters[1], flags=re.DOTALL)
             tests = [
                 (name, f"{name} {test}{' ?' * (test[:2] != 'IS')}") for name, test in _COMPARISON.findall(unquoted)

@@ -1,5 +1,6 @@
 """The report of one statement, from the plans of all the executions that it took."""
 
+import dataclasses
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from harvester_connectors.spark import commands, datasets, delta, plans, syntax
 from harvester_connectors.spark.commands import CREATE, REPLACE, ROW_LEVEL, Command
 from harvester_connectors.spark.datasets import Datasets
 from harvester_connectors.spark.events import PlanInfo, SQLExecutionStart
+from harvester_connectors.spark.expressions import UNREADABLE
 from harvester_connectors.spark.fields import Field, Relation, Trace, tables
 from harvester_connectors.spark.operators import Results, Walk
 from harvester_connectors.spark.plans import Node, Plan
@@ -30,6 +32,7 @@ _STREAM = re.compile(r"\brunId = [0-9a-f-]{36}\s+batch = ")
 class Step:
     """One of Spark's SQL executions."""
 
+    id: str
     start: SQLExecutionStart
     names: Datasets
     file: str = ""
@@ -63,6 +66,19 @@ class Step:
         if info and (self.plan.is_cut or not roots):
             roots = [plans.headline(_top(info).simple_string)]
         return [found for root in roots if (found := commands.command(root, self.names))]
+
+    def branches(self) -> list["Step"]:
+        """`FROM t INSERT ... INSERT ...` is a union of commands, each of which is a statement."""
+        tops = [commands.top(root) for root in self.plan.trees]
+        if not tops or not all(
+            t.name == "Union" and all(commands.is_command(commands.top(c)) for c in t.children) for t in tops
+        ):
+            return []
+        found = []
+        for number, roots in enumerate(zip(*(top.children for top in tops), strict=False), 1):
+            found.append(dataclasses.replace(self, id=f"{self.id}.{number}", rows=None, steps=[]))
+            found[-1].plan = dataclasses.replace(self.plan, trees=list(roots))
+        return found
 
     def below(self) -> Iterator["Step"]:
         stack = self.steps[::-1]
@@ -241,7 +257,9 @@ class Statement:
 
 
 def written_by(target: Name, relation: Relation, inputs: Sequence[Name], mode: str = OVERWRITE) -> Written:
-    flows = {Flow(name) for name in inputs}
+    # Where nothing is hidden, a table without column edges gave only its rows.
+    is_counted = bool(relation.fields) and not gaps_of(relation)
+    flows = {Flow(name, counted=is_counted) for name in inputs}
     flows.update(trace for trace in relation.filters() if isinstance(trace, Flow) and trace.subtype)
     for one in relation.fields:
         flows.update(
@@ -287,10 +305,13 @@ def _report(verb: str, relation: Relation, walk: Walk, *, has_gaps: bool, but: N
 def _named(fields: Sequence[Field], names: Sequence[str | None]) -> list[Field]:
     """Under the target's names. A name that Spark made up from an expression stays masked."""
     fields = [one for one in fields if not METADATA.fullmatch(one.label)]
-    if len(names) != len(fields):
+    if not names or not fields:
         return fields
+    if len(names) != len(fields):
+        # A constant has passed for the end of an item, so part of it may pass for a name.
+        return [one if one.label in names else Field("", "", one.traces | {UNREADABLE}) for one in fields]
     return [
-        one if name is None or (name == one.label and one.name != name) else one._replace(name=name)
+        one._replace(name=name) if name and name != one.label and "(" not in name else one
         for one, name in zip(fields, names, strict=True)
     ]
 

@@ -51,8 +51,13 @@ def lists(text: str) -> list[str]:
     return [inside(part) for part in split(text) if part.startswith("[")]
 
 
-def items(text: str, label_of: Callable[[str], str | None] = lambda _: None) -> list[Item | None]:
-    """The items of a list of attributes and aliases. None stands for each one that Spark left out."""
+def items(
+    text: str, label_of: Callable[[str], str | None] = lambda _: None, *, all_known: bool = False
+) -> list[Item | None]:
+    """The items of a list of attributes and aliases. None stands for each one that Spark left out.
+
+    With `all_known`, a new id ends an item only after an alias. Otherwise it is part of a constant.
+    """
     found: list[Item | None] = []
     start = counted = level = 0
     for end in _ITEM_END.finditer(text):
@@ -66,7 +71,8 @@ def items(text: str, label_of: Callable[[str], str | None] = lambda _: None) -> 
             label, tail = label_of(end[1]), text[max(start, end.start() - _LONGEST_LABEL) : end.start()]
             is_whole = label is not None and len(label) == length and text[start : end.start()] == label
             is_last = end.end() == len(text)
-            if not (is_whole or is_last or (level == 0 and label is None) or _is_alias(tail, label)):
+            is_new = not level and label is None and (not all_known or text.find(" AS ", start, end.start()) >= 0)
+            if not (is_whole or is_last or is_new or _is_alias(tail, label)):
                 continue
             found.append(Item(text[start : end.start()], end[1]))
         start, level = end.end(), 0

@@ -1,0 +1,91 @@
+"""Real Sparks, each started once: the installed one, 3.5, and the newest that Delta and Iceberg support."""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from tests.support import DATA, unavailable
+from tests.support.postgres import free_port, running_postgres
+from tests.support.product import Harvester
+
+ROOT = Path(__file__).parents[2]
+SPARKS = ROOT / ".venv" / "sparks"
+PARTS = {
+    "installed": ("queries", "commands", "formats", "connect"),
+    "3.5": ("queries", "commands", "formats", "lake"),
+    "4.1": ("lake", "store"),
+}
+DATABASE = "jdbc:postgresql://db.internal/shop"
+
+
+class Written:
+    """What one Spark left behind, and a store for each of its applications."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.logs = folder / "logs"
+        self._stores = {}
+
+    def harvested(self, name):
+        if name not in self._stores:
+            store = self._stores[name] = Harvester(self.folder / "stores" / name)
+            store.run(self.logs / name, "--set", f"jdbc={DATABASE}")
+            store.edges, store.runs = store.list("edges"), store.list("runs")
+        return self._stores[name]
+
+
+@pytest.fixture(scope="session")
+def written(tmp_path_factory):
+    """Runs a Spark's applications when they are first asked for. SPARK_TEST_LOGS names a folder to keep them in."""
+
+    @cache
+    def run(version):
+        kept = os.environ.get("SPARK_TEST_LOGS")
+        folder = Path(kept, version) if kept else tmp_path_factory.mktemp("spark").resolve()
+        shutil.rmtree(folder / "stores", ignore_errors=True)
+        if not (folder / "logs").exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            _run_jobs(version, folder)
+        return Written(folder)
+
+    return run
+
+
+def _run_jobs(version, folder):
+    if not shutil.which("java"):
+        unavailable("Java 17", "apt-get install default-jre-headless")
+    if not (SPARKS / "4.1" / "jars").exists():
+        unavailable("Spark 3.5 with Delta and Iceberg", "make test")
+    if "store" in PARTS[version]:
+        Harvester(folder / "store").run(DATA / "postgres" / "postgresql.csv")
+    with running_postgres() as server, server.connect() as connection:
+        connection.execute("CREATE SCHEMA raw; CREATE TABLE raw.accounts (id int, iban text, owner text)")
+        environment = {name: value for name, value in os.environ.items() if "SPARK" not in name} | {
+            "PYTHONPATH": os.pathsep.join(map(str, [SPARKS / version, ROOT])),
+            "PYSPARK_PYTHON": sys.executable,
+            "SPARK_LOCAL_IP": "127.0.0.1",
+            "JARS": os.pathsep.join(map(str, [*SPARKS.glob("jars/*"), *SPARKS.glob(f"{version}/jars/*")])),
+            "JDBC_URL": f"jdbc:postgresql://127.0.0.1:{server.port}/postgres",
+            "CONNECT_PORT": str(free_port()),
+            "no_proxy": "127.0.0.1",
+        }
+        command = [sys.executable, "-m", "tests.spark.jobs", folder, *PARTS[version]]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=3000, check=False)
+    assert done.returncode == 0, "\n".join(line[:300] for line in done.stderr.splitlines() if "\tat " not in line)[
+        -4000:
+    ]
+
+
+@pytest.fixture(params=["installed", "3.5"])
+def spark(request, written):
+    return written(request.param)
+
+
+@pytest.fixture(params=["3.5", "4.1"])
+def lake(request, written):
+    return written(request.param).harvested("lake")
