@@ -52,8 +52,12 @@ def test_failing_requests_and_two_kills(tmp_path, start, harvested_sample):
     for seed, server in enumerate(servers.values()):
         server.fail(0.3, seed)
 
+    # Marquez must have enough left for the second kill, however the threads take turns.
+    marquez, flaky = servers["marquez"], servers["marquez"].before
+    marquez.before = lambda request: flaky(request) if len(marquez.events) < 60 else (503, {})
     kill_after_write(rough, servers["hub"], 1)
-    kill_after_write(rough, servers["marquez"], 40)
+    marquez.before = flaky
+    kill_after_write(rough, marquez, 40)
     assert "was killed" in rough.deliveries()["marquez"]["error"]
     rough.publish()
     assert state(rough, servers) == state(clean, expected)
