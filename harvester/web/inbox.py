@@ -22,7 +22,8 @@ SOURCE = "received-events"
 FOLDER = f"{STORE_MARK}/inbox"
 
 _KIND = "openlineage"
-_GATHER_SECONDS = 2
+_PAUSE_SECONDS = 2
+_LONGEST_PAUSE_SECONDS = 60
 _RETRY_SECONDS = 30
 _LONGEST_WAIT_SECONDS = 10
 _FILES_A_HARVEST = 20_000
@@ -104,8 +105,9 @@ class Inbox:
                 written, is_last = self._written, self._is_closed
             started = time.monotonic()
             error = self._try_harvest()
-            # Under a steady stream, harvests take a fifth of the time at most.
-            pause = _RETRY_SECONDS if error else max(_GATHER_SECONDS, 4 * (time.monotonic() - started))
+            # Under a steady stream, harvests should leave most of the time to requests.
+            rest = min(max(_PAUSE_SECONDS, 4 * (time.monotonic() - started)), _LONGEST_PAUSE_SECONDS)
+            pause = _RETRY_SECONDS if error else rest
             with self._changed:
                 self.error, self._harvested = error, self._harvested if error else written
                 self._changed.notify_all()

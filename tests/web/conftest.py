@@ -1,16 +1,11 @@
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support import unavailable
 from tests.web import histories
+from tests.web.looking import CHROMIUM, chromium
 from tests.web.servers import serving
 
-_QUIET = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run"),
-    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-]
 _PATIENCE_MS = 60_000
 
 
@@ -28,12 +23,11 @@ def shop_url(shop):
 # Playwright keeps an event loop running in this thread, so it must not outlive the module that needs it.
 @pytest.fixture(scope="module")
 def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
+    if not CHROMIUM:
         unavailable("Chromium", "apt-get install chromium")
     expect.set_options(timeout=_PATIENCE_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=_QUIET)
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The histories that the web tests look at."""
 
+import uuid
 from datetime import timedelta
 
 from tests.support.product import Harvester, query_rows, write_jsonl
@@ -78,6 +79,20 @@ def large(folder):
         "CREATE TABLE ml.scores AS SELECT feature_7 + feature_777 AS score FROM ml.wide",
     ]
     return harvested(folder, query_rows(statements))
+
+
+def event(number=0, namespace="postgres://shop:5432"):
+    source = {"namespace": namespace, "name": "shop.orders"}
+    lineage = {"fields": {"total": {"inputFields": [source | {"field": "amount"}]}}}
+    return {
+        "eventType": "COMPLETE",
+        "eventTime": "2026-03-01T02:00:00Z",
+        "producer": "https://example.com/loader",
+        "run": {"runId": str(uuid.UUID(int=number + 1))},
+        "job": {"namespace": "nightly", "name": f"load_{number}"},
+        "inputs": [source],
+        "outputs": [{"namespace": namespace, "name": f"shop.totals_{number}", "facets": {"columnLineage": lineage}}],
+    }
 
 
 def harvested(folder, rows, settings=""):

@@ -17,24 +17,11 @@ from harvester.errors import ConfigError, StoreError
 from harvester.store.folder import Disk
 from harvester.web import inbox
 from tests.support.product import Harvester
+from tests.web.histories import event
 from tests.web.servers import client_of, serving
 
 ROUTE = "/api/v1/lineage"
 ALLOWED = {"allow": ["events"]}
-
-
-def event(number=0, kind="COMPLETE", namespace="postgres://shop:5432"):
-    source = {"namespace": namespace, "name": "shop.orders"}
-    lineage = {"fields": {"total": {"inputFields": [source | {"field": "amount"}]}}}
-    return {
-        "eventType": kind,
-        "eventTime": "2026-03-01T02:00:00Z",
-        "producer": "https://example.com/loader",
-        "run": {"runId": str(uuid.UUID(int=number + 1))},
-        "job": {"namespace": "nightly", "name": f"load_{number}"},
-        "inputs": [source],
-        "outputs": [{"namespace": namespace, "name": f"shop.totals_{number}", "facets": {"columnLineage": lineage}}],
-    }
 
 
 def affected(client):

@@ -86,7 +86,7 @@ export class Canvas {
     );
     for (const box of boxes) box.measure();
 
-    this.wires = bundle(scene.edges, (dataset) => this.boxOf.get(dataset));
+    this.wires = bundle(scene, this.boxOf);
     place(this.lanes, this.wires);
     for (const { element, x, y } of boxes) element.style.translate = `${x}px ${y}px`;
     fill(drawing, drawWires(this.wires, this.lanes, scene));

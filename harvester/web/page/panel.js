@@ -4,7 +4,7 @@ import { activitySections } from "page/activity.js";
 import { changeList } from "page/changes.js";
 import { fill, h } from "page/dom.js";
 import { byName } from "page/folding.js";
-import { distinct, how, nameOf } from "page/graph.js";
+import { carriesValues, distinct, how, nameOf } from "page/graph.js";
 import { icon, kindIcon } from "page/icons.js";
 import { few, nameButton, notice, section, tagPill } from "page/parts.js";
 import { edgesInto, edgesOutOf } from "page/path.js";
@@ -106,7 +106,9 @@ function hops(all, end, node, scene) {
       expression && h("code", null, expression),
     );
   if (node.column !== null) {
-    const directFirst = edges.toSorted((one, other) => (other.type === "DIRECT") - (one.type === "DIRECT"));
+    const directFirst = edges.toSorted(
+      (one, other) => carriesValues(other) - carriesValues(one) || byName(one[end], other[end]),
+    );
     const way = (edge) => [how(edge), edge.change].filter(Boolean).join(", ");
     const expression = (edge) =>
       edge.subtype !== "IDENTITY" && edge.expression !== edge.source_column && edge.expression;

@@ -9,10 +9,15 @@ import { count } from "page/words.js";
 const ARROW = 6;
 
 /** A port is where wires meet a box: `{ box, offset }`, at a column's row if that is drawn, or else at the head. */
-export function bundle(edges, boxOf) {
+export function bundle(scene, boxOf) {
   const wires = new Map();
-  for (const edge of edges) {
-    const [from, to] = [boxOf(edge.source).port(edge.source_column), boxOf(edge.target).port(edge.target_column)];
+  for (const edge of scene.edges) {
+    const [source, target] = [boxOf.get(edge.source), boxOf.get(edge.target)];
+    // A fan of wires into a closed card would tell little, and hide much.
+    const isDetailed =
+      (source.rows.size > 0 && target.rows.size > 0) || (scene.isOfColumn && scene.path.edges.has(edge));
+    const from = isDetailed ? source.port(edge.source_column) : source.head;
+    const to = isDetailed ? target.port(edge.target_column) : target.head;
     if (from === to && edge.source !== edge.target) continue;
     if (!wires.has(from)) wires.set(from, new Map());
     if (!wires.get(from).has(to)) wires.get(from).set(to, { from, to, edges: [] });
