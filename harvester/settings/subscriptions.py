@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, StringConstraints
 
-from harvester.settings.section import Secret, Section, Strings
+from harvester.settings.section import Secret, Section, Strings, validate
 
 
 def _address(url: SecretStr) -> SecretStr:
@@ -19,14 +19,23 @@ def _address(url: SecretStr) -> SecretStr:
     return url
 
 
-class WebhookSettings(Section):
+class Target(Section):
     url: Annotated[Secret, AfterValidator(_address)]
-    format: Literal["json", "slack"] = "json"
     token: Secret | None = None
+
+
+class WebhookSettings(Section):
+    url: SecretStr | dict[str, str]
+    format: Literal["json", "slack"] = "json"
+    token: SecretStr | dict[str, str] | None = None
     datasets: Strings = ()
     owners: Strings = ()
     retries: int = Field(default=8, ge=0)
     timeout: float = Field(default=30, gt=0)
+
+    def target(self, name: str) -> Target:
+        """Its secrets are looked up only now, so that other commands work on a machine that lacks them."""
+        return validate(Target, {"url": self.url, "token": self.token}, f"subscriptions.webhooks.{name}.")
 
 
 class SubscriptionSettings(Section):

@@ -15,7 +15,7 @@ from harvester.publish.http import Http
 from harvester.publish.retries import Retries, RetrySettings
 from harvester.publish.subscriptions import messages
 from harvester.publish.subscriptions.messages import Affected, Changed
-from harvester.publish.subscriptions.register import Subscription, listed
+from harvester.publish.subscriptions.register import Subscription, address, listed
 from harvester.questions import news
 from harvester.questions.changes import Change
 from harvester.questions.nodes import Node, Place
@@ -37,8 +37,8 @@ def notify(
     notifier = _Notifier(store, settings)
     deliveries = []
     for name, webhook in settings.subscriptions.webhooks.items():
-        parts = urlsplit(webhook.url.get_secret_value())
-        host = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        parts = urlsplit(address(name, webhook) or "")
+        host = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}" * bool(parts.scheme)
         with Delivery(store, f"webhook.{name}", "webhook", host, identity=name, tell=tell, dry_run=dry_run) as delivery:
             notifier.deliver(name, delivery, retry=retry)
         deliveries.append(delivery)
@@ -55,6 +55,7 @@ class _Notifier:
 
     def deliver(self, name: str, delivery: Delivery, *, retry: bool) -> None:
         webhook, page = self.settings.subscriptions.webhooks[name], delivery.page("messages")
+        target = webhook.target(name)
         told = msgspec.json.decode(page.entries().get(_TOLD, "{}"), type=dict[str, int])
         untold = [
             bulletin
@@ -76,7 +77,7 @@ class _Notifier:
         id_, time = content_id((name, [bulletin.time for bulletin in untold])), untold[-1].time
         body = messages.as_slack(changed) if webhook.format == "slack" else messages.as_json(id_, name, time, changed)
         retries = Retries(RetrySettings(retries=webhook.retries, timeout=webhook.timeout), delivery.waiting)
-        with closing(Http(webhook.url.get_secret_value(), retries, token=webhook.token)) as http:
+        with closing(Http(target.url.get_secret_value(), retries, token=target.token)) as http:
 
             def send(_: object) -> None:
                 if not delivery.dry_run:

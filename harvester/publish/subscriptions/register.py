@@ -1,5 +1,6 @@
 """Who subscribes to what. A webhook's address is a secret, so the store knows a webhook only by its name."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -9,6 +10,7 @@ from harvester.files import STORE_MARK
 from harvester.model.lineage import content_id
 from harvester.settings import Settings
 from harvester.settings.section import nearest
+from harvester.settings.subscriptions import WebhookSettings
 from harvester.store.store import Store
 
 SETTINGS, STORE = "settings", "store"
@@ -48,7 +50,7 @@ def listed(store: Store, settings: Settings) -> list[Subscription]:
 def add(store: Store, settings: Settings, dataset: str, webhook: str) -> Subscription:
     """`webhook` is the name or the address of one in the settings. Adding a subscription again changes nothing."""
     webhooks = settings.subscriptions.webhooks
-    name = next((name for name, known in webhooks.items() if webhook in (name, known.url.get_secret_value())), None)
+    name = webhook if webhook in webhooks else next((n for n, w in webhooks.items() if address(n, w) == webhook), None)
     if name is None:
         fix = nearest(webhook, list(webhooks)) if webhooks else "Add it as [subscriptions.webhooks.NAME]."
         raise UnknownWebhookError("the settings list no such webhook", fix=fix)
@@ -69,6 +71,12 @@ def remove(store: Store, settings: Settings, id_: str) -> bool:
     if found:
         store.folder.delete(f"{_FOLDER}/{found.id}.json")
     return found is not None
+
+
+def address(name: str, webhook: WebhookSettings) -> str | None:
+    with suppress(ConfigError):
+        return webhook.target(name).url.get_secret_value()
+    return None
 
 
 def _subscription(origin: str, webhook: str, *, dataset: str | None = None, owner: str | None = None) -> Subscription:
