@@ -39,17 +39,19 @@ def receive(pipe: IO[bytes]) -> bytes | None:
 def serve(dialect: str, timeout: float) -> None:
     rules = rules_for(dialect)
     decoder = msgspec.msgpack.Decoder(list[Task])
-    # Trees are cyclic and short-lived, so one collection after each chunk is cheaper than many within it.
+    # Trees are cyclic and short-lived, so one collection after each statement is cheaper than many within it.
     gc.freeze()
     gc.disable()
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123
         while (request := receive(sys.stdin.buffer)) is not None:
             # This watchdog needs no GIL, so it also ends a loop inside compiled code.
             faulthandler.dump_traceback_later(timeout, exit=True, file=nowhere)
-            analyses = [analyse(task.sql, rules, task.context, task.facts) for task in decoder.decode(request)]
+            analyses = []
+            for task in decoder.decode(request):
+                analyses.append(analyse(task.sql, rules, task.context, task.facts))
+                gc.collect(0)
             faulthandler.cancel_dump_traceback_later()
             send(sys.stdout.buffer, msgspec.msgpack.encode(analyses))
-            gc.collect(0)
 
 
 def main() -> None:

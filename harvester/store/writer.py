@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 from msgspec.structs import astuple
 
-from harvester.model.lineage import content_id, dotted, to_edge
+from harvester.model.lineage import content_id, dotted
 from harvester.model.run import Addressed, Dataset, EdgeSet, Version
 from harvester.store.commit import Commit
 from harvester.store.runs import run_id
@@ -98,8 +98,11 @@ class Writer:
 
     def _edges(self, edges: EdgeSet) -> str:
         if self._is_new(edges.id):
-            rows = (astuple(to_edge(link, edges.target, self.namespace)) for link in edges.links)
-            self._rows[EDGES] += [(edges.id, *row) for row in rows]
+            target, sources = self._place(edges.target), {s: self._place(s) for s in {k.source for k in edges.links}}
+            self._rows[EDGES] += [
+                (edges.id, *sources[k.source], k.source_column, *target, k.target_column, k.type, *astuple(k)[3:])
+                for k in edges.links
+            ]
         return edges.id
 
     def _version(self, version: Version) -> None:

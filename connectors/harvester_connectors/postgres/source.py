@@ -227,6 +227,9 @@ class PostgresSource(Source[PostgresSettings]):
             if len(tracker.rows) >= _ROWS_A_BATCH:
                 yield self._batch(tracker, withdrawn)
         if not mark.first_time and strays > (0 if file.url in self.paths.named else _STRAYS_TOLERATED):
+            if mark.format != formats.STDERR:
+                fix = "Give the file as the server wrote it. lc_messages must be English."
+                raise SourceError(f"{file.url}: no record reads as {mark.format}", fix=fix)
             raise SourceError(
                 f"{file.url}: no line reads as a Postgres log with a known prefix",
                 fix="Give the server's prefix with --set log_line_prefix='...'. lc_messages must be English.",

@@ -189,7 +189,9 @@ class QueryLogSource(Source[QueryLogSettings]):
                 yield from tabular.READERS[form](file.url, stream, self.layout, self.settings.encoding)
                 return
             lexicon = lexicon_for(rules_for(self.dialect))
-            text = script.without_client_commands(files.decode(stream.read(), self.settings.encoding), lexicon)
+            text = script.without_client_commands(
+                files.decode(files.whole(stream, file.url), self.settings.encoding), lexicon
+            )
         line, counted = 1, 0
         for start, end in script.spans(text, lexicon):
             first = start + Tokens(text[start:end], lexicon).token.start

@@ -206,7 +206,8 @@ class WarehouseSource(Source[Settings]):
         if not found:
             names = " and ".join(f"{view.name}.*" for view in self.history[:2])
             raise SourceError(
-                f"{', '.join(self.settings.path)}: no file is named after a system view", fix=f"Name them {names}."
+                f"{', '.join(self.settings.path)}: no file is named after a system view, or all such are empty",
+                fix=f"Name them {names}.",
             )
         # One view's new file may complete another's old rows, so any change has all of them read again.
         return [Slice("export", 1, found)] if export.listed != self.state.exported else []
