@@ -13,13 +13,16 @@ from harvester.sql.query import select, writes
 from harvester.sql.query.scope import Relation, Scope
 from harvester.sql.statement import Statement
 from harvester.sql.statements import repairs, routines, session, variables
-from harvester.sql.text.cursor import Cursor, UnknownNameError
+from harvester.sql.text.cursor import Cursor, Part, UnknownNameError
 from harvester.sql.text.masking import parseable
 
 VERBS = (
     *("SELECT", "WITH", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT"),
     *("INSERT", "REPLACE", "UPSERT", "UPDATE", "DELETE", "MERGE"),
 )
+
+_CALLED = re.compile(r"(?<![\w.\"])\w++(?=\()")
+_EVERYWHERE = {"COUNT", "SUM", "MIN", "MAX", "AVG", "COALESCE", "NOW", "LOWER", "UPPER", "ARRAY", "ROW_NUMBER"}
 
 
 def parse(statement: Statement, sql: str) -> exp.Expr:
@@ -28,6 +31,8 @@ def parse(statement: Statement, sql: str) -> exp.Expr:
         raise UnknownNameError
     if statement.rules.struct_dots and "IDENTIFIER" in text.upper():
         text = repairs.with_plain_names(text, statement.lexicon)
+    if statement.rules.search_path:
+        text = _CALLED.sub(lambda name: _own_function(statement, name[0]), text)
     try:
         return _parsed(statement, text)
     except ParseError:
@@ -38,6 +43,13 @@ def parse(statement: Statement, sql: str) -> exp.Expr:
     if re.search(r"(?i)\bSCHEMA\s+EVOLUTION\b", text):
         tree.meta["evolves"] = True
     return tree
+
+
+def _own_function(statement: Statement, name: str) -> str:
+    """sqlglot takes a bare name for any dialect's built-in function, so the user's own gets its schema."""
+    is_taken = name.upper() in statement.rules.dialect.parser_class.FUNCTIONS and name.upper() not in _EVERYWHERE
+    known = statement.names.overloads([Part(name)]) if is_taken else ()
+    return f'"{known[0].name[-2]}".{name}' if known and len(known[0].name) > 2 else name
 
 
 def _parsed(statement: Statement, text: str) -> exp.Expr:

@@ -28,6 +28,7 @@ _KEYWORD_AS_NAME = re.compile(
     re.IGNORECASE,
 )
 """Words that sqlglot reserves and some engine does not, where only a name can stand."""
+_SUBSCRIPT = re.compile(r"\.\w+|\[[^\]]*\]")
 _REPLACE_ON = re.compile(r"\bREPLACE\s+ON\b", re.IGNORECASE)
 _REPAIRS = [
     (re.compile(pattern, re.IGNORECASE), replacement)
@@ -55,6 +56,7 @@ _REPAIRS = [
         (r"\bCYCLE\s+[\w\s,]+?\bSET\s+\w+(?:\s+TO\s+\S+\s+DEFAULT\s+\S+)?\s+USING\s+\w+", ""),
         (rf"\bRESAMPLE\s*{_GROUP}", ""),
         (r"\bWATERMARK\s+\S+\s+DELAY\s+OF\s+INTERVAL\s+\S+\s+\w+", ""),
+        (rf"^(INSERT\s+INTO\s+{_NAME}\s*\()([^()]*[.\[][^()]*)\)", lambda m: f"{m[1]}{_SUBSCRIPT.sub('', m[2])})"),
         (r"\bMAX\s+RECURSION\s+LEVEL\s+\d+", ""),
         (r"\bWITH\s*\(\s*[\w'?.`]+\s*=[^()]*\)", ""),
         (r"(?<=[\s,(])(WINDOW\()", r"TIME_\1"),
