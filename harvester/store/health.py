@@ -26,8 +26,8 @@ REMEDIES = {
     Cause.TRUNCATED_PLAN: "Raise spark.sql.debug.maxToStringFields; docs/spark.md has the other limits.",
     Cause.OPAQUE_STEP: "Spark's plan does not show it. Declare that lineage (docs/declared.md).",
     Cause.MISSING_TEXT: "The warehouse redacted or cut the statement. `harvester doctor` shows if a grant would help.",
-    Cause.UNKNOWN_OUTCOME: "Send each transaction as a message of its own.",
-    Cause.LIMIT_EXCEEDED: "docs/lineage.md lists the limits; statement_timeout is a setting.",
+    Cause.UNKNOWN_OUTCOME: "Send each transaction as a message of its own. RESTORE by version, not by time.",
+    Cause.LIMIT_EXCEEDED: "docs/limits.md lists the limits; statement_timeout is a setting.",
 }
 
 

@@ -94,6 +94,7 @@ HIDING_PLACES = {
     "tsql": ["SELECT a, CASE WHEN 'SECRET' = b THEN 1 END, IIF(c, 'SECRET' = d) FROM t", "EXEC p @a = 1, 'SECRET'"],
     "bigquery": ['SELECT """a " SECRET""", b\'SECRET\' # SECRET'],
     "mysql": ["CREATE USER u IDENTIFIED BY 'SECRET'", "SET @key = 'SECRET'"],
+    "generic": ["UPDATE t SET c = $$SECRET$$, d = $k$SECRET$k$"],
     "oracle": ["SELECT q'[it's SECRET]' FROM dual", "CREATE USER u IDENTIFIED BY SECRET"],
 }
 

@@ -8,158 +8,12 @@ from sqlglot import exp
 
 from harvester.model.actions import Mode, Write
 from harvester.model.catalog import Column, Table
-from harvester.model.lineage import FILTER, IDENTITY, JOIN, SORT, TRANSFORMATION, Cause, Name, dotted
+from harvester.model.lineage import FILTER, JOIN, SORT, Cause
 from harvester.sql import ties
 from harvester.sql.query import columns, select, sources, stars, values
-from harvester.sql.query.scope import Field, Relation, Scope, Source, recast, relation_of, source_of, unknown_among
+from harvester.sql.query.scope import Field, Relation, Scope, Source, recast, relation_of
+from harvester.sql.query.target import DERIVED, Target
 from harvester.sql.statement import Statement
-from harvester.sql.text.cursor import Part
-from harvester.sql.text.locations import without_secrets
-
-_DERIVED = "derived"
-
-
-class Target:
-    """A table being written, and the values given to its columns so far."""
-
-    def __init__(self, statement: Statement, table: Table, source: Source | None = None) -> None:
-        self.statement = statement
-        self.table = table
-        self.source = source or source_of(table, statement.rules)
-        if table.base and source is None:
-            copies = {link.target_column: {(link.source, link.source_column, IDENTITY, 0, 0)} for link in table.base}
-            fields = [f._replace(flows=frozenset(copies.get(f.name, f.flows))) for f in self.source.relation.fields]
-            self.source = Source(self.source.names, Relation(fields))
-        self.assigned: list[Field] = []
-        self.above: tuple[Name, ...] = ()
-
-    @classmethod
-    def named(cls, statement: Statement, node: exp.Expr) -> "Target":
-        node = node.this if isinstance(node, exp.Schema) else node
-        if isinstance(node, exp.Directory):
-            return cls(statement, statement.names.storage(without_secrets(node.name)))
-        target = cls(statement, statement.names.table(statement.table_parts(node)))
-        if (alias := node.args.get("alias")) and alias.this:
-            target.source = target.source._replace(names=(sources.alias_key(statement, alias.this),))
-        return target
-
-    def assign(self, name: str, value: Field) -> None:
-        known = self.source.relation.by_key.get(self.statement.rules.column_key(name))
-        spelling = known.name if known and known.name else self.statement.names.spelling(self.table.name, name)
-        self.assigned.append(self.statement.field(spelling, value.flows))
-
-    def fill(self, fields: list[Field], listed: list[exp.Expr], skipped: tuple[str, ...] = ()) -> None:
-        """By position: into the listed columns, or else into the table's own."""
-        statement = self.statement
-        names: list[str | None] = [statement.column_name(_root(column)) for column in listed]
-        if not names and self.table.kind in ("file", "stage"):
-            self.fill_by_name(fields)
-            return
-        skipped += tuple(map(statement.rules.column_key, self.table.automatic))
-        names = names or [field.name for field in self.source.relation.fields if field.key not in skipped]
-        for name, field in zip(names, select.by_position(statement, fields, names), strict=True):
-            if name is not None:
-                self.assign(name, field)
-            elif field.flows:
-                statement.gap(Cause.UNKNOWN_COLUMNS, dotted(self.table.name))
-                self.assigned.append(field._replace(name=None))
-
-    def fill_by_name(self, fields: list[Field], *, only_known: bool = False) -> None:
-        unknown = unknown_among(fields)
-        given = {field.key for field in fields}
-        for field in fields:
-            if field.name and not (only_known and self.table.complete and field.key not in self.source.relation.by_key):
-                self.assign(field.name, field)
-        if unknown and self.table.complete and only_known:
-            for column in self.source.relation.fields:
-                if column.name and column.key not in given:
-                    self.assign(column.name, columns.among_unknown(self.statement, unknown, column.name))
-        elif unknown:
-            self.statement.note_unknown(unknown)
-            self.assigned += [field.untraceable() for field in unknown]
-
-    def update(self, assignments: list[exp.Expr], scope: Scope) -> None:
-        for assignment in assignments:
-            left, right = assignment.this, assignment.expression
-            if not isinstance(left, exp.Tuple | exp.Paren):
-                value = values.value(self.statement, right, scope)
-                name = self._column_of(left)
-                partial = isinstance(left, exp.Bracket | exp.Dot) or name != self.statement.column_name(left)
-                self.assign(
-                    name, value._replace(flows=frozenset(recast([value], TRANSFORMATION))) if partial else value
-                )
-                continue
-            if isinstance(right, exp.Subquery):
-                row = select.query(self.statement, right, scope)
-                scope.result.tables |= row.tables
-                fields = [field._replace(flows=field.flows | row.rows) for field in row.fields]
-            else:
-                fields = select.project(self.statement, right.expressions or [right], Scope(scope))[0]
-            self.fill(fields, left.expressions or [left.this])
-
-    def _column_of(self, left: exp.Expr) -> str:
-        """`t.a`, `a[1]` and `a.b` all set the column a."""
-        left = _root(left)
-        parts = self.statement.parts(*left.parts) if isinstance(left, exp.Column) else self.statement.parts(left)
-        scope = Scope()
-        scope.sources.append(self.source)
-        for length in range(len(parts) - 1, 0, -1):
-            if columns.find_source(self.statement, parts[:length], scope):
-                return self.statement.rules.column_name(*parts[length])
-        return self.statement.rules.column_name(*parts[0 if len(parts) > 1 and self._has(parts[0]) else -1])
-
-    def _has(self, part: Part) -> bool:
-        rules = self.statement.rules
-        return rules.column_key(rules.column_name(*part)) in self.source.relation.by_key or not self.table.complete
-
-    def write(self, rows: Relation, mode: Mode, *events: str) -> None:
-        """Writing a view or a common table writes the columns that it copies."""
-        statement, relation = self.statement, self.source.relation
-        if not self.table.base and self.table.kind != _DERIVED:
-            statement.write(self.table, mode, self.assigned, rows, *events)
-            return
-        below: dict[Name, Target] = {}
-        deleted = (
-            [] if self.assigned else [field._replace(flows=frozenset()) for field in relation.fields if field.origin]
-        )
-        for field in self.assigned or deleted[:1]:
-            origin = relation.by_key.get(field.key, columns.NOTHING).origin
-            if origin is None or origin[0] == self.table.name:
-                statement.gap(Cause.UNRESOLVED_COLUMN, f"the column behind {self.table.name[-1]}.{field.name}")
-                continue
-            statement.scans[origin[0]] = 0
-            below.setdefault(origin[0], Target(statement, statement.names.at(origin[0]))).assign(origin[1], field)
-        for target in below.values():
-            if target.table.name not in self.above:
-                target.above = (*self.above, self.table.name)
-                target.write(rows, Mode.APPEND, *events)
-
-    def finish(self, node: exp.Expr, scope: Scope, mode: Mode, *events: str) -> Relation:
-        statement = self.statement
-        self.write(scope.result, mode, *events)
-        returning = node.args.get("returning")
-        if not returning:
-            return Relation()
-        written: dict[str | None, Field] = {}
-        for field in self.assigned:
-            written[field.key] = written[field.key].joined(field) if field.key in written else field
-        old = self.source.relation
-        new = Relation([written.pop(field.key, field) if field.key else field for field in old.fields])
-        new.fields += [field for field in written.values() if field.name]
-        after = Scope(scope.outer)
-        after.add(Source(self.source.names, new))
-        after.sources += [source for source in scope.sources if source is not self.source]
-        after.result.absorb(scope.result)
-        for name, rows in (("inserted", new), ("new", new), ("deleted", old), ("old", old)):
-            after.qualified.append(Source((statement.rules.written_key(name),), rows))
-        fields = select.project(statement, returning.expressions, after)[0]
-        return after.result.with_fields(fields)
-
-
-def _root(node: exp.Expr) -> exp.Expr:
-    while isinstance(node, exp.Bracket | exp.Dot | exp.JSONExtract):
-        node = node.this
-    return node
 
 
 def _listed(node: exp.Expr) -> list[exp.Expr]:
@@ -272,7 +126,7 @@ def _as_target(statement: Statement, source: Source) -> Target | None:
     tables = {flow[0] for field in source.relation.fields for flow in field.flows}
     if len(tables) != 1 or source.relation is not relation_of(statement.names.at(*tables), statement.rules):
         if all(field.name for field in source.relation.fields):
-            return Target(statement, Table(("", *source.names), kind=_DERIVED), source)
+            return Target(statement, Table(("", *source.names), kind=DERIVED), source)
         if len(tables) != 1:
             return None
     (name,) = tables

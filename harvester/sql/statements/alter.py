@@ -18,7 +18,8 @@ from harvester.model.catalog import Column, Table
 from harvester.model.lineage import LOCAL, Name
 from harvester.sql import ties
 from harvester.sql.names import UNKNOWN
-from harvester.sql.query import sources, writes
+from harvester.sql.query import sources
+from harvester.sql.query.target import Target
 from harvester.sql.statement import Statement
 from harvester.sql.statements import objects, queries, session, tables, tasks, triggers
 from harvester.sql.text.cursor import Cursor, Part
@@ -157,7 +158,7 @@ def _foreign_keys(statement: Statement, cursor: Cursor, table: Table) -> None:
 
 def _take_rows(statement: Statement, receiver: Table, giver: Table) -> None:
     rows = sources.scan(statement, giver).relation
-    target = writes.Target(statement, receiver)
+    target = Target(statement, receiver)
     target.fill_by_name(rows.fields, only_known=True)
     statement.write(receiver, Mode.APPEND, target.assigned, rows)
 

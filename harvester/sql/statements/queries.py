@@ -11,6 +11,7 @@ from harvester.model.catalog import Table
 from harvester.model.lineage import Cause
 from harvester.sql.query import select, writes
 from harvester.sql.query.scope import Relation, Scope
+from harvester.sql.query.target import Target
 from harvester.sql.statement import Statement
 from harvester.sql.statements import repairs, routines, session, variables
 from harvester.sql.text.cursor import Cursor, Part, UnknownNameError
@@ -128,7 +129,7 @@ def _into(statement: Statement, cursor: Cursor) -> bool:
     if not cursor.accept("INTO") or before.upper().endswith(("INSERT", "MERGE")):
         return False
     if cursor.accept("OUTFILE", "DUMPFILE"):
-        target = writes.Target(statement, statement.names.storage(cursor.string() or "?"))
+        target = Target(statement, statement.names.storage(cursor.string() or "?"))
         cursor.until("FROM")
         rows = relation(statement, sql[:start] + cursor.rest)
         target.fill_by_name(rows.fields)
@@ -162,7 +163,7 @@ def _transact_sql(statement: Statement, cursor: Cursor, upper: str) -> bool:
     if cursor.word == "INSERT" and "EXEC" in upper and cursor.has("EXEC", "EXECUTE"):
         insert = parse(statement, cursor.until("EXEC", "EXECUTE") + " SELECT 1")
         cursor.take()
-        width = len(insert.this.expressions or writes.Target.named(statement, insert.this).table.columns)
+        width = len(insert.this.expressions or Target.named(statement, insert.this).table.columns)
         rows = routines.exec_(statement, cursor, width or 1)
         statement.verb = "INSERT"
         writes.insert(statement, cast("exp.Insert", insert), Scope(), rows)

@@ -3,8 +3,9 @@
 from harvester.model.actions import Block, ChangeSchema, Mode
 from harvester.model.catalog import Step, Table
 from harvester.model.lineage import FILTER, GROUP_BY, OWN, SORT, Cause, Name
-from harvester.sql.query import columns, sources, writes
+from harvester.sql.query import columns, sources
 from harvester.sql.query.scope import Relation, recast
+from harvester.sql.query.target import Target
 from harvester.sql.statement import Statement
 from harvester.sql.statements import queries, routines, tables
 from harvester.sql.text.cursor import Cursor
@@ -56,7 +57,7 @@ def _export(statement: Statement, place: Name | None, rows: Relation, mode: Mode
     if place is None:
         statement.consume(rows)
         return
-    target = writes.Target(statement, Table(place, complete=False, kind="file"))
+    target = Target(statement, Table(place, complete=False, kind="file"))
     target.fill_by_name(rows.fields)
     statement.write(target.table, mode, target.assigned, rows)
 
@@ -174,7 +175,7 @@ def flow(statement: Statement, cursor: Cursor, table: Table | None = None) -> No
     if cursor.accept("INTO") or table is None:
         cursor.accept("ONCE")
         table = statement.names.table(cursor.name())
-    target = writes.Target(statement, table)
+    target = Target(statement, table)
     if verb in ("AUTO CDC", "APPLY CHANGES"):
         _apply_changes(statement, cursor, target)
         return
@@ -184,7 +185,7 @@ def flow(statement: Statement, cursor: Cursor, table: Table | None = None) -> No
     target.write(rows, Mode.APPEND)
 
 
-def _apply_changes(statement: Statement, cursor: Cursor, target: writes.Target) -> None:
+def _apply_changes(statement: Statement, cursor: Cursor, target: Target) -> None:
     """A pipeline's change feed: a merge by name, on KEYS, in the order of SEQUENCE BY."""
     cursor.accept("FROM SNAPSHOT", "FROM")
     origin = cursor.until("KEYS", "WITH")

@@ -53,7 +53,8 @@ class Lexicon:
         self.rules = rules
         self.backslash = "\\" in tokenizer.STRING_ESCAPES
         self.nested_comments = tokenizer.NESTED_COMMENTS
-        self._dollars = "$" in tokenizer.HEREDOC_STRINGS or "$$" in tokenizer.RAW_STRINGS or rules.name == "databricks"
+        # A log may be read in the wrong dialect, so dollars quote wherever `$$` has no other use.
+        self._dollars = rules.name not in ("mysql", "oracle")
 
         pairs = [(pair, pair) if isinstance(pair, str) else pair for pair in tokenizer.IDENTIFIERS]
         marks = [(re.escape(left), re.escape(right)) for left, right in pairs]

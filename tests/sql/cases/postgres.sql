@@ -490,3 +490,14 @@ CREATE FUNCTION load(k int) RETURNS int AS 'SELECT max(p) + k FROM b' LANGUAGE s
 CREATE TABLE glob (qualify int, rollback int); INSERT INTO u SELECT Load(qualify), glob.rollback FROM glob
 -- u.d1 <- b.p:A? glob.qualify:T?
 -- u.d2 <- glob.rollback
+-- # functions that bear the names of other dialects' built-ins
+CREATE FUNCTION normalize(k int) RETURNS int AS 'SELECT max(p) FROM b' LANGUAGE sql;
+CREATE FUNCTION transform(k int) RETURNS int AS 'SELECT max(q) FROM b' LANGUAGE sql;
+INSERT INTO u SELECT s.normalize(x), transform(y) FROM a
+-- u <- a
+-- u.d1 <- b.p:A?
+-- u.d2 <- b.q:A?
+-- # inserting into a field or an element
+INSERT INTO t (c1.k, c2[1]) SELECT x, y FROM a
+-- t.c1 <- a.x
+-- t.c2 <- a.y
