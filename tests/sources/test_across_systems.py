@@ -97,9 +97,10 @@ def test_from_a_dashboard_back_to_postgres(harvester, nights, tmp_path):
         ("snowflake://org-acct", "SHOP.LANDING.PURCHASES", "euros"),
         ("postgres://app:5432", "postgres.app.purchases", "cents"),
     ]
-    upstream = harvester.list("upstream", "weekly_revenue.Revenue", "--direct")
+    # The dashboard has a second model, of which only the table is known.
+    upstream = [row for row in harvester.list("upstream", "weekly_revenue.Revenue", "--direct") if row["column"]]
     assert [place(row) for row in upstream] == path[1:]
-    assert "export_orders" in upstream[-1]["job"]
+    assert [run["source"] for run in harvester.list("runs") if run["run_id"] == upstream[-1]["last_run_id"]] == ["jobs"]
     impact = harvester.list("impact", "app.purchases.cents", "--direct")
-    assert {place(row) for row in impact} >= set(path[:-1])
+    assert {place(row) for row in impact if row["column"]} >= set(path[:-1])
     assert [row["dataset"] for row in harvester.list("impact", "app.purchases.note")] == ["SHOP.LANDING.PURCHASES"]
