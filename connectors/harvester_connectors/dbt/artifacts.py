@@ -149,7 +149,7 @@ def load(paths: files.Paths, file: File, kind: type[Kind]) -> Kind:
     with files.opened(paths, file) as stream:
         text = files.text_of(stream.read())
     try:
-        return msgspec.json.decode(text, type=kind)
+        return msgspec.json.decode(text, type=kind, strict=False)
     except msgspec.ValidationError as error:
         problem = f"not an artifact as dbt writes it: {str(error).replace('`', '')}"
     except (msgspec.DecodeError, RecursionError):
