@@ -57,7 +57,7 @@ dbt := 'dbt-core==1.11.16' 'dbt-postgres==1.11.0'
 datahub := 'acryl-datahub[datahub-rest]==1.7.0.19'
 # Later versions of dbt download a binary while they are built.
 openmetadata := 'openmetadata-ingestion==2.0.7.0' 'dbt-core<1.12'
-peers/datahub := 'acryl-datahub[sql-parser]==1.7.0.19'
+peers/datahub := 'acryl-datahub[sql-parser]==1.7.0.19' sqlparse
 peers/sqllineage := 'sqllineage==1.5.9'
 peers/openlineage := 'openlineage-sql==1.56.0'
 

@@ -25,7 +25,7 @@ def test_the_readme_example():
 
 def test_the_example_source(harvester, tmp_path, monkeypatch):
     source = python_in("docs/architecture.md")["OneQuery"]
-    monkeypatch.setattr(registry, "source_type", lambda _: source)
+    monkeypatch.setattr(registry.Registry, "type_of", lambda *_: source)
     (tmp_path / "harvester.toml").write_text('[sources.one]\nkind = "one-query"\n')
     harvester.run()
     assert harvester.flows() == {"totals.n": {"orders.amount"}}
