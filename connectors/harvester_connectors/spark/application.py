@@ -14,8 +14,8 @@ from harvester_connectors.spark import events
 from harvester_connectors.spark.datasets import SESSION_CATALOG, Datasets
 from harvester_connectors.spark.jdbc import Databases
 from harvester_connectors.spark.logs import Line, Log
-from harvester_connectors.spark.operators import Results
 from harvester_connectors.spark.statements import Outcome, Statement, Step
+from harvester_connectors.spark.walk import Results
 
 _SQL = re.compile(
     r"\s*(?:(?:--[^\n]*\n|/\*.*?\*/)\s*)*+(?:INSERT\s+(?:INTO|OVERWRITE)\s|MERGE\s+INTO\s|DELETE\s+FROM\s|UPDATE\s[^;]*?\sSET\s"

@@ -25,7 +25,13 @@ _DELTA_PATH = re.compile(r"Delta\[version=-?\d+, (.*?)\](?:, |\Z)")
 _NAMED_WRITE = re.compile(r"Write\(table=([^,]+),")
 _CATALOG = re.compile(r"([\w.$]+@[0-9a-f]+|\w+\(\w+\)), \[?([^\s,\]]+(?:, [^\s,\]]+(?=\]))?)")
 _COLUMN = re.compile(r"(?:StructField|ColumnImpl|columndefinition)\(([^,]+),")
-_UNNAMED = Gap(Cause.UNSUPPORTED, "the plan does not name the target")
+_VIEW = re.compile(
+    r"((?:`[^`]*`\.?)++), (?:\[(\(.*?(?:\)|fields?))\], )?+(.*?)"
+    r"(?:, (true|false), \w+, PersistedView(?:, \w+)*|, true)",
+    re.DOTALL,
+)
+_QUERY = re.compile(r"(?:\A|, )\s*(?=(?:SELECT|WITH)\s)", re.IGNORECASE)
+UNNAMED = Gap(Cause.UNSUPPORTED, "the plan does not name the target")
 
 
 @dataclass
@@ -105,7 +111,7 @@ def _option(arguments: str, name: str) -> str | None:
 def _files(_: str, arguments: str, names: Datasets) -> Command:
     head = re.match(r"(.*?), (?:(\[|Map\().*?[\])], )?(?:true|false), (\[[^\[\]]*#\d+L?\], )?", arguments, re.DOTALL)
     if not head:
-        return Command("WRITE", gap=_UNNAMED)
+        return Command("WRITE", gap=UNNAMED)
     path, table, mode = datasets.path(head[1]), names.quoted_table(arguments), _save_mode(arguments)
     overwriting = _option(arguments, "partitionOverwriteMode") or names.settings.get(
         "spark.sql.sources.partitionOverwriteMode", ""
@@ -149,7 +155,7 @@ def _create_as(name: str, arguments: str, names: Datasets) -> Command:
 
 def _in_catalog(arguments: str, names: Datasets) -> tuple[Name | None, Gap | None]:
     found = _CATALOG.match(arguments)
-    return names.in_catalog(found[1], found[2].replace(", ", ".")) if found else (None, _UNNAMED)
+    return names.in_catalog(found[1], found[2].replace(", ", ".")) if found else (None, UNNAMED)
 
 
 def _create_as_v2(name: str, arguments: str, names: Datasets) -> Command:
@@ -210,19 +216,20 @@ def _delete_v2(_: str, arguments: str, names: Datasets) -> Command:
 def _view(name: str, arguments: str, names: Datasets) -> Command | None:
     if name == "CreateViewCommand" and not re.search(r"(?:true|false), PersistedView(?:, \w+)*\Z", arguments[-100:]):
         return None
-    view = re.match(
-        r"((?:`[^`]*`\.?)+), (?:\[(\(.*?\))\], )?(?:.*?)((?:\(|--|/\*|\b(?:SELECT|WITH|VALUES|FROM|TABLE)\b).*?)"
-        r"(?:, (true|false), \w+, PersistedView(?:, \w+)*|, true)\Z",
-        arguments,
-        re.DOTALL | re.IGNORECASE,
-    )
     found = Command("CREATE VIEW", names.table(arguments), REPLACE, kind="view")
-    if view:
-        found.columns = list(re.findall(r"\(([^,()]+),(?:None|Some\()", view[2] or ""))
+    view = _VIEW.fullmatch(arguments)
+    if view is None:
+        return found
+    identifier, columns, rest, may_skip = view.groups("")
+    found.may_skip = may_skip == "true"
+    if CUT.search(columns):
+        found.gap = Gap(Cause.TRUNCATED_PLAN, "the view's own column names")
+        return found
+    found.columns = list(re.findall(r"\(([^,()]+),(?:None|Some\()", columns))
+    # A comment and properties may come first, unquoted.
+    if len(starts := list(_QUERY.finditer(rest))) == 1:
         listed = f" ({', '.join(f'`{column}`' for column in found.columns)})" if found.columns else ""
-        found.sql, found.may_skip = f"CREATE VIEW {view[1]}{listed} AS {view[3]}", view[4] == "true"
-        if CUT.search(view[2] or ""):
-            found.columns, found.sql, found.gap = [], None, Gap(Cause.TRUNCATED_PLAN, "the view's own column names")
+        found.sql = f"CREATE VIEW {identifier}{listed} AS {rest[starts[0].end() :]}"
     return found
 
 

@@ -6,7 +6,7 @@ from copy import copy
 from typing import NamedTuple
 
 from harvester.model.lineage import OWN, Cause, Gap, Name
-from harvester.sql.text.locations import looks_like_path, storage_name, without_secrets
+from harvester.sql.text.locations import storage_name, without_secrets
 from harvester_connectors.spark import syntax
 from harvester_connectors.spark.jdbc import Databases
 
@@ -83,7 +83,7 @@ class Datasets:
 
     def table(self, text: str) -> Name | None:
         written = parts(text)
-        if looks_like_path(text) and "/" in text:
+        if re.match(r"(?:\w+:)?/", text):
             return path(text.split(" ")[0])
         if len(written) > 1 and "/" in written[-1]:
             return path(written[-1])

@@ -7,8 +7,8 @@ from harvester.model.lineage import FILTER, JOIN, Cause, Gap, Name
 from harvester_connectors.spark import syntax
 from harvester_connectors.spark.expressions import LEFT_OUT, TRUNCATED, condition, value
 from harvester_connectors.spark.fields import NOTHING, Field, Relation, Traces, column, only_read, tables
-from harvester_connectors.spark.operators import Walk
 from harvester_connectors.spark.syntax import CUT
+from harvester_connectors.spark.walk import Walk
 
 BOOKKEEPING = re.compile(
     r"_delta_log|Delta Table State|DeltaLogFileIndex|\.delta\.actions\."

@@ -12,9 +12,10 @@ from harvester.sql.dialects import default_namespace, rules_for
 from harvester_connectors.spark import datasets, plans
 from harvester_connectors.spark.datasets import Datasets
 from harvester_connectors.spark.jdbc import Databases
-from harvester_connectors.spark.operators import Walk
+from harvester_connectors.spark.operators import operator
 from harvester_connectors.spark.scans import Scans
 from harvester_connectors.spark.statements import gaps_of, reads_of, written_by
+from harvester_connectors.spark.walk import Walk
 
 _IN_FULL = dict.fromkeys(("spark.sql.debug.maxToStringFields", "spark.sql.maxMetadataStringLength"), "100000")
 
@@ -39,7 +40,7 @@ def lineage(frame: Any, *, jdbc: str | Mapping[str, str] | None = None) -> Linea
         raise ConfigError("Spark printed no analyzed plan", fix="Check spark.sql.maxPlanStringLength.")
     databases = Databases({"*": jdbc} if isinstance(jdbc, str) else jdbc or {})
     physical = datasets.scans(text.rpartition("== Physical Plan ==")[2].split("\n"))
-    relation = Walk(Scans(Datasets({}, databases), list(physical)), {}).follow(plan, plan.trees[0])
+    relation = Walk(Scans(Datasets({}, databases), list(physical)), {}, operator).follow(plan, plan.trees[0])
     reads, namespace = reads_of(relation), default_namespace(rules_for("spark"))
     written = written_by((OWN, "result"), relation, sorted(reads))
     return Lineage(

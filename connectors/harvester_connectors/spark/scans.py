@@ -116,7 +116,9 @@ class Scans:
         text = node.arguments
         match node.name:
             case "Scan":
-                return self.names.table(node.title.partition(" ")[2].strip())
+                # Other relations print themselves as they please.
+                named = re.fullmatch(r"\w+ ([^\s()=]+) *", node.title)
+                return self.names.table(named[1]) if named else None
             case "BatchScan" | "MicroBatchScan":
                 # A file format's scan is titled `parquet file:/...`.
                 return None if " " in node.title.strip() else self.names.table(node.title)

@@ -1,8 +1,9 @@
 """The Spark source: which applications' logs are new, and what they hold."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Annotated, Self
 
 import msgspec
@@ -12,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 from harvester import files
 from harvester.errors import SourceError
 from harvester.model.lineage import content_id
-from harvester.model.times import iso
+from harvester.model.times import HOUR, iso
 from harvester.settings.section import Secret, Strings
 from harvester.sources import Finding, Slice, Source, SourceSettings, Window, to_batch
 from harvester.sources.base import attempt
@@ -57,6 +58,7 @@ class SparkSource(Source[SparkSettings]):
         super().__init__(settings, cursor)
         self.state = msgspec.msgpack.decode(cursor, type=Cursor) if cursor else Cursor()
         self.paths = files.Paths(settings.path, settings.storage_options)
+        self.until: int | None = None
 
     @staticmethod
     def fit(name: str, head: bytes) -> int:
@@ -66,7 +68,7 @@ class SparkSource(Source[SparkSettings]):
         return 2 if codecs.is_javas(head) or is_archive or _NAMES.match(name) else 0
 
     def slices(self, window: Window) -> Sequence[Slice]:
-        found = logs.logs(self.paths.list())
+        found, self.until = logs.logs(self.paths.list()), window.until
         if not found:
             self.notices.append("no event log was found. Spark writes them if spark.eventLog.enabled is true.")
         # Spark's cleaner deletes old logs.
@@ -83,7 +85,10 @@ class SparkSource(Source[SparkSettings]):
         if self._holds_events(log):
             urls = {pattern: url.get_secret_value() for pattern, url in self.settings.jdbc.items()}
             application = Application(log, jdbc.Databases(urls), self.settings.catalog)
-            executions = application.executions(logs.lines(self.paths, log))
+            # Events are only roughly in the order of time.
+            last = math.inf if self.until is None else (self.until + HOUR) // 1000
+            lines = takewhile(lambda _: application.time <= last, logs.lines(self.paths, log))
+            executions = application.executions(lines)
             while batch := list(islice(executions, _ROWS_A_BATCH)):
                 yield to_batch(batch)
             self.state.latest = max(self.state.latest, application.time * 1000)

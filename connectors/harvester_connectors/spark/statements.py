@@ -12,19 +12,19 @@ from msgspec.structs import replace
 from harvester.model.lineage import IDENTITY, OWN, Cause, Gap, Name
 from harvester.model.report import APPEND, OVERWRITE, Changed, Described, Flow, Report, Used, Written
 from harvester_connectors.spark import commands, datasets, delta, plans, syntax
-from harvester_connectors.spark.commands import CREATE, REPLACE, ROW_LEVEL, Command
+from harvester_connectors.spark.commands import CREATE, REPLACE, ROW_LEVEL, UNNAMED, Command
 from harvester_connectors.spark.datasets import Datasets
 from harvester_connectors.spark.events import PlanInfo, SQLExecutionStart
 from harvester_connectors.spark.expressions import UNREADABLE
 from harvester_connectors.spark.fields import Field, Relation, Trace, tables
-from harvester_connectors.spark.operators import Results, Walk
+from harvester_connectors.spark.operators import operator
 from harvester_connectors.spark.plans import Node, Plan
 from harvester_connectors.spark.scans import METADATA, Scans
+from harvester_connectors.spark.walk import Results, Walk
 
 _NO_OPERATORS = Gap(Cause.UNSUPPORTED, "spark.sql.ui.explainMode is neither formatted nor extended")
 _CUT_TEXT = Gap(Cause.TRUNCATED_PLAN, "the text is longer than spark.sql.maxPlanStringLength")
 _NO_QUERY = Gap(Cause.UNSUPPORTED, "the log holds no plan of the rows written")
-_UNNAMED = Gap(Cause.UNSUPPORTED, "the plan does not name the target")
 _STREAM = re.compile(r"\brunId = [0-9a-f-]{36}\s+batch = ")
 
 
@@ -134,7 +134,7 @@ class Statement:
         return self._write(self.step.commands[0]) if self.step.commands else self._read()
 
     def _walk(self) -> Walk:
-        return Walk(Scans(self.step.names, self.physical), self.results)
+        return Walk(Scans(self.step.names, self.physical), self.results, operator)
 
     def _best(self, candidates: Iterable[tuple[Plan, Node, Command | None]]) -> _Account:
         """The first account without gaps, or else the one with the fewest."""
@@ -191,7 +191,7 @@ class Statement:
         if target and command.verb in ROW_LEVEL:
             relation = _changed_only(relation, target, command.verb)
         report = _report(command.verb, relation, walk, has_gaps=bool(account.gaps), but=target)
-        if gap := command.gap or (None if target else _UNNAMED):
+        if gap := command.gap or (None if target else UNNAMED):
             report = replace(report, gaps=(*report.gaps, gap))
         if target:
             location = command.location or next((c.location for c in inner if c.location), ())
