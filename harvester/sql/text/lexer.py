@@ -71,7 +71,7 @@ class Lexicon:
         self.address = r"@[\w.~%$]+/[^\s;(),']*|\bfile://[^\s;(),']*" if rules.stages else ""
         """Unquoted paths, in which `//` opens no comment."""
         structure = [r"(?:[$#]|[^\x00-\x7f])\d\w*", rf"\b(?i:{_SIZED_TYPES}) ?\(\d{{1,8}}(?:, ?\d{{1,2}})?\)"]
-        structure += [r"\b[A-Za-z]\w*(?:-\w+)*-\d\w*\.[A-Za-z_]"] * (rules.name == "bigquery")
+        structure += [r"\b[A-Za-z]\w*(?:-\w+){0,8}-\d\w*\.[A-Za-z_]"] * (rules.name == "bigquery")
         self.structure = "|".join(filter(None, [*structure, self.address]))
         """Digits that are no literal: `$1`, `größe2`, `numeric(10, 2)`, `my-project-7.sales`."""
 

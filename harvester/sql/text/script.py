@@ -13,7 +13,8 @@ _OPENS_TRANSACTION = {"", "TRANSACTION", "TRAN", "WORK", "NAME", "DISTRIBUTED", 
 _ROUTINES = ("PROCEDURE", "FUNCTION", "TASK", "TRIGGER", "EVENT", "PROC")
 _OPENERS = {"BEGIN", "IF", "WHILE", "FOR", "FOREACH", "LOOP", "REPEAT", "CASE", "<<"}
 _PSQL = re.compile(
-    r"(\bFROM\s+stdin\b[^;]*;)[ \t\r]*\n.*?^\\\.|^[ \t]*\\[a-z][^\n]*", re.IGNORECASE | re.MULTILINE | re.DOTALL
+    r"(\bFROM\s+stdin\b[^;]*;)[ \t\r]*\n(?:(?!FROM\s+stdin\b).)*?^\\\.|^[ \t]*\\[a-z][^\n]*",
+    re.IGNORECASE | re.MULTILINE | re.DOTALL,
 )
 _DELIMITER = re.compile(r"^[ \t]*DELIMITER[ \t]+(\S+)", re.IGNORECASE | re.MULTILINE)
 _PIPED_RESULT = re.compile(r"(\b(?:FROM|JOIN)\s+)\$(\d+)", re.IGNORECASE)
