@@ -45,26 +45,21 @@ class Backlog:
 
     def publish(self, destination: EventDestination[Any]) -> None:
         shape: shapes.Shape | None = None
-        unwanted = 0
 
-        def send(events: Sequence[tuple[Event, Row]]) -> None:
-            nonlocal unwanted
+        def send(events: Sequence[tuple[Event, Row]]) -> bool:
             assert shape
             shaped = [event._replace(body=body) for event, lineage in events if (body := shape(event.body, lineage))]
             if shaped:
                 destination.send(shaped)
-            unwanted += len(events) - len(shaped)
+            return bool(shaped)
 
-        try:
-            for day, mark, runs in self._open_days():
-                if runs.num_rows:
-                    shape = shape or shapes.shape(destination.shape(), self.store, destination.largest())
-                    self.delivery.send(self.delivery.page(day), self._items(runs), send, destination.at_once)
-                self.delivery.close(day)
-                self._days.put(day, mark)
-            self._days.put(_ALL, self._mark(self.store.files(RUNS) + self.store.files(VERSIONS)))
-        finally:
-            self.delivery.health.sent -= unwanted
+        for day, mark, runs in self._open_days():
+            if runs.num_rows:
+                shape = shape or shapes.shape(destination.shape(), self.store, destination.largest())
+                self.delivery.send(self.delivery.page(day), self._items(runs), send, destination.at_once)
+            self.delivery.close(day)
+            self._days.put(day, mark)
+        self._days.put(_ALL, self._mark(self.store.files(RUNS) + self.store.files(VERSIONS)))
 
     def waiting(self) -> Iterator[tuple[str, pa.Table]]:
         """Each day's runs that are neither delivered nor set aside."""

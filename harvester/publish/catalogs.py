@@ -112,7 +112,7 @@ class Reconciler:
     def _plan(self, entry: _Entry) -> Plan:
         return self.catalog.plan(entry.content, self._held.get(entry.key, _Held()).ours)
 
-    def _send(self, entries: Sequence[_Entry]) -> None:
+    def _send(self, entries: Sequence[_Entry]) -> bool:
         plans = [self._plan(entry) for entry in entries]
         if writes := [write for plan in plans for write in plan.writes]:
             # Claimed before it is written: after a kill, an edge of ours must not pass for another tool's.
@@ -124,6 +124,7 @@ class Reconciler:
             self._hold(entry, plan.ours, waiting=bool(plan.unknown))
             self._unknown |= plan.unknown
             self.changes.update(change.change for change in plan.changes)
+        return bool(writes)
 
     def _hold(self, entry: _Entry, ours: set[Claim], *, waiting: bool) -> None:
         dataset = entry.content.dataset if isinstance(entry.content, Target) else None

@@ -35,8 +35,8 @@ class Item(NamedTuple):
     payload: Any
 
 
-Send: TypeAlias = Callable[[Sequence[Any]], None]
-"""Returns once the payloads are acknowledged, and otherwise raises a `DeliveryError`."""
+Send: TypeAlias = Callable[[Sequence[Any]], bool | None]
+"""Returns once the payloads are acknowledged, or raises a `DeliveryError`. False says that none needed sending."""
 
 
 class Delivery:
@@ -190,11 +190,12 @@ class Delivery:
         return self._set_aside(item, reason)
 
     def _acknowledge(self, page: Page, batch: list[Item], send: Send) -> None:
-        send([item.payload for item in batch])
+        was_sent = send([item.payload for item in batch]) is not False
         for item in batch:
             page.put(item.key, item.version)
-        self.health.sent += len(batch)
-        self._working = True
+        if was_sent:
+            self.health.sent += len(batch)
+            self._working = True
 
     def _set_aside(self, item: Item, reason: str) -> None:
         aside = SetAside(item.label if item.key.endswith(item.label) else f"{item.label} ({item.key})", reason)

@@ -112,6 +112,15 @@ def test_openmetadatas_endpoint_is_not_believed_when_it_stores_nothing(site, ser
     assert "x" in server.events[0]["outputs"][0]["outputFacets"]["columnLineage"]["fields"]
 
 
+def test_an_event_that_is_left_out_is_no_sign_that_the_server_works(site, server):
+    site.harvest("INSERT INTO t (x) SELECT x FROM a", "SELECT x FROM t")
+    site.configure(om={"kind": "openlineage", "url": server.url, "shape": "openmetadata"})
+    server.before = lambda _: (500, {})
+    assert "set aside" not in site.publish(code=1)
+    server.recover()
+    assert "1 event sent" in site.publish()
+
+
 def test_files_hold_each_event_once_in_order(sample, tmp_path):
     sample.configure(files={"kind": "files", "path": "events"})
     sample.publish()

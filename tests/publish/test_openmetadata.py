@@ -69,3 +69,12 @@ def test_a_query_that_is_there_only_gains_tables_and_users(site, openmetadata):
         site.publish()
     assert openmetadata.queries() == [("SELECT x FROM a", {"db.s.a", "db.other.a"})]
     assert [query["usedBy"] for query in openmetadata.stored_queries.values()] == [["ann@shop", "bo@shop"]]
+
+
+def test_a_table_that_is_deleted_meanwhile_holds_up_no_other(site, openmetadata):
+    ids = {name: openmetadata.ingest(f"db.s.{name}", ["x"]) for name in "atu"}
+    site.configure(om=openmetadata.settings())
+    site.harvest(COPY, "INSERT INTO u (x) SELECT x FROM a")
+    openmetadata.before = lambda request: request.method == "PUT" and openmetadata.entities.pop(ids["t"], 0) and None
+    assert "db.s.t: a table of one of its edges has been deleted" in site.publish(code=1)
+    assert openmetadata.tables() == {("db.s.a", "db.s.u")}

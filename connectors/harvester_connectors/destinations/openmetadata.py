@@ -17,6 +17,7 @@ from harvester.publish import (
     Http,
     Plan,
     Query,
+    RejectedError,
     Retries,
     Target,
     Url,
@@ -106,8 +107,9 @@ class OpenMetadata(NamingCatalog[OpenMetadataSettings]):
     def apply(self, writes: Sequence[_Write | _Attach]) -> None:
         for write in writes:
             if isinstance(write, _Write):
-                # A repeated DELETE finds nothing.
-                self._http.request(*write, allow=[404] * (write.method == "DELETE"))
+                # A DELETE that is repeated finds nothing.
+                if self._http.request(*write, allow=[404]).status_code == 404 and write.method == "PUT":
+                    raise RejectedError("a table of one of its edges has been deleted")
                 continue
             id_ = write.id
             if id_ is None:
