@@ -42,7 +42,7 @@ def demo(store: StoreOption = None, config: ConfigOption = None) -> None:
     )
     output.trees([edge for edge in edges if edge.target_dataset in _DEMO_TABLES])
     print("\nNext:")
-    for command in ("edges", "edges --as-of '2026-12-25 04:11:05'", "runs", "events", "status"):
+    for command in ("impact customers.email", "upstream ledger", "edges", "runs", "events", "status", "serve"):
         print(f"  harvester {command} --store {settings.store.path}")
 
 

@@ -82,24 +82,26 @@ class Journal:
 
     def in_order(self, day: str) -> pa.Table:
         """What the replay walks. Executions of one instant stay in the order in which they came."""
-        table = self._stored(day)
-        return _sorted(table.filter(pc.invert(_is(table, UNREADABLE))))
+        table = _whole(_without(self._stored(day), UNREADABLE))
+        return table.take(pc.sort_indices(table["logged_at"]))
 
     def merge(self, day: int, incoming: pa.Table) -> Change:
         date = _date(day)
         stored = self._stored(date)
         count = stored.num_rows
         rows = _whole(pa.concat_tables([stored, incoming]))
+        # A day may hold millions of rows, so no copy of it outlives its use.
+        del stored, incoming
         rows = rows.append_column("row", pa.arange(0, rows.num_rows))
         amended: list[int] = []
         if pc.count_distinct(rows["id"]).as_py() < rows.num_rows:
             rows, amended = _resolve_repeats(rows, count)
-        rows = rows.filter(pc.invert(_is(rows, OUTCOME, RETRACTION)))
-        new = rows.filter(pc.greater_equal(rows["row"], count))
+        rows = _without(rows, OUTCOME, RETRACTION)
+        new = rows.slice(pc.sum(pc.less(rows["row"], count)).as_py() or 0)
         if amended:
             self.draft.remove(self._files(date))
         self._write(date, rows if amended else new)
-        replayed = new.filter(pc.invert(_is(new, UNREADABLE)))
+        replayed = _without(new.select(["kind", "logged_at"]), UNREADABLE)
         points = [(time, False) for time in amended]
         points += [(pc.min(replayed["logged_at"]).value, True)] if replayed.num_rows else []
         return Change(new.num_rows, new.num_rows - replayed.num_rows, min(points, default=None))
@@ -117,18 +119,20 @@ class Journal:
         return pa.concat_tables(parts)
 
     def _write(self, date: str, rows: pa.Table) -> None:
-        for batch in _sorted(rows.select(SCHEMA.names)).to_batches(_ROWS_A_FILE):
-            if batch.num_rows:
-                table = pa.table(compact(batch)).append_column("source", pa.repeat(self.draft.source, batch.num_rows))
-                self.draft.add(EXECUTIONS, table.select(TABLES[EXECUTIONS].names), date=date)
+        order = pc.sort_indices(rows["logged_at"])
+        for offset in range(0, rows.num_rows, _ROWS_A_FILE):
+            (batch,) = _whole(rows.select(SCHEMA.names).take(order[offset : offset + _ROWS_A_FILE])).to_batches()
+            table = pa.table(compact(batch)).append_column("source", pa.repeat(self.draft.source, batch.num_rows))
+            self.draft.add(EXECUTIONS, table.select(TABLES[EXECUTIONS].names), date=date)
 
 
 def _whole(table: pa.Table) -> pa.Table:
     return table.unify_dictionaries().combine_chunks()
 
 
-def _sorted(table: pa.Table) -> pa.Table:
-    return _whole(table).take(pc.sort_indices(table["logged_at"]))
+def _without(table: pa.Table, *kinds: str) -> pa.Table:
+    unwanted = _is(table, *kinds)
+    return table.filter(pc.invert(unwanted)) if pc.any(unwanted).as_py() else table
 
 
 def _is(table: pa.Table, *kinds: str) -> pa.ChunkedArray:

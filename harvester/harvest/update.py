@@ -112,8 +112,7 @@ class Update:
 
     def open(self, settings: SourceSettings, cursor: bytes | None) -> Source[Any]:
         source = registry.source_type(settings.kind)(settings, cursor if settings.kind == self.entry.kind else None)
-        others = self.job.store.manifest.logs().items()
-        source.neighbours = {name: (e.dialect, e.namespace) for name, e in others if name != self.job.source}
+        source.neighbours = self.job.store.manifest.neighbours(self.job.source)
         self.identify(source)
         return source
 

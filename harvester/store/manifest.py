@@ -102,9 +102,10 @@ class Manifest(msgspec.Struct):
     swept: int = 0
     """The last commit after which unlisted files were deleted. A harvest that began before it may have lost some."""
 
-    def logs(self) -> dict[str, SourceEntry]:
-        """The sources that hold a system's own history."""
-        return {name: entry for name, entry in self.sources.items() if entry.fingerprint and not entry.completes_others}
+    def neighbours(self, source: str = "") -> dict[str, tuple[str, str]]:
+        """The dialect and namespace of each other source that holds a system's own history."""
+        logs = {name: entry for name, entry in self.sources.items() if entry.fingerprint and not entry.completes_others}
+        return {name: (entry.dialect, entry.namespace) for name, entry in logs.items() if name != source}
 
     def is_logged_elsewhere(self, entry: SourceEntry) -> bool:
-        return entry.completes_others and any(log.namespace == entry.namespace for log in self.logs().values())
+        return entry.completes_others and any(entry.namespace == other for _, other in self.neighbours().values())
