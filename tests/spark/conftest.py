@@ -50,13 +50,19 @@ def written(tmp_path_factory):
         shutil.rmtree(folder / "stores", ignore_errors=True)
         if not (folder / "logs").exists():
             folder.mkdir(parents=True, exist_ok=True)
-            _run_jobs(version, folder)
-        return Written(folder)
+            return Written(folder), _run_jobs(version, folder)
+        return Written(folder), ""
 
-    return run
+    def checked(version):
+        found, failure = run(version)
+        assert not failure, failure
+        return found
+
+    return checked
 
 
 def _run_jobs(version, folder):
+    """Gives the failure, if any, so that it is remembered and not repeated for each test."""
     if not shutil.which("java"):
         unavailable("Java 17", "apt-get install default-jre-headless")
     if not (SPARKS / "4.1" / "jars").exists():
@@ -76,9 +82,8 @@ def _run_jobs(version, folder):
         }
         command = [sys.executable, "-m", "tests.spark.jobs", folder, *PARTS[version]]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=3000, check=False)
-    assert done.returncode == 0, "\n".join(line[:300] for line in done.stderr.splitlines() if "\tat " not in line)[
-        -4000:
-    ]
+    told = "\n".join(line[:300] for line in done.stderr.splitlines() if "\tat " not in line)[-4000:]
+    return f"exit {done.returncode}: {told}" if done.returncode else ""
 
 
 @pytest.fixture(params=["installed", "3.5"])

@@ -95,6 +95,12 @@ def test_gzip_and_the_history_server_s_zip_are_read_and_other_files_left(written
         assert not any("'unreadable'" in row for row in store.tables()["executions"])
 
 
+def test_lines_may_end_in_carriage_returns(plain, harvester, tmp_path):
+    (tmp_path / plain.name).write_bytes(plain.read_bytes().replace(b"\n", b"\r"))
+    harvester.run(plain.name)
+    assert targets(harvester) == ["first", "second"]
+
+
 def test_logs_in_a_bucket(written, harvester, bucket):
     folder = written("installed").logs / "rolling-zstd"
     for path in filter(Path.is_file, folder.rglob("*")):

@@ -82,8 +82,10 @@ def _lines(raw: IO[bytes], name: str, size: int) -> Iterator[Line]:
         for number, (data, is_last) in enumerate(_split(_limited(codecs.unpacked(raw), name, size)), 1):
             if data is None:
                 yield Line(name, number, b"", f"an event of over {LONGEST_EVENT >> 20} MB")
-            elif data := data.strip().removeprefix(b"\xef\xbb\xbf"):
-                yield Line(name, number, data, is_last=is_last)
+                continue
+            # JSON holds no bare carriage return, so one ends a line.
+            for part in filter(None, map(bytes.strip, data.removeprefix(b"\xef\xbb\xbf").split(b"\r"))):
+                yield Line(name, number, part, is_last=is_last)
     except codecs.DamagedError:
         yield Line(name, number + 1, b"", "the compressed data is cut short or damaged", is_last=True)
 
