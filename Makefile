@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 ARCHIVE ?= dist/harvester.tar.gz
 
-.PHONY: demo test test-services lint format bench archive
+.PHONY: demo test test-services test-marquez lint format bench archive
 
 demo: .venv/.product
 	$(BIN)/harvester demo
@@ -12,8 +12,13 @@ test: .venv/.tools .venv/fakesnow/.ready .venv/dbt/.ready .venv/sparks/.ready
 	$(BIN)/pytest
 
 test-services: .venv/.tools .venv/datahub/.ready .venv/openmetadata/.ready
-	$(BIN)/python tests/services/fetch.py
+	$(BIN)/python tests/services/fetch.py kafka neo4j
 	$(BIN)/pytest -m services
+
+# Apart from the rest, as not every Maven mirror has its jar.
+test-marquez: .venv/.tools
+	$(BIN)/python tests/services/fetch.py marquez
+	$(BIN)/pytest -m marquez
 
 lint: .venv/.tools
 	$(BIN)/ruff check .

@@ -10,7 +10,7 @@ from tests.services.marquez import running_marquez
 from tests.support.product import cli
 
 
-@pytest.fixture(params=["stand-in", pytest.param("real", marks=pytest.mark.services)])
+@pytest.fixture(params=["stand-in", pytest.param("real", marks=pytest.mark.marquez)])
 def any_marquez(request, tmp_path):
     if request.param == "real":
         with running_marquez(tmp_path) as url:

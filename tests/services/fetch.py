@@ -1,4 +1,4 @@
-"""Fetches the servers' jars with Maven."""
+"""Fetches the jars of the servers that it is given, with Maven."""
 
 import shutil
 import subprocess
@@ -11,8 +11,6 @@ ARTIFACTS = {
     "neo4j": "org.neo4j:neo4j:5.26.12",
     "marquez": "io.github.marquezproject:marquez-api:0.50.0",
 }
-OPTIONAL = ("marquez",)
-"""Not every mirror has it. Its tests then run on the stand-in alone."""
 
 _COPY = "org.apache.maven.plugins:maven-dependency-plugin:2.8:copy-dependencies"
 _NAME = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>"
@@ -41,11 +39,9 @@ def fetch(server):
 def main():
     if not (shutil.which("mvn") and shutil.which("java")):
         sys.exit("The servers need Maven and Java 17: apt-get install maven default-jre-headless")
-    for server in ARTIFACTS:
+    for server in sys.argv[1:]:
         if not jars(server).exists() and (error := fetch(server)):
-            print(f"{server} was not fetched: {error}", file=sys.stderr)
-            if server not in OPTIONAL:
-                sys.exit(1)
+            sys.exit(f"{server} was not fetched: {error}")
 
 
 if __name__ == "__main__":

@@ -4,17 +4,17 @@ import json
 from contextlib import contextmanager, suppress
 
 import httpx
-import pytest
 
 from tests.services import java
 from tests.services.fetch import jars
+from tests.support import unavailable
 from tests.support.postgres import free_port, running_postgres
 
 
 @contextmanager
 def running_marquez(folder):
     if not jars("marquez").exists():
-        pytest.skip("Marquez was not fetched: `make test-services` says why")
+        unavailable("Marquez", "make test-marquez")
     port, admin = free_port(), free_port()
 
     def is_ready(_):
