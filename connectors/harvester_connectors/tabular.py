@@ -215,6 +215,7 @@ def read_csv(name: str, stream: IO[bytes], layout: Layout, encoding: str) -> Ite
         raise layout.not_found(name, re.split(f'"?[{_SEPARATORS}]"?', first[0].strip('\ufeff"\r\n')))
     skipped, separator, header = found
     positions = layout.match(header).items()
+    least = max(position for position, label in enumerate(header, 1) if label)
     last = [""]
 
     def tracked() -> Iterator[str]:
@@ -239,7 +240,7 @@ def read_csv(name: str, stream: IO[bytes], layout: Layout, encoding: str) -> Ite
             yield Row(line, {}, "a quote opens here and never closes", unfinished=True)
         elif any(fields[len(header) :]) and len(header) == 1:
             yield Row(line, {layout.required: separator.join(fields)}, unfinished=unfinished)
-        elif any(fields[len(header) :]) or len(fields) < len(header) - header[::-1].count(""):
+        elif any(fields[len(header) :]) or len(fields) < least:
             yield Row(line, {}, f"it has {len(fields)} fields, and the header {len(header)}", unfinished)
         else:
             yield Row(line, {column: fields[position] for column, position in positions}, unfinished=unfinished)

@@ -68,6 +68,10 @@ OTHER_NAMES = {
     "execution_status": "Status",
 }
 EXPORTS = {
+    "commented.jsonl": "// exported by hand\n" + as_jsonl(ROWS).replace("}\n", ",}\n"),
+    "fenced.json": "```json\n" + json.dumps(ROWS, indent=1)[:-2] + ",\n]\n```\n",
+    "fenced.csv": f"```\n{as_csv(ROWS)}```\n",
+    "floats.csv": as_csv([row | {"session_id": row["session_id"] + ".0"} for row in ROWS]),
     "plain.csv": as_csv(ROWS),
     "semicolons.csv": "sep=;\r\n" + as_csv(ROWS, delimiter=";"),
     "tabs.txt": as_csv(ROWS, delimiter="\t", quoting=csv.QUOTE_ALL).encode("utf-16"),

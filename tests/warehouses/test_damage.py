@@ -48,9 +48,25 @@ def test_a_column_without_its_position_leaves_the_order_unknown(harvester, tmp_p
 @pytest.mark.parametrize(
     ("cell", "count"),
     [
-        *((cell, 1200) for cell in (1200, 1200.0, "1200.00", "1,200", "1 200", "1'200")),
+        *((cell, 1200) for cell in (1200, 1200.0, "1200.00", "1,200", "1 200", "1'200", "1.2E+03")),
         *((cell, None) for cell in ("1.200", "12,00", "-1", "inf", "#N/A", "9" * 19, None)),
     ],
 )
 def test_counts(cell, count):
     assert tabular.count(cell) == count
+
+
+@pytest.mark.parametrize(
+    ("kind", "view", "count", "verb"),
+    [
+        ("snowflake", "query_history", "rows_inserted", "query_type"),
+        ("databricks", "history", "written_rows", "statement_type"),
+    ],
+)
+def test_a_count_of_zero_is_kept_only_for_a_load(harvester, tmp_path, kind, view, count, verb):
+    history = {"snowflake": histories.SnowflakeHistory, "databricks": histories.DatabricksHistory}[kind]()
+    for sql in ("INSERT INTO db.s.t (c) SELECT p FROM db.s.b", "SELECT p FROM db.s.b"):
+        history.add(sql)
+        history[view][-1] |= {count: 0, verb: sql.split()[0]}
+    harvester.run(export(tmp_path / "export", history, kind), "--kind", kind)
+    assert [run["rows_written"] for run in harvester.list("runs")] == [0, None]

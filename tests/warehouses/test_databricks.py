@@ -162,5 +162,5 @@ def test_owners_and_tags(history, harvest, harvester):
     harvest()
     assert harvester.list("edges")[0]["target_column"] == "Email"
     facets = harvester.events()[1]["outputs"][0]["facets"]
-    assert facets["tags"]["tags"] == [{"key": "pii", "value": "", "field": "Email"}, {"key": "tier", "value": "gold"}]
+    assert facets["tags"]["tags"] == [{"key": "tier", "value": "gold"}, {"key": "pii", "value": "", "field": "Email"}]
     assert facets["ownership"]["owners"] == [{"name": "user:loader"}]

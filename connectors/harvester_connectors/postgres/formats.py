@@ -27,7 +27,9 @@ _CSV_FIELD = r'(?:"[^"]*"|[^,;\t"]*)\1 ?'
 _CSV_START = re.compile(rf'"?{TIMESTAMP}"?([,;\t]) ?(?:{_CSV_FIELD}){{4}}"?[0-9a-f]+\.[0-9a-f]'.encode())
 _SESSION = re.compile(r"[0-9a-f]{8}\.([0-9a-f]{1,8})")
 _CSV_RESTART = re.compile(rf'{TIMESTAMP},"[^"]+","[^"]+",\d+,'.encode())
+_NEXT_RECORD = re.compile(rf"{TIMESTAMP}(?:.{{0,200}}?{_SEVERITY.pattern}|(?:,[^,]{{0,200}}){{4}},{_SESSION.pattern})")
 _CSV_COLUMNS = 23
+_TORN = "two records run together"
 _BOM = codecs.BOM_UTF8
 _JSON_START = re.compile(
     rb'\s*\{\s*"timestamp"\s*:\s*"[^"]*(?:"\s*,\s*"(?:user|pid)"|.{0,8}$)|\s*\{.*"error_severity"\s*:'
@@ -67,6 +69,12 @@ def _checked(record: Record) -> Record:
     """Taking an unknown severity for a harmless one would hide failures."""
     record.error_severity = record.error_severity.strip().upper()
     return record if record.error_severity in _SEVERITIES else _unreadable("its severity is not one in English")
+
+
+def _is_torn(text: str | None, time: str) -> bool:
+    """After a full disk, a record begins in the middle of the last. Its literals then lie outside their quotes."""
+    day = time[:11]
+    return bool(text and day in text and any(found[0].startswith(day) for found in _NEXT_RECORD.finditer(text)))
 
 
 def read_json(stream: IO[bytes], place: Place, encoding: str) -> Iterator[Record]:
@@ -179,6 +187,8 @@ def _csv_record(held: list[bytes], size: int, encoding: str) -> Record | None:
     if len(fields) >= _CSV_COLUMNS and (pid := _pid(fields[3], fields[5])):
         time, user, database, _, _, session, _, tag, _, vxid, _, severity, _, message, detail = fields[:15]
         context, statement, application = fields[18], fields[19] or None, fields[22]
+        if _is_torn(message, time) or _is_torn(statement, time):
+            return _unreadable(_TORN)
         record = Record(
             time, pid, user, database, application, severity, message, detail, context, statement, session, vxid, tag
         )
@@ -239,6 +249,8 @@ def _stderr_message(text: str, prefixes: Prefixes) -> Record | None:
     if message[5:6] == ":" and _STATE.match(message):
         message = message[7:]
     get = fields.get
+    if ":  " in message and _is_torn(message, get("time") or ""):
+        return _unreadable(_TORN)
     session, user, database = get("session"), get("user"), get("database")
     pid = get("pid") or (str(int(session.partition(".")[2], 16)) if session else f"{user}@{database}")
     connection = session or get("start") or get("remote")
