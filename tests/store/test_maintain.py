@@ -156,6 +156,16 @@ def test_a_source_that_lags_keeps_its_last_day(unbroken, harvester):
     assert_only_old_runs_are_gone(harvester, unbroken)
 
 
+def test_runs_stay_until_every_destination_has_them(unbroken, harvester):
+    harvest(harvester, ROWS)
+    Path("harvester.toml").write_text('[destinations.archive]\nkind = "files"\npath = "events"')
+    assert "a destination still lacks" in tend(harvester, *BEFORE).out
+    assert rows_in(harvester) == rows_in(unbroken)
+    cli("publish", *harvester.options)
+    tend(harvester, *BEFORE)
+    assert_only_old_runs_are_gone(harvester, unbroken)
+
+
 def test_keep_days_counts_back_from_today(harvester):
     times = [(datetime.now(UTC) - timedelta(days=age)).isoformat() for age in (12, 8, 1)]
     harvest(harvester, query_rows({"query_text": "SELECT x FROM a", "start_time": time} for time in times))
