@@ -1,16 +1,20 @@
 """Runs the benchmarks, prints each figure as it comes, and exits 1 if one misses its target."""
 
 import argparse
+import logging
 import os
 import platform
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import speed
+from benchmarks import backfill, peers, publishing, speed
 from benchmarks.measure import Bench
 
-_BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (*speed.BENCHMARKS,)}
+_BENCHMARKS = {
+    benchmark.__name__: benchmark
+    for benchmark in (*speed.BENCHMARKS, *peers.BENCHMARKS, *backfill.BENCHMARKS, publishing.publishing)
+}
 _CASES = Path(__file__).parent.parent / "tests/data/sql-lineage.jsonl"
 
 
@@ -35,6 +39,7 @@ def _arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments, missed = _arguments(), 0
+    logging.getLogger("sqlglot").setLevel(logging.ERROR)
     machine = f"{platform.machine()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}"
     print(f"Python {platform.python_version()}, {machine}, scale {arguments.scale:g}")
     for name in arguments.names or (["corpus"] if arguments.corpus else _BENCHMARKS):

@@ -69,7 +69,7 @@ class Warehouse:
         return self.random.choice((self._summary, self._ranked, self._union, self._comparison))()
 
     def _name(self, table: str, column: str) -> str:
-        return f"{table[:3]}_{column}{self.tag}"
+        return f"{table[:4]}_{column}{self.tag}"
 
     def _summary(self) -> Query:
         pick, tag, fact = self.random, self.tag, self.random.choice(_FACTS)

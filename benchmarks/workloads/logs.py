@@ -35,12 +35,23 @@ def _records(total: int) -> Iterator[Row]:
         transactions[pid] = number, message.verb == "BEGIN" or (is_open and message.table is not None)
         record = {
             "timestamp": f"{time.isoformat(' ', 'milliseconds')[:23]} UTC",
-            **{"user": "app", "dbname": "shop", "pid": pid, "remote_host": "10.0.0.7", "remote_port": 40000 + pid},
-            **{"session_id": f"6955b900.{pid:x}", "line_num": line, "ps": message.verb if is_bound else "idle"},
-            **{"session_start": _CONNECTED, "vxid": f"{pid % 97}/{number}", "txid": 0, "error_severity": "LOG"},
+            "user": "app",
+            "dbname": "shop",
+            "pid": pid,
+            "remote_host": "10.0.0.7",
+            "remote_port": 40000 + pid,
+            "session_id": f"6955b900.{pid:x}",
+            "line_num": line,
+            "ps": message.verb if is_bound else "idle",
+            "session_start": _CONNECTED,
+            "vxid": f"{pid % 97}/{number}",
+            "txid": 0,
+            "error_severity": "LOG",
             "message": f"{'execute <unnamed>' if is_bound else 'statement'}: {message.sql}",
             **({"detail": f"parameters: {message.parameters}"} if is_bound else {}),
-            **{"application_name": "storefront", "backend_type": "client backend", "query_id": 0},
+            "application_name": "storefront",
+            "backend_type": "client backend",
+            "query_id": 0,
         }
         yield record
         if message.failed:
@@ -85,11 +96,20 @@ def write_export(folder: Path, kind: str, total: int) -> None:
 def _snowflake(id_: str, time: datetime, message: Message) -> Iterator[tuple[str, Row]]:
     when = f"{time.isoformat(' ', 'milliseconds')[:23]} +0000"
     query = {
-        **{"QUERY_ID": id_, "QUERY_TEXT": message.sql, "DATABASE_NAME": "SHOP", "SCHEMA_NAME": "PUBLIC"},
-        **{"QUERY_TYPE": message.verb, "SESSION_ID": message.connection, "USER_NAME": "APP", "QUERY_TAG": ""},
+        "QUERY_ID": id_,
+        "QUERY_TEXT": message.sql,
+        "DATABASE_NAME": "SHOP",
+        "SCHEMA_NAME": "PUBLIC",
+        "QUERY_TYPE": message.verb,
+        "SESSION_ID": message.connection,
+        "USER_NAME": "APP",
+        "QUERY_TAG": "",
         "EXECUTION_STATUS": "FAIL" if message.failed else "SUCCESS",
-        **{"ERROR_MESSAGE": _ERROR if message.failed else None, "START_TIME": when, "END_TIME": when},
-        **{"ROWS_INSERTED": int(message.verb == "INSERT"), "ROWS_UPDATED": int(message.verb == "UPDATE")},
+        "ERROR_MESSAGE": _ERROR if message.failed else None,
+        "START_TIME": when,
+        "END_TIME": when,
+        "ROWS_INSERTED": int(message.verb == "INSERT"),
+        "ROWS_UPDATED": int(message.verb == "UPDATE"),
     }
     yield "query_history", query
     if message.table and not message.failed:
@@ -105,19 +125,33 @@ def _snowflake(id_: str, time: datetime, message: Message) -> Iterator[tuple[str
 def _databricks(id_: str, time: datetime, message: Message) -> Iterator[tuple[str, Row]]:
     when = f"{time.isoformat(timespec='milliseconds')[:23]}Z"
     statement = {
-        **{"statement_id": id_, "workspace_id": "1", "session_id": f"s{message.connection}", "executed_by": "app"},
-        **{"statement_text": message.sql, "statement_type": message.verb, "client_application": "storefront"},
+        "statement_id": id_,
+        "workspace_id": "1",
+        "session_id": f"s{message.connection}",
+        "executed_by": "app",
+        "statement_text": message.sql,
+        "statement_type": message.verb,
+        "client_application": "storefront",
         "execution_status": "FAILED" if message.failed else "FINISHED",
-        **{"error_message": _ERROR if message.failed else None, "start_time": when, "end_time": when},
+        "error_message": _ERROR if message.failed else None,
+        "start_time": when,
+        "end_time": when,
     }
     yield "history", statement
     if message.table and not message.failed:
         side = "source" if message.verb == "SELECT" else "target"
         event = {
-            **{"workspace_id": "1", "event_id": f"e{id_}", "event_time": when, "statement_id": id_},
-            **{f"{side}_table_catalog": "shop", f"{side}_table_schema": "public", f"{side}_table_name": message.table},
-            **{f"{side}_table_full_name": f"shop.public.{message.table}", f"{side}_type": "TABLE"},
-            **{"created_by": "app", "direct_access": True},
+            "workspace_id": "1",
+            "event_id": f"e{id_}",
+            "event_time": when,
+            "statement_id": id_,
+            f"{side}_table_catalog": "shop",
+            f"{side}_table_schema": "public",
+            f"{side}_table_name": message.table,
+            f"{side}_table_full_name": f"shop.public.{message.table}",
+            f"{side}_type": "TABLE",
+            "created_by": "app",
+            "direct_access": True,
         }
         yield "table_lineage", event
         yield from (("column_lineage", event | {f"{side}_column_name": name}) for name in COLUMNS[:2])
