@@ -42,8 +42,9 @@ def demo(store: StoreOption = None, config: ConfigOption = None) -> None:
     )
     output.trees([edge for edge in edges if edge.target_dataset in _DEMO_TABLES])
     print("\nNext:")
-    for command in ("impact customers.email", "upstream ledger", "edges", "runs", "events", "status", "serve"):
+    for command in ("impact customers.email", "upstream ledger", "edges", "runs", "events", "status"):
         print(f"  harvester {command} --store {settings.store.path}")
+    print(f"With the web extra, `harvester serve --store {settings.store.path}` shows it as a graph.")
 
 
 def doctor(form: FormatOption = Format.TABLE, store: StoreOption = None, config: ConfigOption = None) -> None:

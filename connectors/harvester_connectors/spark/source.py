@@ -64,7 +64,7 @@ class SparkSource(Source[SparkSettings]):
     def fit(name: str, head: bytes) -> int:
         if re.match(rb'\W{0,8}"Event"\s*:\s*"(?:SparkListener|org\.apache\.spark\.)', head):
             return 3
-        is_archive = head.startswith(b"PK\3\4") and name.startswith("eventlogs-")
+        is_archive = name.startswith("eventlogs-") and name.endswith(".zip")
         return 2 if codecs.is_javas(head) or is_archive or _NAMES.match(name) else 0
 
     def slices(self, window: Window) -> Sequence[Slice]:
