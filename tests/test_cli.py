@@ -25,10 +25,10 @@ ROOT = Path(__file__).parent.parent
 def test_the_demo_and_the_commands_that_it_suggests():
     shown = cli("demo").out
     assert "shop.raw.customers.email  transformation: LOWER(email)" in shown
-    suggested = re.findall(r"(?m)^  harvester (\w+) (?:--as-of '(.*)' )?--store (\S+)$", shown)
-    assert len(suggested) == 5
-    for command, time, store in suggested:
-        assert "shop" in cli(command, *["--as-of", time] * bool(time), "--store", store).out
+    suggested = re.findall(r"(?m)^  harvester (.* --store \S+)$", shown)
+    assert len(suggested) == 6
+    for command in suggested:
+        assert "shop" in cli(*command.split()).out
     assert "nothing new" in cli("demo").err
 
 
