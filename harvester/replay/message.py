@@ -110,7 +110,7 @@ class Message:
         if is_shared and (known := self.replay.joined.get(key)) and known.epoch == epoch:
             return known
         joined = Plan(reported.join(plan.analysis, self.report, self.view, Temporaries(session, self.rules)))
-        if is_shared and len(_changes(plan.analysis)) == len(plan.analysis.actions):
+        if is_shared and not self.report.runless and len(_changes(plan.analysis)) == len(plan.analysis.actions):
             joined.epoch = epoch
             self.replay.note_joined(key, joined)
         return joined
@@ -136,6 +136,9 @@ class Message:
         replay, session = self.replay, self.session
         plan = self.plan(sql, frame)
         analysis = plan.analysis
+        if self.report and self.report.complete and frame is TOP:
+            # Such a text is only shown: what it called has reports of its own.
+            analysis = replace(analysis, actions=tuple(_changes(analysis)))
         if analysis.actions and type(first := analysis.actions[0]) is actions.Execute and (text := self._named(first)):
             self.substituted = True
             self.statement(first.before + text + first.after, frame)
