@@ -14,7 +14,7 @@ from harvester.sources import labels
 from harvester.sql.dialects import Rules
 from harvester.sql.text.dynamic import Procedures, Variables
 from harvester.sql.text.lexer import COMMENT, lexicon_for
-from harvester.sql.text.masking import Masked, mask
+from harvester.sql.text.masking import ORDINAL, Masked, mask
 
 _MOST_REMEMBERED = 100_000_000
 """Characters of keys."""
@@ -63,10 +63,9 @@ class Shaper:
         kept = "|".join(filter(None, [lexicon.quoted, lexicon.address]))
         # A comment that holds `/*` may nest, which RE2 cannot follow. It stays in the key, and is masked exactly.
         block = r"(/\*)(?:[^*/]|\*+[^*/]|/+[^*/])*\*+/"
-        self._passes = [
-            (rf"({kept})|({lexicon.line_comment})[^\n]*|{block}|{lexicon.string}", "\\1\\2\\3\x01"),
-            (rf"({lexicon.quoted}|{lexicon.structure})|{lexicon.number}", "\\1\x02"),
-        ]
+        self._strings = rf"({kept})|({lexicon.line_comment})[^\n]*|{block}|{lexicon.string}", "\\1\\2\\3\x01"
+        self._numbers = rf"({lexicon.quoted}|{lexicon.structure})|{lexicon.number}", "\\1\x02"
+        self._long_numbers = rf"({lexicon.quoted}|{lexicon.structure}|\b{ORDINAL}\b)|{lexicon.number}", "\\1\x02"
 
     def shape(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
@@ -75,7 +74,7 @@ class Shaper:
         shapes = _recoded(sql, [text.sql for text in masked])
         if any(text.uses_variables for text in masked):
             shapes = self._with_variables(batch, masked)
-        jobs = [columns["job"], self._jobs_in_comments(sql), _mapped(columns["tag"], labels.job_named_in)]
+        jobs = [columns["job"], self._jobs_in_comments(sql, masked), _mapped(columns["tag"], labels.job_named_in)]
         named = [job for job in jobs if job.null_count < len(job)]
         errors = _mapped(columns["error"], labels.kind_of_error)
         if errors.null_count < len(errors):
@@ -92,20 +91,27 @@ class Shaper:
         return pa.record_batch([columns[name] for name in SCHEMA.names], schema=SCHEMA)
 
     def mask_all(self, texts: pa.Array) -> list[Masked]:
-        keys = texts
-        for pattern, replacement in self._passes:
-            keys = pc.replace_substring_regex(keys, pattern, replacement)
-        keys = keys.dictionary_encode()
-        distinct = keys.dictionary.to_pylist()
+        stringless = pc.replace_substring_regex(texts, *self._strings)
+        keys = pc.replace_substring_regex(stringless, *self._numbers).dictionary_encode()
+        distinct, indices = keys.dictionary.to_pylist(), to_values(keys.indices)
         known = [self._masked.get(key) for key in distinct]
-        found = []
-        for position, index in enumerate(to_values(keys.indices)):
+        found, unsure = [], []
+        for position, index in enumerate(indices):
             masked = known[index]
             if masked is None:
                 masked = mask(texts[position].as_py(), self.rules)
-                if not masked.depends_on_literals:
+                if masked.depends_on_ordinals or not masked.depends_on_literals:
                     known[index] = self._remember(distinct[index], masked)
+            elif masked.depends_on_ordinals:
+                unsure.append(position)
             found.append(masked)
+        # GROUP BY 1 is too common to be masked exactly each time, so such texts get a key that keeps short numbers.
+        finer = pc.replace_substring_regex(stringless.take(pa.array(unsure, pa.int64())), *self._long_numbers)
+        for position, ordinals in zip(unsure, finer.to_pylist(), strict=True):
+            key = f"{distinct[indices[position]]}\0{ordinals}"
+            found[position] = masked = self._masked.get(key) or mask(texts[position].as_py(), self.rules)
+            if masked.depends_on_ordinals and key not in self._masked:
+                self._remember(key, masked)
         return found
 
     def _noting_calls(self, texts: pa.Array, masked: list[Masked]) -> list[Masked]:
@@ -140,11 +146,12 @@ class Shaper:
             shapes[row] = mask(sql[row].as_py(), self.rules, variables, memory.procedures).sql
         return to_array(shapes, REPEATED)
 
-    def _jobs_in_comments(self, sql: pa.DictionaryArray) -> pa.Array:
+    def _jobs_in_comments(self, sql: pa.DictionaryArray, masked: list[Masked]) -> pa.Array:
         texts = sql.dictionary
-        cued = pc.match_substring_regex(texts, rf"(?s)(?:/\*|{self.lexicon.line_comment}).*(?i:{labels.JOB_CUE})")
+        commented = pa.array([position for position, text in enumerate(masked) if text.has_comments], pa.int64())
+        cue = rf"(?s)(?:/\*|{self.lexicon.line_comment}).*(?i:{labels.JOB_CUE})"
         jobs: list[str | None] = [None] * len(texts)
-        for position in pc.indices_nonzero(cued).to_pylist():
+        for position in commented.filter(pc.match_substring_regex(texts.take(commented), cue)).to_pylist():
             comments = (token.text for token in self.lexicon.literals(texts[position].as_py()) if token.kind == COMMENT)
             jobs[position] = labels.job_named_in("\n".join(comments))
         return _recoded(sql, jobs)

@@ -115,6 +115,14 @@ def test_masking_whole_columns_equals_masking_each_text(dialect, pieces):
     assert [masked.sql for masked in together] == [mask(text, rules).sql for text in texts]
 
 
+@given(st.lists(st.tuples(*[st.sampled_from(["1", "2", "1.5", "1000", "2000", "'x'"])] * 3), max_size=30))
+def test_repeats_keep_their_own_ordinals(values):
+    texts = ["SELECT a, b FROM t WHERE c = {} GROUP BY {} ORDER BY {}".format(*each) for each in values]
+    rules = rules_for("postgres")
+    together = Shaper(rules, Memory({}, {})).mask_all(pa.array(texts, pa.large_string()))
+    assert [masked.sql for masked in together] == [mask(text, rules).sql for text in texts]
+
+
 @given(seeds, st.sampled_from(["postgres", "databricks", "snowflake"]))
 def test_an_expression_is_printed_as_sqlglot_prints_it(seed, dialect):
     rules = rules_for(dialect)

@@ -17,6 +17,7 @@ from harvester.sql.text.locations import without_secrets
 MASKED = "'?'"
 SENTINEL = "7070707"
 """Stands for a masked number while sqlglot parses: `?` is not valid wherever a number is."""
+ORDINAL = "[0-9]{1,3}"
 
 # A skeleton is the statement in upper case, with one control character for each string, number and quoted name.
 _S, _N, _Q = "\x01", "\x02", "\x03"
@@ -24,6 +25,7 @@ _MARKS = {STRING: _S, NUMBER: _N, QUOTED: _Q}
 _MARK = re.compile("[\x01-\x03]")
 _CONTROLS = str.maketrans("\x00\x01\x02\x03", "    ")
 _MOST_NESTING = 8
+_ORDINAL = re.compile(ORDINAL)
 _ALIAS = re.compile(r"[^\"`]{1,128}")
 _SQL_LANGUAGES = ("", "SQL", "PLPGSQL")
 _SQL_START = re.compile(
@@ -51,6 +53,9 @@ class Masked(NamedTuple):
     uses_variables: bool
     takes_names: str | None = None
     """The routine that it defines, if that uses an argument as a name."""
+    depends_on_ordinals: bool = False
+    """The only such values are numbers like the 1 of GROUP BY 1."""
+    has_comments: bool = False
 
 
 _CODE = re.compile(
@@ -111,7 +116,7 @@ class _Masker:
         sql = sql.replace("\r\n", "\n").replace("\xa0", " ")
         if "\x00" in sql or _S in sql or _N in sql or _Q in sql:
             sql = sql.translate(_CONTROLS)
-        self.sensitive = False
+        self.sensitive = self.has_ordinals = self.has_comments = False
         self._scan(sql)
         self.dynamic = dynamic.applies(self.skeleton, self.cues) or any(
             name.upper() in self.skeleton for name in procedures
@@ -133,6 +138,7 @@ class _Masker:
                 self.sensitive |= token.text[0] == "$"
             elif token.kind == COMMENT:
                 pieces.append(" ")
+                self.has_comments = True
                 self.sensitive |= "/*" in token.text[2:] or (token.text[:2] == "/*" and token.text[-2:] != "*/")
             else:
                 pieces.append("??" if self.lexicon.rules.search_path else "?")
@@ -162,7 +168,13 @@ class _Masker:
         sql = fold(sql)
         if "PASSWORD" in self.cues or "IDENTIFIED" in self.cues:
             sql = _BARE_SECRET.sub(rf"\1{MASKED}", sql)
-        return Masked(_BLANK_LINES.sub("\n", sql).strip(), self.sensitive, self.dynamic)
+        return Masked(
+            _BLANK_LINES.sub("\n", sql).strip(),
+            self.sensitive or self.has_ordinals,
+            self.dynamic,
+            depends_on_ordinals=self.has_ordinals and not self.sensitive,
+            has_comments=self.has_comments,
+        )
 
     def _fill(self, mark: re.Match[str]) -> str:
         if text := self.kept.get(mark.start()):
@@ -180,7 +192,10 @@ class _Masker:
         for mark in _MARK.finditer(self.skeleton, *span):
             if mark[0] == _Q:
                 continue
-            self.sensitive = True
+            if mark[0] == _N and _ORDINAL.fullmatch(self.tokens[mark.start()].text):
+                self.has_ordinals = True
+            else:
+                self.sensitive = True
             if (value := accept(self._value(mark.start()))) is not None:
                 self.kept[mark.start()] = self.lexicon.literal(value) if mark[0] == _S else value
 
