@@ -83,7 +83,7 @@ def spark(store: Folder) -> Iterator[Spark]:
     try:
         from pyspark.sql import SparkSession
     except ImportError:
-        fix = "Start it with spark-submit, or: pip install 'lineage-harvester[spark]'"
+        fix = "Start it with spark-submit, or install the spark extra: pip install '.[spark]' in the project's folder."
         raise ConfigError("the spark engine needs pyspark", fix=fix) from None
     # On Databricks the session is the cluster's own, and must outlive the job.
     active = SparkSession.getActiveSession()
