@@ -68,7 +68,7 @@ def backfill(bench: Bench) -> Iterator[Figure]:
             sys.exit(job.output())
         wall, (work, in_jobs) = time.monotonic() - started, _times(job.events())
         yield Figure(
-            f"on {executors} of 2 executors: the work, and Spark's start and end", f"{work:.0f} s and {wall - work:.0f} s"
+            f"executors: {executors}; the work, and Spark's start and end", f"{work:.0f} s and {wall - work:.0f} s"
         )
         yield Figure("  the driver's share, and its peak memory", f"{1 - in_jobs / work:.1%}, {memory / 1e6:,.0f} MB")
 
