@@ -48,10 +48,11 @@ def test_search_open_a_column_and_follow_it(page, shop_url):
     assert overlapping_cards(page) == []
 
 
-def test_a_double_click_follows(page, shop_url):
+@pytest.mark.parametrize("delay", [0, 60, 150])
+def test_a_double_click_follows(page, shop_url, delay):
     page.goto(f"{shop_url}/#dataset=daily_sales")
-    row(page, "raw.orders.amount").dblclick(delay=60)
-    expect(page).to_have_url(re.compile(r"dataset=shop\.raw\.orders&.*column=amount$"))
+    row(page, "raw.orders.amount").dblclick(delay=delay)
+    expect(page).to_have_url(re.compile(r"[#&]dataset=shop\.raw\.orders&.*&column=amount$"))
     expect(page.get_by_role("button", name="Show the whole table")).to_be_visible()
 
 

@@ -120,7 +120,8 @@ function choice(node, scene) {
     "aria-pressed": String(scene.isChosen(node)),
     // The second click of a double click is not a choice.
     onclick: (event) => event.detail < 2 && scene.choose(node),
-    ondblclick: () => scene.follow(node),
+    // The first click redraws the row. If that falls within the second, the browser sends no dblclick.
+    onmousedown: (event) => event.detail === 2 && event.button === 0 && scene.follow(node),
     onkeydown: (event) => event.key === "f" && !event.ctrlKey && !event.metaKey && scene.follow(node),
   };
 }
