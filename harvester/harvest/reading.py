@@ -50,7 +50,8 @@ class Reader:
                 if not taken:
                     self.source = reader.source
                 elif self.memory.agrees_with(before.memory, reader.memory) and self.source.absorb(group, reader.source):
-                    self.source.notices += reader.source.notices
+                    # Each copy brings back the earlier notices too.
+                    self.source.notices = [*dict.fromkeys(self.source.notices + reader.source.notices)]
                 else:
                     break
                 self.memory.absorb(reader.memory)
