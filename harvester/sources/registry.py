@@ -61,7 +61,7 @@ def detect(patterns: Sequence[str], options: Mapping[str, str], dialect: str | N
         except SourceError as error:
             raise ConfigError(error.message, fix=error.fix) from None
         # The two ends are enough to tell what a folder of thousands holds.
-        heads = [(file.plain_name, _head(paths, file)) for file in dict.fromkeys((*listed[:20], *listed[-20:]))]
+        heads = [(file.plain_name, files.peek(paths, file)) for file in dict.fromkeys((*listed[:20], *listed[-20:]))]
         fit, kind = max(
             ((min(source.fit(*head), most[kind]), kind) for head in heads for kind, source in types.items()),
             default=(0, ""),
@@ -75,10 +75,3 @@ def detect(patterns: Sequence[str], options: Mapping[str, str], dialect: str | N
             )
         found.setdefault(kind, []).append(pattern)
     return found
-
-
-def _head(paths: files.Paths, file: files.File) -> bytes:
-    try:
-        return files.head(paths, file)
-    except SourceError:
-        return b""  # The harvest reports it, and goes on with the other files.

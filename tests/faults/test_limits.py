@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from harvester import files
-from harvester_connectors import tabular
+from harvester.files import reading
 from harvester_connectors.postgres import formats
+from harvester_connectors.tabular import csv_rows, json_rows
 from tests.support.product import query_rows, write_jsonl
 
 pytestmark = pytest.mark.usefixtures("no_workers")
@@ -29,7 +29,7 @@ FORMS = {
 
 @pytest.fixture
 def _low_limit(monkeypatch):
-    for module in (files, formats, tabular):
+    for module in (reading, formats, csv_rows, json_rows):
         monkeypatch.setattr(module, "LONGEST_RECORD", LIMIT)
 
 
@@ -64,7 +64,7 @@ def test_a_long_line_that_cannot_be_skipped_fails_its_file_alone(harvester, name
 
 
 def test_a_large_document(harvester, monkeypatch):
-    monkeypatch.setattr(files, "_LARGEST_WHOLE", LIMIT)
+    monkeypatch.setattr(reading, "_LARGEST_WHOLE", LIMIT)
     Path("queries.json").write_text(json.dumps(query_rows(["SELECT 1"] * 100), indent=1))
     assert "larger than" in harvester.run("queries.json", code=1).err
 

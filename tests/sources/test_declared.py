@@ -125,3 +125,9 @@ def test_a_fault_is_named_and_changes_nothing(harvester, declare, text, said):
     declare(GOOD)
     assert said in declare(text, day=1, code=1)
     assert edges(harvester) == {"t <- a"}
+
+
+def test_the_encoding_setting_is_used(harvester, tmp_path):
+    (tmp_path / "lineage.toml").write_bytes(dataset("s3://lake/t", 'inputs = "s3://lake/счета"').encode("cp1251"))
+    harvester.run("lineage.toml", "--set", "encoding=cp1251")
+    assert edges(harvester) == {"t <- счета"}

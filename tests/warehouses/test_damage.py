@@ -2,7 +2,7 @@
 
 import pytest
 
-from harvester_connectors import tabular
+from harvester_connectors.tabular import cells
 from tests.warehouses import histories
 from tests.warehouses.exports import edges, export
 from tests.warehouses.histories import NIGHTS
@@ -53,7 +53,7 @@ def test_a_column_without_its_position_leaves_the_order_unknown(harvester, tmp_p
     ],
 )
 def test_counts(cell, count):
-    assert tabular.count(cell) == count
+    assert cells.count(cell) == count
 
 
 @pytest.mark.parametrize(

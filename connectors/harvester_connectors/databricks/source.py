@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from harvester.model.catalog import Definition
 from harvester.model.execution import FAILED, RETRACTION, SUCCESS, UNKNOWN
 from harvester.sources import Execution
-from harvester_connectors import tabular
 from harvester_connectors.databricks import lineage, objects, views
 from harvester_connectors.databricks.client import DatabricksClient, DatabricksSettings
+from harvester_connectors.tabular import cells
 from harvester_connectors.warehouse.client import Client, Query
 from harvester_connectors.warehouse.groups import Groups
 from harvester_connectors.warehouse.source import OUR_TAG, Fetch, WarehouseSource
@@ -111,7 +111,7 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
             self.unreadable(first.get("file"), first.get("line"), "it has no id, or no time")
             return
         status = _STATUSES.get((statement["execution_status"] or "").upper(), UNKNOWN)
-        tags = tabular.text(statement["query_tags"])
+        tags = cells.text(statement["query_tags"])
         if OUR_TAG in (tags or "") or (statements and status == UNKNOWN and not statement["end_time"]):
             return
         sql, verb = statement["statement_text"], (statement["statement_type"] or "").upper()
@@ -131,7 +131,7 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
         job, parent = self._job(first, statement)
         # Every statement has a count, but only for one that loads a table is 0 news.
         written, is_load = (
-            tabular.count(statement["written_rows"]),
+            cells.count(statement["written_rows"]),
             verb in _LOADS or (verb in _CREATES and report.reads),
         )
         yield Execution(

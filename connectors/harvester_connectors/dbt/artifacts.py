@@ -145,9 +145,8 @@ class Results(Artifact):
 Kind = TypeVar("Kind", bound=Artifact)
 
 
-def load(paths: files.Paths, file: File, kind: type[Kind]) -> Kind:
-    with files.opened(paths, file) as stream:
-        text = files.text_of(stream.read())
+def load(paths: files.Paths, file: File, kind: type[Kind], encoding: str) -> Kind:
+    text = files.read_text(paths, file, encoding)
     try:
         return msgspec.json.decode(text, type=kind, strict=False)
     except msgspec.ValidationError as error:

@@ -9,9 +9,9 @@ from harvester.model.execution import FAILED, SUCCESS, Execution
 from harvester.model.lineage import IDENTITY, Cause, Gap, Name, content_id
 from harvester.model.report import OVERWRITE, Changed, Flow, Report, Used, Written
 from harvester.model.times import micros
-from harvester_connectors import tabular
 from harvester_connectors.dbt.artifacts import Catalog, Metadata, Result, Results
 from harvester_connectors.dbt.project import EXPOSURE, SEED, SOURCE, Columns, Project, meta
+from harvester_connectors.tabular import cells
 
 _OUTCOMES = {"success": SUCCESS, "partial success": SUCCESS, "error": FAILED}
 
@@ -134,7 +134,7 @@ class Converter:
             job=id_,
             parent_id=metadata.invocation_id,
             parent_job=f"dbt.{self.project.name}".rstrip("."),
-            rows_written=None if self.project.kind(id_) == "view" else tabular.count(rows),
+            rows_written=None if self.project.kind(id_) == "view" else cells.count(rows),
             reported=report.encode(),
         )
 

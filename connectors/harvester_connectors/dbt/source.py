@@ -24,6 +24,7 @@ from harvester_connectors.dbt.artifacts import (
     RESULTS,
     Artifact,
     Catalog,
+    Kind,
     Manifest,
     Metadata,
     Results,
@@ -119,16 +120,14 @@ class DbtSource(Source[DbtSettings]):
                 f"{found.file.url} is for {found.metadata.adapter_type}, and this source for {self.dialect}",
                 fix="Give each warehouse's artifacts a source of their own, with --source NAME.",
             )
-        manifest = artifacts.load(self.paths, found.file, Manifest)
+        manifest = self._load(found.file, Manifest)
         catalogs = [other.file for other in others if other.metadata.kind == CATALOG]
-        results = [
-            artifacts.load(self.paths, other.file, Results) for other in others if other.metadata.kind == RESULTS
-        ]
+        results = [self._load(other.file, Results) for other in others if other.metadata.kind == RESULTS]
         project = Project(manifest, rules_for(self.dialect), self.settings.database, self.settings.meta_tags)
         projects = self.state.projects
         state = projects.setdefault(project.name, ProjectState())
         is_latest = found.time >= state.time
-        catalog = artifacts.load(self.paths, catalogs[-1], Catalog) if catalogs else None
+        catalog = self._load(catalogs[-1], Catalog) if catalogs else None
         converter = Converter(project, manifest.metadata, found.file.name, catalog, state.nodes if is_latest else {})
         elsewhere = {node.name for other in projects.values() if other is not state for node in other.nodes.values()}
         yield to_batch(list(converter.executions(results, elsewhere)))
@@ -169,10 +168,13 @@ class DbtSource(Source[DbtSettings]):
                 found.append(seen)
             elif file.url in self.paths.named or (file.plain_name.endswith(".json") and _NAMES.search(file.plain_name)):
                 try:
-                    found.append(Found(file, artifacts.load(self.paths, file, Artifact).metadata))
+                    found.append(Found(file, self._load(file, Artifact).metadata))
                 except SourceError as error:
                     damaged.append(error)
         return sorted(found, key=lambda one: one.time), damaged
+
+    def _load(self, file: File, kind: type[Kind]) -> Kind:
+        return artifacts.load(self.paths, file, kind, self.settings.encoding)
 
     def _manifests(self) -> list[Found]:
         return [found for found in self.found if found.metadata.kind == MANIFEST]

@@ -119,10 +119,8 @@ class DeclaredSource(Source[DeclaredSettings]):
         ]
 
     def _declarations(self, found: list[File], namespace: str | None) -> Declarations:
-        documents = {}
-        for file in found:
-            with files.opened(self.paths, file) as stream:
-                documents[file.url] = document.parse(file.url, files.text_of(stream.read()))
+        texts = {file.url: files.read_text(self.paths, file, self.settings.encoding) for file in found}
+        documents = {url: document.parse(url, text) for url, text in texts.items()}
         return Declarations(documents, namespace, self.neighbours)
 
     def _is_gone(self, url: str) -> bool:

@@ -8,14 +8,13 @@ import msgspec
 
 from harvester import files
 from harvester.files import File
-from harvester_connectors import tabular
-from harvester_connectors.tabular import Layout, Row
+from harvester_connectors.tabular import json_rows
+from harvester_connectors.tabular.layout import Layout, Row
 
 _KEYS = ("eventTime", "eventType", "producer", "run", "job", "dataset", "inputs", "outputs", "harvester_malformed")
 LAYOUT = Layout({key: [key] for key in _KEYS}, "eventTime", "Give it OpenLineage events, as JSON.")
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
-_CHUNK = 1 << 20
 
 
 class Bookmark(msgspec.Struct, array_like=True):
@@ -44,7 +43,7 @@ class Folders:
         done = before.rows if before and before.checksum == self._checksum(file, before.file.size) else 0
         count = 0
         with files.opened(self.paths, file) as stream:
-            for row in tabular.read_json(file.url, stream, LAYOUT, self.encoding):
+            for row in json_rows.read_json(file.url, stream, LAYOUT, self.encoding):
                 count += not row.unfinished
                 if count > done or row.unfinished:
                     yield row
@@ -53,6 +52,6 @@ class Folders:
     def _checksum(self, file: File, size: int) -> int:
         checksum = 0
         with files.opened(self.paths, file) as stream:
-            while size > 0 and (chunk := stream.read(min(size, _CHUNK))):
-                checksum, size = crc32(chunk, checksum), size - len(chunk)
+            for chunk in files.chunks(stream, size):
+                checksum = crc32(chunk, checksum)
         return checksum

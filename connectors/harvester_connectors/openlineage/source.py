@@ -22,7 +22,7 @@ from harvester_connectors.openlineage import events, scrubbing
 from harvester_connectors.openlineage.folders import Bookmark, Folders
 from harvester_connectors.openlineage.runs import Kept, Runs, time_of
 from harvester_connectors.openlineage.topic import Topic
-from harvester_connectors.tabular import Row
+from harvester_connectors.tabular.layout import Row
 
 _ROWS_A_BATCH = 5000
 _EVENT = re.compile(rb'"(?:eventTime|runId)"\s*:|"(?:_schemaURL|schemaURL)"\s*:\s*"[^"]*openlineage')

@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import SecretStr
 
 from harvester.errors import ConfigError, SourceError
-from harvester_connectors import tabular
 from harvester_connectors.openlineage.folders import LAYOUT
-from harvester_connectors.tabular import Row
+from harvester_connectors.tabular import json_rows
+from harvester_connectors.tabular.layout import Row
 
 _FIX = "Check the servers, the topic, and the credentials in options."
 _POLL = 0.5
@@ -105,7 +105,7 @@ class Topic:
 
 def _rows(value: bytes | None, offset: int) -> list[Row]:
     try:
-        rows = list(tabular.read_json("", io.BytesIO(value or b""), LAYOUT, "cp1252"))
+        rows = list(json_rows.read_json("", io.BytesIO(value or b""), LAYOUT, "cp1252"))
     except SourceError:
         return [Row(offset, {}, "it has no eventTime")]
     return [Row(offset, row.values, row.problem) for row in rows]

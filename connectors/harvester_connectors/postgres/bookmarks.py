@@ -6,7 +6,7 @@ from typing import IO
 
 import msgspec
 
-from harvester.files import File
+from harvester.files import File, chunks
 from harvester_connectors.postgres.tracker import Connection
 
 HEAD = 2048
@@ -51,9 +51,7 @@ def skip(stream: IO[bytes], count: int) -> bool:
     if count > 1 and stream.seekable():
         stream.seek(count - 1)
         return bool(stream.read(1))
-    while count > 0 and (chunk := stream.read(min(count, 1 << 20))):
-        count -= len(chunk)
-    return count == 0
+    return sum(map(len, chunks(stream, count))) == count
 
 
 def pruned(bookmarks: list[Bookmark], listed: set[str]) -> list[Bookmark]:

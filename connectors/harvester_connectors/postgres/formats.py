@@ -9,9 +9,9 @@ from typing import IO
 import msgspec
 
 from harvester.files import LONGEST_RECORD, TOO_LONG, decode, lines
-from harvester_connectors import loose_json, tabular
 from harvester_connectors.postgres.prefix import Prefixes
 from harvester_connectors.postgres.records import TIMESTAMP, Place, Record
+from harvester_connectors.tabular import cells, loose_json
 
 JSON, CSV, STDERR = BEST_FIRST = ("jsonlog", "csvlog", "stderr")
 
@@ -127,7 +127,7 @@ def _json_record(item: object) -> Record:
     if not isinstance(item, dict) or not item.get("timestamp") or not item.get("error_severity"):
         return _unreadable("not a jsonlog record")
     values = {name: item.get(name) for name in Record.__struct_fields__}
-    texts = {name: value if isinstance(value, str) else tabular.text(value) for name, value in values.items()}
+    texts = {name: value if isinstance(value, str) else cells.text(value) for name, value in values.items()}
     record = Record(**{name: value for name, value in texts.items() if value is not None})
     record.pid = _pid(str(record.pid), record.session_id) or ""
     return _checked(record)
@@ -138,7 +138,7 @@ def _pid(cell: str, session: str | None) -> str | None:
     if cell.isascii() and cell.isdigit():
         return cell
     found = _SESSION.fullmatch((session or "").strip())
-    return str(int(found[1], 16)) if found else tabular.text(tabular.count(cell))
+    return str(int(found[1], 16)) if found else cells.text(cells.count(cell))
 
 
 def read_csv(stream: IO[bytes], place: Place, encoding: str) -> Iterator[Record]:

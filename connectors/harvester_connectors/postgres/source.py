@@ -84,10 +84,7 @@ class PostgresSource(Source[PostgresSettings]):
         for file in self.listed:
             if file in unchanged or not file.size:
                 continue
-            try:
-                head = files.head(self.files, file)
-            except SourceError:
-                head = b""  # Reading it reports the error, and the other files go on.
+            head = files.peek(self.files, file)
             is_log = file.url in self.paths.named or formats.is_named_as_log(file.plain_name)
             form = formats.format_of(head, is_log=is_log) or (
                 formats.STDERR if is_log and (b"\n" in head or not head) else None
@@ -112,8 +109,7 @@ class PostgresSource(Source[PostgresSettings]):
 
     def read(self, part: Slice) -> Iterator[pa.RecordBatch]:
         file, form = part.detail
-        with files.opened(self.files, file) as stream:
-            head = stream.read(bookmarks.HEAD)
+        head = files.head(self.files, file, bookmarks.HEAD)
         marks = [mark for mark in self.state.marks if mark.fits(head)]
         mark = max(marks, key=lambda mark: mark.head_size) if marks else Bookmark(form)
         mark.format = form

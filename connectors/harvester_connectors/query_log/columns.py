@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from harvester_connectors.tabular import Layout
+from harvester_connectors.tabular.layout import Layout
 
 NAMES: dict[str, tuple[str, ...]] = {
     "query_text": (

@@ -8,7 +8,8 @@ from zlib import crc32
 from harvester.errors import SourceError
 from harvester.model.execution import FAILED, ROLLED_BACK, SUCCESS, UNREADABLE, Execution
 from harvester.sources.times import AmbiguousDateError, Clock, day_comes_first
-from harvester_connectors.tabular import NULLS, Row, count, fold, identifier, text
+from harvester_connectors.tabular.cells import NULLS, count, identifier, text
+from harvester_connectors.tabular.layout import Row, fold
 
 _UNFINISHED = "unfinished"
 _STATUSES = {

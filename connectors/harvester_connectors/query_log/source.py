@@ -1,5 +1,6 @@
 """The query-log source: which files are new, and what to make of rows that have no time."""
 
+import math
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from pathlib import PurePath
@@ -22,10 +23,10 @@ from harvester.sql.dialects import GENERIC, rules_for
 from harvester.sql.text import script
 from harvester.sql.text.cursor import Cursor as Tokens
 from harvester.sql.text.lexer import lexicon_for
-from harvester_connectors import tabular
 from harvester_connectors.query_log import columns
 from harvester_connectors.query_log.executions import Converter
-from harvester_connectors.tabular import Row
+from harvester_connectors.tabular import formats
+from harvester_connectors.tabular.layout import Row
 
 _ROWS_A_BATCH = 10_000
 _CHARACTERS_A_BATCH = 30_000_000
@@ -85,17 +86,17 @@ class QueryLogSource(Source[QueryLogSettings]):
 
     @staticmethod
     def fit(name: str, head: bytes) -> int:
-        if name.endswith(".sql") or tabular.format_of(name, head, columns.layout({})):
+        if name.endswith(".sql") or formats.format_of(name, head, columns.layout({})):
             return 2
-        return int(PurePath(name).suffix in tabular.SUFFIXES and not name.startswith("postgres"))
+        return int(PurePath(name).suffix in formats.SUFFIXES and not name.startswith("postgres"))
 
     def slices(self, window: Window) -> Sequence[Slice]:
         self.window, listed = window, self.paths.list()
         wanted = [
-            f for f in listed if f.url in self.paths.named or PurePath(f.plain_name).suffix in ("", *tabular.SUFFIXES)
+            f for f in listed if f.url in self.paths.named or PurePath(f.plain_name).suffix in ("", *formats.SUFFIXES)
         ]
         if not wanted:
-            self.notices.append(f"no query log was found. These are read: {', '.join(tabular.SUFFIXES)}.")
+            self.notices.append(f"no query log was found. These are read: {', '.join(formats.SUFFIXES)}.")
         changed = [file for file in wanted if self.state.seen.get(file.url) != file]
         if changed and "dialect" not in self.settings.model_fields_set:
             self.notices.append("no dialect was given, so the SQL is read as standard SQL. Name it with --dialect.")
@@ -103,15 +104,12 @@ class QueryLogSource(Source[QueryLogSettings]):
 
     def read(self, part: Slice) -> Iterator[pa.RecordBatch]:
         file: File = part.detail
-        suffix = PurePath(file.plain_name).suffix
-        form = tabular.format_of(file.plain_name, files.head(self.paths, file), self.layout) or tabular.SUFFIXES.get(
-            suffix
-        )
+        form = formats.format_of_file(self.paths, file, self.layout)
         if form is None and file.url not in self.paths.named:
             return
         batch, size = self._retractions(file), 0
         timeless: set[str] = set()
-        for execution in self._executions(file, form or tabular.CSV, timeless):
+        for execution in self._executions(file, form, timeless):
             batch.append(execution)
             size += len(execution.sql or "")
             if len(batch) >= _ROWS_A_BATCH or size > _CHARACTERS_A_BATCH:
@@ -146,7 +144,7 @@ class QueryLogSource(Source[QueryLogSettings]):
         self.state.latest = max([self.state.latest, *(execution.logged_at for execution in executions)])
         return to_batch(executions)
 
-    def _executions(self, file: File, form: str, timeless: set[str]) -> Iterator[Execution]:
+    def _executions(self, file: File, form: str | None, timeless: set[str]) -> Iterator[Execution]:
         settings = self.settings
         clock = Clock(settings.timezone, day_first=settings.day_first)
         converter = Converter(
@@ -154,7 +152,7 @@ class QueryLogSource(Source[QueryLogSettings]):
         )
         # Files without times run in the order of their names, whichever was saved last.
         stand_in = max(file.modified // 1000 * 1000, self.state.latest)
-        if form == tabular.SQL:
+        if form == formats.SQL:
             converter.has_times = False
             self._timeless_files.add(file.url)
             digest = self._digest(file)[1]
@@ -183,25 +181,26 @@ class QueryLogSource(Source[QueryLogSettings]):
                 self.state.unfinished[file.url] = Unfinished(execution.id, execution.logged_at, *self._digest(file))
             yield execution
 
-    def _rows(self, file: File, form: str) -> Iterator[Row]:
+    def _rows(self, file: File, form: str | None) -> Iterator[Row]:
+        if form == formats.SQL:
+            return self._statements(file)
+        return formats.read(self.paths, file, form, self.layout, self.settings.encoding)
+
+    def _statements(self, file: File) -> Iterator[Row]:
+        lexicon = lexicon_for(rules_for(self.dialect))
         with files.opened(self.paths, file) as stream:
-            if form != tabular.SQL:
-                yield from tabular.READERS[form](file.url, stream, self.layout, self.settings.encoding)
-                return
-            lexicon = lexicon_for(rules_for(self.dialect))
-            text = script.without_client_commands(
-                files.decode(files.whole(stream, file.url), self.settings.encoding), lexicon
-            )
+            text = files.decode(files.whole(stream, file.url), self.settings.encoding)
+        text = script.without_client_commands(text, lexicon)
         line, counted = 1, 0
         for start, end in script.spans(text, lexicon):
             first = start + Tokens(text[start:end], lexicon).token.start
             line, counted = line + text.count("\n", counted, first), first
             yield Row(line, {"query_text": text[start:end], "session_id": file.name})
 
-    def _digest(self, file: File, limit: int | None = None) -> tuple[int, bytes]:
+    def _digest(self, file: File, limit: float = math.inf) -> tuple[int, bytes]:
         digest, size = blake2b(digest_size=8), 0
         with files.opened(self.paths, file) as stream:
-            while chunk := stream.read(1 << 20 if limit is None else min(1 << 20, limit - size)):
+            for chunk in files.chunks(stream, limit):
                 digest.update(chunk)
                 size += len(chunk)
         return size, digest.digest()

@@ -13,9 +13,9 @@ from harvester.model.report import Changed, Flow, Report, Used, Written
 from harvester.model.times import moment
 from harvester.sources import Execution
 from harvester.sql.text.locations import storage_name, without_secrets
-from harvester_connectors import tabular
 from harvester_connectors.snowflake import access, objects, views
 from harvester_connectors.snowflake.client import SnowflakeClient, SnowflakeSettings
+from harvester_connectors.tabular import cells
 from harvester_connectors.warehouse.client import Client, Query
 from harvester_connectors.warehouse.groups import Groups
 from harvester_connectors.warehouse.source import OUR_TAG, Fetch, WarehouseSource
@@ -125,7 +125,7 @@ class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
             yield Execution(id_, other, RETRACTION)
         root = first.get("root_query_id") or id_
         task, caller = self._tasks.get(root), first.get("parent_query_id")
-        counts = [count for name in _COUNTS if (count := tabular.count(query[name])) is not None]
+        counts = [count for name in _COUNTS if (count := cells.count(query[name])) is not None]
         yield Execution(
             id_,
             time,
@@ -162,7 +162,7 @@ class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
                 session="snowpipe",
                 status=FAILED if "failed" in status else SUCCESS,
                 job=".".join(["pipe", *target[1:3], row["pipe_name"]]),
-                rows_written=tabular.count(row["row_count"]),
+                rows_written=cells.count(row["row_count"]),
                 reported=Report("COPY", (Used(source),), (Written(target, (Flow(source),)),)).encode(),
             )
 

@@ -71,7 +71,7 @@ def _archived(raw: IO[bytes], file: File) -> Iterator[Line]:
     """As the history server hands a log out."""
     with zipfile.ZipFile(raw) as archive:
         members = [member for member in archive.infolist() if not member.filename.rpartition("/")[2].startswith(".")]
-        for member in sorted(members, key=lambda m: re.sub(r"\d+", lambda n: n[0].zfill(20), m.filename)):
+        for member in sorted(members, key=lambda member: files.natural_order(member.filename)):
             with archive.open(member) as stream:
                 yield from _lines(stream, file.name, member.compress_size)
 

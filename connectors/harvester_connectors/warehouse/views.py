@@ -12,7 +12,8 @@ from harvester import files, sources
 from harvester.errors import SourceError
 from harvester.model.catalog import Column
 from harvester.sources.times import AmbiguousDateError, Clock
-from harvester_connectors import tabular
+from harvester_connectors.tabular import arrow_rows, cells, formats
+from harvester_connectors.tabular.layout import Layout
 
 Row = dict[str, Any]
 
@@ -39,7 +40,7 @@ class Normalizer:
         self._clock = clock
         self._last: tuple[object, int | None] = (None, None)
         self._readers: dict[str, Callable[[object], object]] = {
-            **{column: tabular.identifier if column.endswith("_id") else tabular.text for column in view.columns},
+            **{column: cells.identifier if column.endswith("_id") else cells.text for column in view.columns},
             **dict.fromkeys(view.times, self._time),
             **dict.fromkeys(view.nested, _nested),
         }
@@ -52,7 +53,7 @@ class Normalizer:
             for column, value in values.items():
                 # Most cells are clean text, and a call for each would cost more than parsing the file.
                 if type(value) is str and column in plain and ".0" not in value:
-                    if (value := value.strip()) not in tabular.NULLS:
+                    if (value := value.strip()) not in cells.NULLS:
                         row[column] = value
                 elif value is not None and column in row:
                     row[column] = self._readers[column](value)
@@ -64,20 +65,20 @@ class Normalizer:
 
     def _time(self, value: object) -> int | None:
         if value != self._last[0]:
-            self._last = (value, None if tabular.text(value) is None else self._clock.read(value))
+            self._last = (value, None if cells.text(value) is None else self._clock.read(value))
         return self._last[1]
 
 
 def _nested(value: object) -> object:
     if isinstance(value, str):
-        value = None if value.strip() in tabular.NULLS else orjson.loads(value)
+        value = None if value.strip() in cells.NULLS else orjson.loads(value)
     # Arrow gives a map as a list of pairs.
     return dict(value) if value and isinstance(value, list) and isinstance(value[0], tuple) else value
 
 
 def from_arrow(view: View, table: pa.Table) -> Iterator[Row]:
     normalizer = Normalizer(view, Clock(None))
-    columns = [tabular.python_values(column, "utf-8") for column in table.columns]
+    columns = [arrow_rows.python_values(column, "utf-8") for column in table.columns]
     names = [name.lower() for name in table.column_names]
     for values in zip(*columns, strict=True):
         try:
@@ -88,7 +89,7 @@ def from_arrow(view: View, table: pa.Table) -> Iterator[Row]:
 
 def ordered_columns(rows: list[Row], type_column: str) -> tuple[Column, ...]:
     """A table's columns. With one damaged row there are none: a wrong order would give wrong lineage."""
-    positions = [tabular.count(row["ordinal_position"]) for row in rows]
+    positions = [cells.count(row["ordinal_position"]) for row in rows]
     if (None in positions and any(positions)) or not all(row["column_name"] for row in rows):
         return ()
     placed = sorted(zip(positions, rows, strict=True), key=lambda pair: pair[0] or 0)
@@ -124,22 +125,18 @@ class Export:
 
     def rows(self, view: View) -> Iterator[Row]:
         names = {column: [column] for column in view.columns}
-        layout = tabular.Layout(names, view.columns[0], "Export it with its header (HEADER = TRUE).")
+        layout = Layout(names, view.columns[0], "Export it with its header (HEADER = TRUE).")
         normalizer = Normalizer(view, Clock(self.settings.timezone))
         for file in self.files_of(view):
-            name, form = file.name, tabular.format_of(file.plain_name, files.head(self.paths, file), layout)
-            form = form or tabular.SUFFIXES.get(PurePath(file.plain_name).suffix)
-            with files.opened(self.paths, file) as stream:
-                for row in tabular.READERS.get(form or "", tabular.read_csv)(
-                    file.url, stream, layout, self.settings.encoding
-                ):
-                    try:
-                        if row.problem:
-                            raise ValueError(row.problem)
-                        values = normalizer.row(row.values)
-                        values["file"], values["line"] = name, row.line
-                        yield values
-                    except ValueError as error:
-                        self.unreadable(name, row.line, str(error))
-                    except SourceError as error:
-                        raise SourceError(f"{file.url}:{row.line}: {error.message}", fix=error.fix) from None
+            name, form = file.name, formats.format_of_file(self.paths, file, layout)
+            for row in formats.read(self.paths, file, form, layout, self.settings.encoding):
+                try:
+                    if row.problem:
+                        raise ValueError(row.problem)
+                    values = normalizer.row(row.values)
+                    values["file"], values["line"] = name, row.line
+                    yield values
+                except ValueError as error:
+                    self.unreadable(name, row.line, str(error))
+                except SourceError as error:
+                    raise SourceError(f"{file.url}:{row.line}: {error.message}", fix=error.fix) from None

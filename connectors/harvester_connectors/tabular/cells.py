@@ -1,0 +1,45 @@
+"""A cell's value, as spreadsheets, data frames and drivers spell it."""
+
+import re
+
+import orjson
+
+NULLS = frozenset(
+    ("", "NULL", "null", "Null", "\\N", "None", "NaN", "nan", "NaT", "N/A", "n/a", "NA", "#N/A", "-", "<null>")
+)
+
+_COUNT = re.compile(r"(\d{1,18}|\d{1,3}(?:[,'\s]\d{3}){1,5})(?:\.0+)?")
+_EXPONENT = re.compile(r"\d(?:\.\d+)?[eE]\+?[01]?\d")
+
+
+def text(value: object) -> str | None:
+    """A cell as text, or None for each way of writing a null."""
+    if value is None:
+        return None
+    if type(value) is str:
+        value = value.strip()
+        return None if value in NULLS else value
+    if isinstance(value, float):
+        # A column of whole numbers that has a gap in it is often exported as floats.
+        return None if value != value else str(int(value)) if value.is_integer() else str(value)
+    if isinstance(value, list | dict):
+        is_map = value and isinstance(value, list) and isinstance(value[0], tuple)
+        return orjson.dumps(dict(value) if is_map else value, default=str).decode() if value else None
+    return str(value)
+
+
+def identifier(value: object) -> str | None:
+    """A data frame writes 7 as 7.0 in a column with gaps, which must still join with 7."""
+    found = text(value)
+    return found[:-2] if found and found.endswith(".0") and found[:-2].isdecimal() else found
+
+
+def count(value: object) -> int | None:
+    """A cell as a whole number that fits a column of 64 bits, or None. It may group its thousands."""
+    if value is None or type(value) is int:
+        return value if value is not None and 0 <= value < 10**18 else None
+    cell = text(value) or ""
+    if _EXPONENT.fullmatch(cell):
+        return count(float(cell))
+    found = _COUNT.fullmatch(cell)
+    return int(re.sub(r"\D", "", found[1])) if found else None

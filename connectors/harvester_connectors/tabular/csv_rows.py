@@ -1,0 +1,89 @@
+"""Rows of CSV, with any usual separator and line end, and perhaps a title above the header."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import IO
+
+from harvester.errors import SourceError
+from harvester.files import LONGEST_RECORD, TOO_LONG, decode, lines
+from harvester_connectors.tabular.layout import Layout, Row
+
+_SEPARATORS = ",;\t|"
+_TITLE_ROWS = 30
+
+csv.field_size_limit(LONGEST_RECORD)
+
+
+def has_header(start: str, layout: Layout) -> bool:
+    return _header(start.splitlines(keepends=True)[:_TITLE_ROWS], layout) is not None
+
+
+def read_csv(name: str, stream: IO[bytes], layout: Layout, encoding: str) -> Iterator[Row]:
+    rest = _csv_lines(name, stream, encoding)
+    first = list(islice(rest, _TITLE_ROWS))
+    found = _header(first, layout)
+    if found is None:
+        if not "".join(first).strip("\ufeff \r\n") or (len(first) == 1 and first[0][-1] not in "\r\n"):
+            return
+        raise layout.not_found(name, re.split(f'"?[{_SEPARATORS}]"?', first[0].strip('\ufeff"\r\n')))
+    skipped, separator, header = found
+    positions = layout.match(header).items()
+    least = max(position for position, label in enumerate(header, 1) if label)
+    last = ""
+
+    def tracked() -> Iterator[str]:
+        """Keeps the line that the reader took last, which shows how its row ended."""
+        nonlocal last
+        for line in chain(first[skipped + 1 :], rest):
+            yield (last := line)
+        last = ""
+
+    reader = csv.reader(tracked(), delimiter=separator, skipinitialspace=separator != "\t")
+    start = skipped + 2
+    while True:
+        try:
+            fields = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            raise SourceError(f"{name}:{start}: {TOO_LONG}", fix="Look for a quote that never closes.") from None
+        line, start = start, skipped + 2 + reader.line_num
+        unfinished = not last.endswith(("\n", "\r"))
+        if not "".join(fields).strip(" \x1a") or fields == header or fields[0].strip() == "```":
+            continue
+        if not last:
+            yield Row(line, {}, "a quote opens here and never closes", unfinished=True)
+        elif any(fields[len(header) :]) and len(header) == 1:
+            yield Row(line, {layout.required: separator.join(fields)}, unfinished=unfinished)
+        elif any(fields[len(header) :]) or len(fields) < least:
+            yield Row(line, {}, f"it has {len(fields)} fields, and the header {len(header)}", unfinished)
+        else:
+            yield Row(line, {column: fields[position] for column, position in positions}, unfinished=unfinished)
+
+
+def _header(first: list[str], layout: Layout) -> tuple[int, str, list[str]] | None:
+    """The line that names the most columns, with its separator. Title rows may come before it."""
+    best, most = None, 0
+    for number, line in enumerate(first):
+        for separator in _SEPARATORS:
+            try:
+                names = next(csv.reader([line.lstrip("\ufeff")], delimiter=separator, skipinitialspace=True), [])
+            except csv.Error:
+                continue
+            matched = layout.match(names)
+            if layout.required in matched and len(matched) > most:
+                best, most = (number, separator, names), len(matched)
+        if most > 1:
+            break
+    return best
+
+
+def _csv_lines(name: str, stream: IO[bytes], encoding: str) -> Iterator[str]:
+    for number, line in enumerate(lines(stream), 1):
+        if len(line) > LONGEST_RECORD:
+            raise SourceError(f"{name}:{number}: {TOO_LONG}", fix="Take that row out.")
+        text = decode(line, encoding)
+        # A lone CR ends a line on old Macs. Inside quotes, the pieces are joined again.
+        yield from re.findall(r"[^\r]*\r\n?|[^\r]+", text) if text.find("\r", 0, -2) >= 0 else (text,)

@@ -1,0 +1,44 @@
+"""Tells a file's format, and reads it with that format's reader."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from harvester import files
+from harvester_connectors.tabular import loose_json
+from harvester_connectors.tabular.arrow_rows import read_parquet
+from harvester_connectors.tabular.csv_rows import has_header, read_csv
+from harvester_connectors.tabular.json_rows import read_json
+from harvester_connectors.tabular.layout import Layout, Row
+
+JSON, CSV, PARQUET, SQL = "json", "csv", "parquet", "sql"
+SUFFIXES = {
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), JSON),
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), CSV),
+    **dict.fromkeys((".parquet", ".pq"), PARQUET),
+    **dict.fromkeys((".sql", ".ddl", ".hql"), SQL),
+}
+
+_READERS = {JSON: read_json, CSV: read_csv, PARQUET: read_parquet}
+
+
+def format_of(name: str, head: bytes, layout: Layout) -> str | None:
+    """By content, so that a file without a suffix is found too."""
+    start = files.decode(head).lstrip("\ufeff \t\r\n")
+    if head[:4] == b"PAR1":
+        return PARQUET
+    if start[:1] == "[" or start.startswith("{", loose_json.start(start)):
+        keys = re.findall(r'"([^"\\]{1,60})"\s*:', start)
+        return JSON if layout.required in layout.match(keys) and not name.endswith(".sql") else None
+    return CSV if not name.endswith(".sql") and has_header(start, layout) else None
+
+
+def format_of_file(paths: files.Files, file: files.File, layout: Layout) -> str | None:
+    name = file.plain_name
+    return format_of(name, files.head(paths, file), layout) or SUFFIXES.get(PurePath(name).suffix)
+
+
+def read(paths: files.Files, file: files.File, form: str | None, layout: Layout, encoding: str) -> Iterator[Row]:
+    """A file of no known format is tried as CSV, whose reader names the column that is missing."""
+    with files.opened(paths, file) as stream:
+        yield from _READERS.get(form or CSV, read_csv)(file.url, stream, layout, encoding)
