@@ -14,7 +14,7 @@ from harvester.questions.snapshot import Snapshot
 from harvester.questions.statements import Statements
 from harvester.questions.trace import Blind, Trace
 from harvester.questions.walk import Step, Walk, carries_values
-from harvester.settings.questions import TagRule
+from harvester.settings import TagRule
 
 _Label = tuple[str, str]
 
