@@ -29,3 +29,8 @@ class SourceError(HarvesterError):
 
 class StoreError(HarvesterError):
     """The store cannot be read or written."""
+
+
+def install_extra(extra: str) -> str:
+    """The fix for a missing optional dependency."""
+    return f"Install the {extra} extra: pip install '.[{extra}]' in the project's folder."

@@ -1,4 +1,4 @@
-"""The options that commands share."""
+"""The options that commands share, and the settings and the store that they lead to."""
 
 import sys
 from enum import StrEnum
@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harvester import __version__
 from harvester.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -19,15 +18,34 @@ class Format(StrEnum):
     TABLE = "table"
     JSON = "json"
     CSV = "csv"
+    MERMAID = "mermaid"
+    DOT = "dot"
+    HTML = "html"
+    MARKDOWN = "markdown"
 
 
+LISTS = (Format.TABLE, Format.JSON, Format.CSV)
+DIAGRAMS = (Format.MERMAID, Format.DOT)
+
+
+def one_of(forms: tuple[Format, ...], form: str, what: str = "this command") -> Format:
+    if form.lower() not in forms:
+        raise ConfigError(f"{what} has no {form} format", fix=f"Use one of: {', '.join(forms)}.")
+    return Format(form.lower())
+
+
+def format_option(*forms: Format, about: str = "json is one array.") -> object:
+    return typer.Option("--format", metavar="|".join(forms), parser=lambda text: one_of(forms, text), help=about)
+
+
+ListFormat = Annotated[Format, format_option(*LISTS)]
 StoreOption = Annotated[
-    str | None, typer.Option("--store", metavar="PATH", help="A folder or an s3://, gs:// or abfss:// address.")
+    str | None,
+    typer.Option("--store", metavar="PATH", help="A folder, or an s3://, gs:// or abfss:// address."),
 ]
 ConfigOption = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Settings. Default: ./harvester.toml, if it exists.")
 ]
-FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="json is one array.")]
 Since = Annotated[
     str | None,
     typer.Option(
@@ -35,33 +53,41 @@ Since = Annotated[
     ),
 ]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Up to, but not including, this time.")]
-
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"lineage-harvester {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Column-level lineage for every run, from the history that your warehouse already keeps."""
+AsOf = Annotated[str | None, typer.Option(metavar="TIME", help="As things were then. UTC unless it has a zone.")]
 
 
 def settings_from(config: Path | None, store: str | None) -> "Settings":
     from harvester.settings import load
 
-    _spare_pandas()
+    _skip_pandas()
     settings = load(config)
-    return (
-        settings.model_copy(update={"store": settings.store.model_copy(update={"path": store})}) if store else settings
-    )
+    return settings.replace(store=settings.store.replace(path=store or None))
+
+
+def open_store(config: Path | None, store: str | None) -> tuple["Store", "Settings"]:
+    settings = settings_from(config, store)
+    from harvester.store.store import Store
+
+    return Store(settings.store), settings
+
+
+def stored_sources(names: list[str], source: str | None) -> list[str]:
+    """The one that --source names, or else all."""
+    from harvester.settings.section import nearest
+
+    if source and source not in names:
+        raise ConfigError(f"the store has no source named {source!r}", fix=nearest(source, names))
+    return [source] if source else names
+
+
+def text_of(file: str) -> str:
+    from harvester import files
+
+    try:
+        data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+    except OSError as error:
+        raise ConfigError(f"{file}: {error.strerror}", fix="Check the path.") from None
+    return files.text_of(data)
 
 
 class _NoPandas:
@@ -70,7 +96,7 @@ class _NoPandas:
             raise ModuleNotFoundError(name)
 
 
-def _spare_pandas() -> None:
+def _skip_pandas() -> None:
     """Arrow imports pandas, if it can, when it first makes an array. That costs up to a second, for nothing."""
     import pyarrow as pa
 
@@ -79,27 +105,3 @@ def _spare_pandas() -> None:
         pa.array([])
     finally:
         sys.meta_path.remove(finder)
-
-
-def open_store(config: Path | None, store: str | None) -> "Store":
-    from harvester.store.store import Store
-
-    return Store(settings_from(config, store).store)
-
-
-def time_of(text: str | None, option: str) -> int | None:
-    from harvester.errors import SourceError
-    from harvester.sources.times import Clock
-
-    try:
-        return None if text is None else Clock(None).read(text)
-    except (ValueError, SourceError):
-        fix = "Write it as 2026-03-01, '2026-03-01 18:00' or 2026-03-01T18:00:00+01:00."
-        raise ConfigError(f"{option}: {text!r} is not a time, or has more than one meaning", fix=fix) from None
-
-
-def range_of(since: str | None, until: str | None) -> tuple[int | None, int | None]:
-    start, end = time_of(since, "--since"), time_of(until, "--until")
-    if start is not None and end is not None and start >= end:
-        raise ConfigError("--since is not before --until", fix="Swap them.")
-    return start, end

@@ -1,6 +1,7 @@
 """What each destination has acknowledged, kept beside the manifest so that publishing never contends with a harvest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -11,6 +12,8 @@ from harvester.errors import StoreError
 from harvester.files import STORE_MARK
 from harvester.model.batches import to_array, to_values
 from harvester.store.folder import Folder
+from harvester.store.queries import Row
+from harvester.store.store import Store
 
 ROOT = f"{STORE_MARK}/deliveries"
 
@@ -45,8 +48,16 @@ class Health(msgspec.Struct, omit_defaults=True):
     error: str | None = None
 
 
-def healths(folder: Folder) -> list[Health]:
-    return [*filter(None, (health_of(folder, name.removesuffix(".json")) for name in sorted(folder.names(_HEALTH))))]
+def deliveries(store: Store, configured: Mapping[str, Mapping[str, Any]] | None = None) -> list[Row]:
+    """Each destination or subscription that is configured or was tried. It is `behind` if it lacks a commit."""
+    untried = {name: Health(name, str(values.get("kind")), "") for name, values in (configured or {}).items()}
+    tried = (health_of(store.folder, name.removesuffix(".json")) for name in store.folder.names(_HEALTH))
+    found = untried | {health.destination: health for health in tried if health}
+    return [
+        msgspec.structs.asdict(health)
+        | {"examples": msgspec.to_builtins(health.examples), "behind": health.commit < store.manifest.commit}
+        for _, health in sorted(found.items())
+    ]
 
 
 def health_of(folder: Folder, name: str) -> Health | None:

@@ -3,24 +3,21 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, SecretStr, StringConstraints, model_validator
 
 from harvester.errors import ConfigError
-from harvester.settings.questions import CheckSettings, ErasureSettings, TagRule
 from harvester.settings.section import Secret, Section, Strings, validate
-from harvester.settings.subscriptions import SubscriptionSettings
-from harvester.settings.web import WebSettings
 
-__all__ = ["Secret"]
+__all__ = ["Secret", "Settings", "load"]
 
-DEFAULT_FILE = Path("harvester.toml")
-DEFAULT_STORE = "lineage-store"
+_DEFAULT_FILE = Path("harvester.toml")
 
 
 class StoreSettings(Section):
-    path: str = DEFAULT_STORE
+    path: str = "lineage-store"
     format: Literal["delta", "parquet"] | None = None
     storage_options: dict[str, Secret] = {}
 
@@ -44,6 +41,82 @@ class TriggerRule(Section):
     writes: bool | None = None
 
 
+class TagRule(Section):
+    key: str = Field(min_length=1)
+    value: str = ""
+    columns: Strings = ()
+    datasets: Strings = ()
+
+    @model_validator(mode="after")
+    def _tags_something(self) -> Self:
+        if not self.columns and not self.datasets:
+            raise ValueError("give columns or datasets")
+        return self
+
+
+class CheckSettings(Section):
+    silent_hours: float = Field(default=24, gt=0)
+    silent_hours_by_source: dict[str, float] = {}
+    resolved_share: float = Field(default=0, ge=0, le=1)
+    resolved_drop: float = Field(default=0.05, ge=0, le=1)
+    critical: Strings = ()
+
+
+class ErasureSettings(Section):
+    path: str = "erasure-reports"
+
+
+class WebSettings(Section):
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=8080, ge=0, le=65535)
+    token: Secret | None = None
+    names: Strings = ()
+    """The host names under which people reach the server."""
+    allow: tuple[Literal["events", "subscriptions"], ...] = ()
+    """What requests may write."""
+    max_body_mb: float = Field(default=10, gt=0)
+    events: dict[str, Any] = {}
+    """Settings of the `openlineage` source that reads the received events."""
+
+    @property
+    def max_body_bytes(self) -> int:
+        return int(self.max_body_mb * 1_000_000)
+
+
+def _address(url: SecretStr) -> SecretStr:
+    try:
+        parts = urlsplit(url.get_secret_value())
+        is_usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_usable = False
+    if not is_usable:
+        raise ValueError("it must be an http:// or https:// address")
+    return url
+
+
+class WebhookTarget(Section):
+    url: Annotated[Secret, AfterValidator(_address)]
+    token: Secret | None = None
+
+
+class WebhookSettings(Section):
+    url: SecretStr | dict[str, str]
+    format: Literal["json", "slack"] = "json"
+    token: SecretStr | dict[str, str] | None = None
+    datasets: Strings = ()
+    owners: Strings = ()
+    retries: int = Field(default=8, ge=0)
+    timeout: float = Field(default=30, gt=0)
+
+    def target(self, name: str) -> WebhookTarget:
+        """Its secrets are looked up only now, so that other commands work on a machine that lacks them."""
+        return validate(WebhookTarget, {"url": self.url, "token": self.token}, f"subscriptions.webhooks.{name}.")
+
+
+class SubscriptionSettings(Section):
+    webhooks: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")], WebhookSettings] = {}
+
+
 class Settings(Section):
     store: StoreSettings = StoreSettings()
     sources: dict[str, dict[str, Any]] = {}
@@ -61,9 +134,9 @@ class Settings(Section):
 
 def load(path: Path | None) -> Settings:
     """Paths in the file are relative to the file, so that a scheduler may start anywhere."""
-    if path is None and not DEFAULT_FILE.exists():
+    if path is None and not _DEFAULT_FILE.exists():
         return Settings()
-    path = path or DEFAULT_FILE
+    path = path or _DEFAULT_FILE
     try:
         raw = path.read_bytes()
         document = tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
@@ -89,7 +162,10 @@ def check_source_name(name: str) -> None:
 
 def _anchor(table: dict[str, Any], folder: Path) -> None:
     def anchored(path: object) -> object:
-        return str(folder / Path(path).expanduser()) if isinstance(path, str) and "://" not in path else path
+        try:
+            return str(folder / Path(path).expanduser()) if isinstance(path, str) and "://" not in path else path
+        except RuntimeError:
+            raise ConfigError(f"{path}: there is no such home folder", fix="Write the path in full.") from None
 
     for key, value in table.items():
         if isinstance(value, dict):

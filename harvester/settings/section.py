@@ -4,7 +4,7 @@ import difflib
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
@@ -17,14 +17,14 @@ Model = TypeVar("Model", bound=BaseModel)
 def _reveal(value: object) -> object:
     if not isinstance(value, Mapping):
         return value
-    if value.keys() == {"env"}:
+    if value.keys() == {"env"} and isinstance(value["env"], str):
         if not os.environ.get(value["env"]):
             raise ValueError(f"the environment variable {value['env']} is not set")
         return os.environ[value["env"]]
-    if value.keys() == {"file"}:
+    if value.keys() == {"file"} and isinstance(value["file"], str):
         try:
             return Path(value["file"]).expanduser().read_text(encoding="utf-8-sig").strip()
-        except (OSError, UnicodeError):
+        except (OSError, RuntimeError, ValueError):
             raise ValueError(f"cannot read the file {value['file']}") from None
     raise ValueError('write a secret as { env = "NAME" } or { file = "PATH" }')
 
@@ -35,7 +35,11 @@ Strings = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if i
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, allow_inf_nan=False)
+
+    def replace(self, **values: object) -> Self:
+        """A copy with those of the values that are not None, as options that were not given are."""
+        return self.model_copy(update={key: value for key, value in values.items() if value is not None})
 
 
 def validate(model: type[Model], values: Mapping[str, Any], place: str) -> Model:

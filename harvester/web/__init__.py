@@ -2,10 +2,7 @@
 
 from importlib.util import find_spec
 
-from harvester.errors import ConfigError
+from harvester.errors import ConfigError, install_extra
 
 if not all(map(find_spec, ("fastapi", "fastapi_offline", "pygraphviz", "uvicorn"))):
-    raise ConfigError(
-        "the web page's packages are not installed",
-        fix="Install the web extra: pip install '.[web]' in the project's folder.",
-    )
+    raise ConfigError("the web page's packages are not installed", fix=install_extra("web"))

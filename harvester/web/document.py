@@ -3,17 +3,24 @@
 import html
 import secrets
 from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from importlib.resources import files
 from string import Template
 
 import msgspec
+
+from harvester import __version__
+from harvester.model.lineage import Edge
+from harvester.questions import Node, Questions
+from harvester.web.view import view_of
 
 _PAGE = files(__package__) / "page"
 
 
 def document(entry: str, title: str, data: object) -> str:
     """Runs the module `entry`, which finds `data` in the element of that id."""
-    modules = {f"page/{name}": _address(name, text) for name, text in _texts(".js").items()}
+    modules = {f"page/{name}": _data_url(name, text) for name, text in _texts(".js").items()}
     return Template(_texts(".html")["index.html"]).substitute(
         title=html.escape(title),
         nonce=secrets.token_hex(16),
@@ -25,12 +32,38 @@ def document(entry: str, title: str, data: object) -> str:
     )
 
 
+def to_html(
+    questions: Questions,
+    *,
+    title: str,
+    starts: Sequence[Node],
+    edges: Sequence[Edge],
+    rows: Sequence[Mapping[str, object]],
+    notes: Sequence[str] = (),
+    upstream: bool = False,
+) -> str:
+    """An answer as a file of its own. `rows` are shown as a table, and a row's `status` on its dataset too."""
+    view = view_of(questions, starts, edges)
+    answer = {
+        "title": title,
+        "as_of": questions.as_of,
+        "made_at": datetime.now(UTC),
+        "version": __version__,
+        "upstream": upstream,
+        "view": view,
+        "activity": questions.activity(Node(one["namespace"], one["dataset"]) for one in view.datasets),
+        "rows": rows,
+        "notes": notes,
+    }
+    return document("exported", title, answer)
+
+
 def _texts(suffix: str) -> dict[str, str]:
     found = sorted((file for file in _PAGE.iterdir() if file.name.endswith(suffix)), key=lambda file: file.name)
     return {file.name: file.read_text(encoding="utf-8") for file in found}
 
 
-def _address(name: str, module: str) -> str:
+def _data_url(name: str, module: str) -> str:
     named = f"{module}\n//# sourceURL=page/{name}"
     return f"data:text/javascript;charset=utf-8;base64,{b64encode(named.encode()).decode()}"
 

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from harvester.errors import ConfigError
-from harvester.settings.web import WebSettings
+from harvester.settings import WebSettings
 from harvester.web.replies import RefusalError, failure
 
 ASSETS = "/docs/assets"

@@ -77,7 +77,7 @@ class Inbox:
         if group.error:
             raise group.error
 
-    def settle(self) -> None:
+    def wait_for_harvest(self) -> None:
         """Waits a while for all that was acknowledged, so that a client can read what it wrote."""
         with self._changed:
             wanted = self._awaited = self._written
@@ -122,13 +122,13 @@ class Inbox:
                 self._harvest([f"{FOLDER}/{name}" for name in names[first : first + _FILES_A_HARVEST]])
         except Exception as error:
             # An unforeseen error may quote an event, and must not end the thread.
-            told = str(error) if isinstance(error, HarvesterError) else f"unexpected {type(error).__name__}"
-            _log.warning("received events are kept, but could not be harvested: %s", told)
-            return told
+            reason = str(error) if isinstance(error, HarvesterError) else f"unexpected {type(error).__name__}"
+            _log.warning("received events are kept, but could not be harvested: %s", reason)
+            return reason
         return None
 
     def _harvest(self, paths: list[str]) -> None:
-        job = Job(Store(self._settings.store, create=True), SOURCE, self._settings.model_copy(update={"workers": 1}))
+        job = Job(Store(self._settings.store, create=True), SOURCE, self._settings.replace(workers=1))
         outcome = harvest(job, self._source([f"{self._folder.url}/{path}" for path in paths]), Window())
         if outcome.errors:
             raise HarvesterError(outcome.errors[0])

@@ -12,13 +12,12 @@ from starlette.concurrency import run_in_threadpool
 
 from harvester import __version__
 from harvester.errors import ConfigError
-from harvester.settings import Settings
-from harvester.settings.web import WebSettings
-from harvester.web import asking, receiving, showing, subscribing
+from harvester.settings import Settings, WebSettings
+from harvester.web.cache import StoreCache
 from harvester.web.guards import ASSETS, Guards, check_exposure
 from harvester.web.inbox import Inbox
-from harvester.web.latest import Latest
 from harvester.web.replies import FAILURES, Json, failure
+from harvester.web.routes import events, page, questions, subscriptions
 
 
 def application(settings: Settings) -> FastAPI:
@@ -35,9 +34,9 @@ def application(settings: Settings) -> FastAPI:
         default_response_class=Json,
         lifespan=_lifespan,
     )
-    app.state.latest = Latest(settings)
+    app.state.cache = StoreCache(settings)
     app.state.inbox = Inbox(settings) if "events" in settings.web.allow else None
-    for module in (asking, subscribing, receiving, showing):
+    for module in (questions, subscriptions, events, page):
         app.include_router(module.router)
     for kind in FAILURES:
         app.add_exception_handler(kind, lambda _, error: failure(error))

@@ -8,9 +8,8 @@ import msgspec
 from harvester.errors import ConfigError, StoreError
 from harvester.files import STORE_MARK
 from harvester.model.lineage import content_id
-from harvester.settings import Settings
+from harvester.settings import Settings, WebhookSettings
 from harvester.settings.section import nearest
-from harvester.settings.subscriptions import WebhookSettings
 from harvester.store.store import Store
 
 SETTINGS, STORE = "settings", "store"

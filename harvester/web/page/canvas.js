@@ -3,10 +3,10 @@
 import { Camera } from "page/camera.js";
 import { card, foldedCard } from "page/cards.js";
 import { byKey, fill, h, keepingFocus, svg } from "page/dom.js";
-import { foldLanes } from "page/folding.js";
+import { foldLanes } from "page/folds.js";
 import { neighbour } from "page/keys.js";
 import { iconButton } from "page/parts.js";
-import { bounds, place } from "page/placing.js";
+import { bounds, place } from "page/positions.js";
 import { bundle, drawWires } from "page/wires.js";
 
 const ZOOM = 1.25;

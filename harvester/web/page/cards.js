@@ -1,7 +1,7 @@
 // The boxes of the graph: a card for a dataset, and one for all that a crowded lane folds away.
 
 import { h } from "page/dom.js";
-import { FEW_ROWS, foldRows } from "page/folding.js";
+import { FEW_ROWS, foldRows } from "page/folds.js";
 import { distinct } from "page/graph.js";
 import { icon, kindIcon } from "page/icons.js";
 import { changePill, pill, tagPill } from "page/parts.js";

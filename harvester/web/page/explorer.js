@@ -4,7 +4,7 @@
 import { address, choosing, chosen, following, go } from "page/address.js";
 import { Canvas } from "page/canvas.js";
 import { fill, h } from "page/dom.js";
-import { openAtFirst, Opening } from "page/folding.js";
+import { openAtFirst, Opening } from "page/folds.js";
 import { carriesValues, nameOf } from "page/graph.js";
 import { legend } from "page/legend.js";
 import { Panel } from "page/panel.js";

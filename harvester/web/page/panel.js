@@ -3,7 +3,7 @@
 import { activitySections } from "page/activity.js";
 import { changeList } from "page/changes.js";
 import { fill, h } from "page/dom.js";
-import { byName } from "page/folding.js";
+import { byName } from "page/folds.js";
 import { carriesValues, distinct, how, nameOf } from "page/graph.js";
 import { icon, kindIcon } from "page/icons.js";
 import { few, nameButton, notice, section, tagPill } from "page/parts.js";

@@ -3,7 +3,7 @@
 import { svg } from "page/dom.js";
 import { carriesValues, how, isTableOnly } from "page/graph.js";
 import { tone } from "page/path.js";
-import { level, passage, WIDTH } from "page/placing.js";
+import { level, passage, WIDTH } from "page/positions.js";
 import { count } from "page/words.js";
 
 const ARROW = 6;

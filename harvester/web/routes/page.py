@@ -3,12 +3,13 @@
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from harvester.publish.health import deliveries
+from harvester.arguments import moment_of
+from harvester.publish.record import deliveries
 from harvester.questions import Node
 from harvester.store.health import sources
 from harvester.web.document import document
-from harvester.web.parameters import AsOf, Depth, OneName, Served, time_of
 from harvester.web.replies import Json
+from harvester.web.routes.parameters import AsOf, Cache, Depth, OneName
 from harvester.web.view import around
 
 router = APIRouter(include_in_schema=False)
@@ -21,7 +22,7 @@ def page() -> HTMLResponse:
 
 @router.get("/page/graph")
 def graph(
-    latest: Served,
+    cache: Cache,
     name: OneName,
     as_of: AsOf,
     depth: Depth = None,
@@ -31,21 +32,21 @@ def graph(
     chosen_column: str | None = None,
 ) -> Json:
     chosen = Node(chosen_namespace, chosen_dataset, chosen_column) if chosen_dataset else None
-    with latest.questions(as_of) as questions:
-        return Json(around(questions, questions.find(name), chosen, depth, time_of(since, "since") if since else None))
+    with cache.questions(as_of) as questions:
+        return Json(around(questions, questions.find(name), chosen, depth, moment_of(since or None, "since")))
 
 
 @router.get("/page/activity")
-def activity(latest: Served, name: OneName, as_of: AsOf) -> Json:
-    with latest.questions(as_of) as questions:
+def activity(cache: Cache, name: OneName, as_of: AsOf) -> Json:
+    with cache.questions(as_of) as questions:
         return Json(questions.activity([name])[0])
 
 
 @router.get("/page/health")
-def health(latest: Served, request: Request) -> Json:
-    store, inbox = latest.store(), request.app.state.inbox
+def health(cache: Cache, request: Request) -> Json:
+    store, inbox = cache.store(), request.app.state.inbox
     harvests = {name: entry.harvests for name, entry in store.manifest.sources.items()}
-    with latest.questions() as questions:
+    with cache.questions() as questions:
         checks = questions.check()
     return Json(
         {

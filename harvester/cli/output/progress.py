@@ -5,12 +5,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from harvester.cli.output import printable
+from harvester.cli.output import count, note
 from harvester.harvest.progress import Progress
 from harvester.store.manifest import Outcome, SourceEntry
 
 _FEWEST_SECONDS, _MOST_SECONDS = 2, 30
-"""Between two lines."""
+"""The pause between two log lines."""
 
 
 def _duration(seconds: float) -> str:
@@ -19,29 +19,27 @@ def _duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
 
 
-class _Lines:
+class _Log:
     def __init__(self, source: str) -> None:
         self.source = source
-        self.stage, self.total, self.done, self.began, self.told = "", 0, 0, 0.0, 0.0
+        self.stage, self.total, self.done, self.began, self.logged = "", 0, 0, 0.0, 0.0
         self.tenths = 0
 
     def begin(self, stage: str, total: int) -> None:
         self.stage, self.total, self.done, self.tenths, self.began = stage, total, 0, 0, time.monotonic()
-        self._tell(stage)
+        self._log(stage)
 
     def advance(self, amount: int) -> None:
         self.done += amount
         share, now = min(self.done / max(self.total, 1), 1), time.monotonic()
-        if now - self.told > (_FEWEST_SECONDS if int(share * 10) > self.tenths else _MOST_SECONDS):
+        if now - self.logged > (_FEWEST_SECONDS if int(share * 10) > self.tenths else _MOST_SECONDS):
             self.tenths = int(share * 10)
             left = f", about {_duration((now - self.began) * (1 - share) / share)} left" if 0 < share < 1 else ""
-            self._tell(f"{self.stage}, {share:.0%} done{left}")
+            self._log(f"{self.stage}, {share:.0%} done{left}")
 
-    def _tell(self, text: str) -> None:
-        self.told = time.monotonic()
-        print(
-            f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {self.source}: {text}", file=sys.stderr, flush=True
-        )
+    def _log(self, text: str) -> None:
+        self.logged = time.monotonic()
+        note(f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {self.source}: {text}")
 
 
 class _Bar:
@@ -63,15 +61,11 @@ class _Bar:
 @contextmanager
 def shown(source: str) -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield _Lines(source)
+        yield _Log(source)
         return
     bar = _Bar(source)
     with bar.bar:
         yield bar
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def summarize(outcome: Outcome, entry: SourceEntry | None) -> None:
@@ -97,4 +91,4 @@ def summarize(outcome: Outcome, entry: SourceEntry | None) -> None:
         gaps = f"{count(outcome.runs_with_gaps, 'run')} with gaps, {count(outcome.unreadable, 'unreadable record')}"
         lines.append(f"  {gaps}: see `harvester status`")
     lines += [f"  warning: {notice}" for notice in outcome.notices] + [f"  error: {error}" for error in outcome.errors]
-    print(*map(printable, lines), sep="\n", file=sys.stderr)
+    note(*lines)

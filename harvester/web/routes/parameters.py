@@ -5,31 +5,22 @@ from typing import Annotated
 
 from fastapi import Depends, Query, Request
 
-from harvester.errors import ConfigError, SourceError
-from harvester.model.times import moment
+from harvester.arguments import moment_of
+from harvester.errors import ConfigError
 from harvester.questions import Node
 from harvester.questions.questions import Name
-from harvester.sources.times import Clock
-from harvester.web.latest import Latest
+from harvester.web.cache import StoreCache
 
 TIME = "Such as 2026-03-01 or 2026-03-01T18:00:00Z. UTC unless it has a zone."
 
 
-def time_of(text: str, parameter: str) -> datetime:
-    try:
-        return moment(Clock(None).read(text))
-    except (ValueError, OverflowError, SourceError):
-        fix = "Write it as 2026-03-01 or 2026-03-01T18:00:00Z, and a + as %2B."
-        raise ConfigError(f"{parameter}: {text!r} is not a time, or has more than one meaning", fix=fix) from None
-
-
-async def _latest(request: Request) -> Latest:
-    latest: Latest = request.app.state.latest
-    return latest
+async def _cache(request: Request) -> StoreCache:
+    cache: StoreCache = request.app.state.cache
+    return cache
 
 
 async def _as_of(as_of: Annotated[str | None, Query(description=TIME)] = None) -> datetime | None:
-    return time_of(as_of, "as_of") if as_of else None
+    return moment_of(as_of or None, "as_of")
 
 
 async def _any_name(
@@ -57,4 +48,4 @@ OneName = Annotated[Name, Depends(_name)]
 AsOf = Annotated[datetime | None, Depends(_as_of)]
 Depth = Annotated[int | None, Query(ge=1, description="At most so many steps. Default: all.")]
 Direct = Annotated[bool, Query(description="Only along edges that carry values.")]
-Served = Annotated[Latest, Depends(_latest)]
+Cache = Annotated[StoreCache, Depends(_cache)]

@@ -4,53 +4,54 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
 
-from harvester.web.parameters import TIME, AnyName, AsOf, Depth, Direct, OneName, Served, time_of
+from harvester.arguments import moment_of
 from harvester.web.replies import Json
+from harvester.web.routes.parameters import TIME, AnyName, AsOf, Cache, Depth, Direct, OneName
 
 
-def _settle(request: Request) -> None:
+def _wait_for_inbox(request: Request) -> None:
     if inbox := request.app.state.inbox:
-        inbox.settle()
+        inbox.wait_for_harvest()
 
 
-router = APIRouter(tags=["Questions"], dependencies=[Depends(_settle)])
+router = APIRouter(tags=["Questions"], dependencies=[Depends(_wait_for_inbox)])
 
 
 @router.get("/impact")
-def impact(latest: Served, name: OneName, as_of: AsOf, depth: Depth = None, direct: Direct = False) -> Json:
+def impact(cache: Cache, name: OneName, as_of: AsOf, depth: Depth = None, direct: Direct = False) -> Json:
     """All that lies downstream, the nearest first."""
-    with latest.questions(as_of) as questions:
+    with cache.questions(as_of) as questions:
         return Json(questions.impact(name, depth=depth, direct=direct).rows)
 
 
 @router.get("/upstream")
-def upstream(latest: Served, name: OneName, as_of: AsOf, depth: Depth = None, direct: Direct = False) -> Json:
+def upstream(cache: Cache, name: OneName, as_of: AsOf, depth: Depth = None, direct: Direct = False) -> Json:
     """Back to the sources, with each hop's expression, job and last run."""
-    with latest.questions(as_of) as questions:
+    with cache.questions(as_of) as questions:
         return Json(questions.upstream(name, depth=depth, direct=direct).rows)
 
 
 @router.get("/history")
-def history(latest: Served, name: OneName, as_of: AsOf) -> Json:
+def history(cache: Cache, name: OneName, as_of: AsOf) -> Json:
     """The versions of a dataset or a column, with the runs behind them."""
-    with latest.questions(as_of) as questions:
+    with cache.questions(as_of) as questions:
         return Json(questions.history(name))
 
 
 @router.get("/diff")
 def diff(
-    latest: Served,
+    cache: Cache,
     name: AnyName,
     from_: Annotated[str, Query(alias="from", description=TIME)],
     to: Annotated[str | None, Query(description="Default: now.")] = None,
 ) -> Json:
     """The datasets, columns and edges that were added, removed or changed: of one name, or of all."""
-    with latest.questions(time_of(to, "to") if to else None) as questions:
-        return Json(questions.diff(time_of(from_, "from"), name))
+    with cache.questions(moment_of(to or None, "to")) as questions:
+        return Json(questions.diff(moment_of(from_, "from"), name))
 
 
 @router.get("/search")
-def search(latest: Served, as_of: AsOf, q: str = "", limit: Annotated[int, Query(ge=1, le=1000)] = 20) -> Json:
+def search(cache: Cache, as_of: AsOf, q: str = "", limit: Annotated[int, Query(ge=1, le=1000)] = 20) -> Json:
     """The datasets and columns whose names hold the text `q`, the best first."""
-    with latest.questions(as_of) as questions:
+    with cache.questions(as_of) as questions:
         return Json([node._asdict() for node in questions.search(q, limit=limit)])

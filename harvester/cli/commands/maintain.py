@@ -1,12 +1,13 @@
-"""The command that looks after the store: maintain."""
+"""`maintain`."""
 
-import sys
 import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harvester.cli.options import ConfigOption, StoreOption, settings_from, time_of
+from harvester.arguments import time_of
+from harvester.cli.options import ConfigOption, StoreOption, open_store, stored_sources
+from harvester.cli.output import count, note
 from harvester.errors import ConfigError, StoreError
 
 if TYPE_CHECKING:
@@ -32,31 +33,25 @@ def maintain(
     store: StoreOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Compact the store, delete unused files and, if asked, expire old runs. Every lineage version is kept."""
-    from harvester.cli.progress import count
+    """Compact the store and, if asked, expire old runs. Unused files are deleted, and every lineage version is kept."""
     from harvester.model.times import DAY, HOUR
     from harvester.publish.publish import oldest_unsent
-    from harvester.settings.section import nearest
     from harvester.store import mirror
     from harvester.store.maintain import sweep
-    from harvester.store.store import Store
 
     if keep_days and before is not None:
         raise ConfigError("--keep-days and --before both say what expires", fix="Give one of them.")
-    cutoff = time.time_ns() // 1000 - keep_days * DAY if keep_days else time_of(before, "--before")
-    settings = settings_from(config, store)
-    opened = Store(settings.store)
-    names = sorted(opened.manifest.sources)
-    if source not in (None, *names):
-        raise ConfigError(f"the store has no source named {source!r}", fix=nearest(str(source), names))
+    cutoff = max(time.time_ns() // 1000 - keep_days * DAY, 0) if keep_days else time_of(before, "--before")
+    opened, settings = open_store(config, store)
+    names = stored_sources(sorted(opened.manifest.sources), source)
     if not dry_run:
         mirror.bring_up_to_date(opened)
     failed, unsent = False, {} if cutoff is None else oldest_unsent(opened, settings)
-    for name in [source] if source else names:
+    for name in names:
         try:
-            print(f"{name}: {_tend(opened, name, settings, cutoff, unsent.get(name), dry_run=dry_run)}")
+            print(f"{name}: {_maintain_source(opened, name, settings, cutoff, unsent.get(name), dry_run=dry_run)}")
         except StoreError as error:
-            print(f"error: {error}", file=sys.stderr)
+            note(f"error: {error}")
             failed = True
     deleted = sweep(opened, grace_hours * HOUR, dry_run=dry_run)
     print(f"{count(len(deleted), 'unused file')} deleted ({sum(file.size for file in deleted) / 1e6:,.1f} MB)")
@@ -66,10 +61,9 @@ def maintain(
         raise typer.Exit(1)
 
 
-def _tend(
+def _maintain_source(
     store: "Store", name: str, settings: "Settings", cutoff: int | None, unsent: int | None, *, dry_run: bool
 ) -> str:
-    from harvester.cli.progress import count
     from harvester.harvest import expiry
     from harvester.model.times import DAY, day_of
     from harvester.store.maintain import amend, compact
@@ -82,14 +76,11 @@ def _tend(
     allowed = min(cutoff or 0, unsent or cutoff or 0) // DAY * DAY
     horizon = expiry.horizon_for(store.manifest.sources[name], allowed)
     before, after = amend(store, name, change, dry_run=dry_run)
-    told = f"{count(len(before), 'file')}, now {len(after):,}"
+    summary = f"{count(len(before), 'file')}, now {len(after):,}"
     if cutoff is None:
-        return told
+        return summary
     expired = sum(file.rows * (file.table == RUNS) for file in before) - sum(f.rows * (f.table == RUNS) for f in after)
-    told += f"; {count(expired, 'run')} before {day_of(horizon)} expired"
+    summary += f"; {count(expired, 'run')} before {day_of(horizon)} expired"
     if horizon < allowed:
-        return f"{told} (its last harvested day stays)"
-    return f"{told} (a destination still lacks later ones)" if allowed < cutoff // DAY * DAY else told
-
-
-COMMANDS = (maintain,)
+        return f"{summary} (its last harvested day stays)"
+    return f"{summary} (a destination still lacks later ones)" if allowed < cutoff // DAY * DAY else summary

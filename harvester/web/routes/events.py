@@ -9,10 +9,10 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from harvester.settings.web import WebSettings
+from harvester.settings import WebSettings
 from harvester.web.guards import too_large
-from harvester.web.parameters import Served
 from harvester.web.replies import RefusalError, switched_off
+from harvester.web.routes.parameters import Cache
 
 _EVENT = {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}
 
@@ -20,7 +20,7 @@ router = APIRouter(tags=["OpenLineage"])
 
 
 @router.post("/api/v1/lineage", status_code=201, response_class=Response, openapi_extra={"requestBody": _EVENT})
-async def receive_event(latest: Served, request: Request) -> Response:
+async def receive_event(cache: Cache, request: Request) -> Response:
     """Takes one event, gzipped or not, and replies once it is durable. Sending it again changes nothing."""
     inbox = request.app.state.inbox
     if inbox is None:
@@ -30,7 +30,7 @@ async def receive_event(latest: Served, request: Request) -> Response:
     except ClientDisconnect:
         raise RefusalError(400, "the body was cut short") from None
     encoding = request.headers.get("content-encoding", "identity").lower()
-    await run_in_threadpool(lambda: inbox.put(_event(body, encoding, latest.settings.web)))
+    await run_in_threadpool(lambda: inbox.put(_event(body, encoding, cache.settings.web)))
     return Response(status_code=201)
 
 

@@ -11,10 +11,10 @@ from harvester.questions import Questions
 from harvester.settings import Settings
 from harvester.store.store import Store
 
-_MOMENTS = 4
+_TIMES_CACHED = 4
 
 
-class Latest:
+class StoreCache:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._lock = Lock()
@@ -41,4 +41,4 @@ class Latest:
 
     def _use(self, store: Store) -> None:
         self._manifest = store.manifest
-        self._at: Callable[[datetime | None], Questions] = lru_cache(_MOMENTS)(Questions(store, self.settings).at)
+        self._at: Callable[[datetime | None], Questions] = lru_cache(_TIMES_CACHED)(Questions(store, self.settings).at)

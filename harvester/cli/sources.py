@@ -1,7 +1,7 @@
 """Which sources a command means: those of its paths, or else the configured ones."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import SecretStr
 
@@ -12,31 +12,35 @@ from harvester.sources import SourceSettings, registry
 from harvester.sql.dialects import rules_for
 
 
-class Choice(NamedTuple):
-    paths: list[str] | None
-    kind: str | None
-    dialect: str | None
-    source: str | None
-    pairs: list[str] | None
+def chosen(
+    settings: Settings,
+    config: Path | None,
+    *,
+    paths: list[str],
+    kind: str | None,
+    dialect: str | None,
+    name: str | None,
+    pairs: list[str],
+) -> dict[str, SourceSettings]:
+    """Those that only complete others come last."""
+    overrides = _overrides(pairs) | ({"dialect": dialect} if dialect else {})
+    if paths:
+        found = from_paths(paths, kind, name, overrides, settings)
+    else:
+        found = _configured(settings, kind, name, overrides, f"{config or 'harvester.toml'}: ")
+    return dict(sorted(found.items(), key=lambda item: registry.source_type(item[1].kind).completes_others))
 
-    def sources(self, settings: Settings, config: Path | None) -> dict[str, SourceSettings]:
-        overrides = _overrides(self.pairs or []) | ({"dialect": self.dialect} if self.dialect else {})
-        if self.paths:
-            found = from_paths(self.paths, self.kind, self.source, overrides, settings)
-        else:
-            found = _configured(settings, self.kind, self.source, overrides, f"{config or 'harvester.toml'}: ")
-        return dict(sorted(found.items(), key=lambda item: registry.source_type(item[1].kind).completes_others))
 
-    def refuse_secrets(self, sources: dict[str, SourceSettings]) -> None:
-        for key in (pair.partition("=")[0] for pair in self.pairs or ()):
-            name, _, inner = key.partition(".")
-            values = [getattr(source, name, None) for source in sources.values()]
-            values += [value.get(inner) for value in values if isinstance(value, dict)]
-            if inner not in ("env", "file") and any(isinstance(value, SecretStr) for value in values):
-                raise ConfigError(
-                    f"--set {key} gives a secret, and Spark shows and logs the command line",
-                    fix='Put it in the settings file, as { env = "NAME" } or { file = "PATH" }.',
-                )
+def refuse_secrets(pairs: list[str], sources: dict[str, SourceSettings]) -> None:
+    for key in (pair.partition("=")[0] for pair in pairs):
+        name, _, inner = key.partition(".")
+        values = [getattr(source, name, None) for source in sources.values()]
+        values += [value.get(inner) for value in values if isinstance(value, dict)]
+        if inner not in ("env", "file") and any(isinstance(value, SecretStr) for value in values):
+            raise ConfigError(
+                f"--set {key} gives a secret, and Spark shows and logs the command line",
+                fix='Put it in the settings file, as { env = "NAME" } or { file = "PATH" }.',
+            )
 
 
 def _overrides(pairs: list[str]) -> dict[str, Any]:
@@ -46,6 +50,10 @@ def _overrides(pairs: list[str]) -> dict[str, Any]:
         if not equals:
             raise ConfigError("--set takes KEY=VALUE", fix="For example: --set timezone=Asia/Kolkata")
         table, dot, inner = key.partition(".")
+        # Detecting the kind needs storage_options before any source has checked it.
+        is_table = table == "storage_options" or isinstance(values.get(table), dict)
+        if (dot and isinstance(values.get(table), str)) or (is_table and not dot):
+            raise ConfigError(f"--set {table} is a table, but is given a value", fix=f"Write {table}.KEY=VALUE.")
         values[table] = values.get(table, {}) | {inner: value} if dot else value
     return values
 

@@ -1,14 +1,15 @@
-"""Answers as Mermaid and DOT. A dataset is a box around its columns."""
+"""Diagrams in Mermaid and DOT. A dataset is a box around its columns."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from harvester.cli.options import Format
 from harvester.cli.output import printable
 from harvester.questions import Node
 
-_PLAIN = re.compile(r"[^\w .,()/=+-]")
+_SPECIAL = re.compile(r"[^\w .,()/=+-]")
 
 
 class Arrow(NamedTuple):
@@ -18,7 +19,7 @@ class Arrow(NamedTuple):
     dashed: bool = False
 
 
-class Drawing:
+class Diagram:
     def __init__(self, marked: Iterable[Node], arrows: Iterable[Arrow]) -> None:
         self.marked = [*marked]
         self.arrows = [*dict.fromkeys(arrows)]
@@ -28,9 +29,12 @@ class Drawing:
         for node in nodes:
             self.boxes[node.place].append(node)
 
-    def mermaid(self) -> Iterator[str]:
+    def print(self, form: Format) -> None:
+        print(*(self._mermaid() if form is Format.MERMAID else self._dot()), sep="\n")
+
+    def _mermaid(self) -> Iterator[str]:
         def text(value: str) -> str:
-            return '"' + _PLAIN.sub(lambda match: f"#{ord(match[0])};", printable(value) or " ") + '"'
+            return '"' + _SPECIAL.sub(lambda match: f"#{ord(match[0])};", printable(value) or " ") + '"'
 
         yield "flowchart LR"
         for number, nodes in enumerate(self.boxes.values()):
@@ -45,7 +49,7 @@ class Drawing:
             yield f"  {self.ids[source]} {line} {self.ids[target]}"
         yield from (f"  style {self.ids[node]} stroke-width:3px" for node in self.marked)
 
-    def dot(self) -> Iterator[str]:
+    def _dot(self) -> Iterator[str]:
         def text(value: str) -> str:
             return '"' + printable(value).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") + '"'
 

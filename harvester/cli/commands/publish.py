@@ -1,21 +1,18 @@
-"""The command that delivers, and what `run` and `doctor` do for the destinations."""
+"""`publish`, which also follows every harvest."""
 
 import os
-import sys
-from collections.abc import Iterator
-from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harvester.cli.options import ConfigOption, Format, FormatOption, StoreOption, settings_from
+from harvester.cli.options import ConfigOption, Format, ListFormat, StoreOption, settings_from
+from harvester.cli.output import count, note
 from harvester.errors import ConfigError, HarvesterError
 
 if TYPE_CHECKING:
     from harvester.publish.base import DestinationSettings
     from harvester.publish.publish import Request, Result
     from harvester.settings import Settings
-    from harvester.sources import Finding
     from harvester.store.store import Store
 
 _FIELDS = ("destination", "change", "item", "cause", "detail")
@@ -32,12 +29,12 @@ def publish(
         bool, typer.Option("--verify", help="Then read back, and list what is not there and why.")
     ] = False,
     retry: Annotated[bool, typer.Option("--retry", help="Also try again what was set aside.")] = False,
-    form: FormatOption = Format.TABLE,
+    form: ListFormat = Format.TABLE,
     store: StoreOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Send each destination what it lacks."""
-    from harvester.cli import output
+    from harvester.cli.output.rows import print_rows
     from harvester.publish import destinations
     from harvester.publish.base import MISSING
     from harvester.publish.publish import Request
@@ -49,7 +46,7 @@ def publish(
     webhooks = url is None and destination is None and bool(settings.subscriptions.webhooks)
     if not (named or webhooks):
         if destinations.is_disabled():
-            print("Nothing is sent, since OPENLINEAGE_DISABLED is set.", file=sys.stderr)
+            note("Nothing is sent, since OPENLINEAGE_DISABLED is set.")
             return
         fix = "Name an OpenLineage server with --url or OPENLINEAGE_URL, or see docs/destinations.md."
         raise ConfigError("there is no destination", fix=fix)
@@ -67,15 +64,15 @@ def publish(
         for difference in result.differences
     ]
     if rows or form is not Format.TABLE:
-        output.write(rows, form, _FIELDS, {field: itemgetter(field) for field in _FIELDS})
+        print_rows(rows, form, _FIELDS)
     if errors:
         raise typer.Exit(ConfigError.exit_code)
     if any(map(_has_failed, results)) or (not dry_run and any(row["change"] == MISSING for row in rows)):
         raise typer.Exit(1)
 
 
-def after_harvest(store: "Store", settings: "Settings") -> list[str]:
-    """Publishes what was just committed, and names the destinations that failed."""
+def publish_after_harvest(store: "Store", settings: "Settings") -> list[str]:
+    """Returns the names of the destinations that failed."""
     is_wanted = settings.destinations or settings.subscriptions.webhooks or os.environ.get("OPENLINEAGE_URL")
     if not (is_wanted and store.manifest.commit):
         return []
@@ -88,22 +85,16 @@ def after_harvest(store: "Store", settings: "Settings") -> list[str]:
     return [*(named.keys() - chosen.keys()), *(result.health.destination for result in results if _has_failed(result))]
 
 
-def findings(settings: "Settings") -> Iterator[tuple[str, "Finding"]]:
-    from harvester.publish import publish
-
-    return publish.findings(settings)
-
-
 def _deliver(
     store: "Store", chosen: dict[str, "DestinationSettings"], errors: list[HarvesterError], request: "Request"
 ) -> list["Result"]:
     from harvester.publish import publish
 
     for error in errors:
-        _say(f"error: {error}")
+        note(f"error: {error}")
     results = []
-    for result in publish.publish(store, chosen, request, lambda name, text: _say(f"{name}: {text}")):
-        _say(*_summary(result, request))
+    for result in publish.publish(store, chosen, request, lambda name, text: note(f"{name}: {text}")):
+        note(*_summary(result, request))
         results.append(result)
     return results
 
@@ -112,15 +103,7 @@ def _has_failed(result: "Result") -> bool:
     return bool(result.health.error or result.rejected)
 
 
-def _say(*lines: str) -> None:
-    from harvester.cli.output import printable
-
-    sys.stderr.write("".join(f"{printable(line)}\n" for line in lines))
-
-
 def _summary(result: "Result", request: "Request") -> list[str]:
-    from harvester.cli.progress import count
-
     health = result.health
     if request.dry_run:
         headline = "nothing was sent" if result.differences else "nothing would change"
@@ -131,17 +114,11 @@ def _summary(result: "Result", request: "Request") -> list[str]:
     else:
         headline = f"{count(health.sent, result.noun)} sent" if health.sent else "nothing new"
     lines = [f"{health.destination}: {'failed' if health.error and not health.sent else headline}"]
-    if (
-        request.verify
-        and result.noun == "event"
-        and not (request.dry_run or health.error or health.notices or result.differences)
-    ):
+    was_read_back = request.verify and not request.dry_run and result.noun != "message"
+    if was_read_back and not (health.error or health.notices or result.differences):
         lines.append("  read back, and all is there")
     if health.set_aside:
         lines.append(f"  {health.set_aside:,} set aside: see `harvester status`, then `harvester publish --retry`")
     lines += (f"    {one.item}: {one.reason}" for one in result.rejected[:_REJECTIONS_SHOWN])
     lines += (f"  warning: {notice}" for notice in health.notices)
     return lines + [f"  error: {health.error}"] * bool(health.error)
-
-
-COMMANDS = (publish,)

@@ -1,0 +1,151 @@
+"""`run`, `backfill` and `rebuild`."""
+
+import gc
+import os
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from harvester.arguments import range_of
+from harvester.cli.commands.publish import publish_after_harvest
+from harvester.cli.options import ConfigOption, Since, StoreOption, Until, settings_from, stored_sources
+from harvester.cli.output import note
+from harvester.errors import ConfigError
+
+if TYPE_CHECKING:
+    from harvester.harvest.update import Job
+    from harvester.settings import Settings
+    from harvester.store.manifest import Outcome
+    from harvester.store.store import Store
+
+RUN_HELP = "Harvest the given logs or the configured sources, and publish."
+BACKFILL_HELP = "Harvest a past range. It needs --since. If it is stopped, the same command goes on from there."
+
+
+class TableFormat(StrEnum):
+    DELTA = "delta"
+    PARQUET = "parquet"
+
+
+class Engine(StrEnum):
+    LOCAL = "local"
+    SPARK = "spark"
+
+
+Workers = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Processes that analyse SQL. Default: one a core, up to 8.")
+]
+EngineOption = Annotated[Engine, typer.Option(help="Where the work is done. The scripts in jobs/ choose spark.")]
+
+
+def harvest(
+    context: typer.Context,
+    paths: Annotated[
+        list[str] | None, typer.Argument(metavar="PATH", help="Logs: files, folders, globs or object storage.")
+    ] = None,
+    kind: Annotated[
+        str | None,
+        typer.Option("--kind", metavar="KIND", help="Such as postgres, query-log or spark. Default: detected."),
+    ] = None,
+    dialect: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A query log's SQL dialect, such as snowflake or databricks.")
+    ] = None,
+    source: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Only this configured source; with paths, the name to file them under."),
+    ] = None,
+    pairs: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A source's setting, such as timezone=Asia/Kolkata."),
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+    workers: Workers = None,
+    engine: EngineOption = Engine.LOCAL,
+    store: StoreOption = None,
+    store_format: Annotated[TableFormat | None, typer.Option(help="For a new store. Default: delta.")] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Both `run` and `backfill`, which take the same options."""
+    from harvester.cli.sources import chosen, refuse_secrets
+    from harvester.harvest.backfill import backfill
+    from harvester.harvest.harvest import harvest as run
+    from harvester.sources import Window
+    from harvester.store.store import Store
+
+    work = backfill if context.info_name == "backfill" else run
+    if work is backfill and since is None:
+        raise ConfigError("backfill needs the start of its range", fix="Add --since TIME.")
+    settings, window = _settings(config, store, store_format, workers), Window(*range_of(since, until))
+    sources = chosen(settings, config, paths=paths or [], kind=kind, dialect=dialect, name=source, pairs=pairs or [])
+    if engine is Engine.SPARK:
+        refuse_secrets(pairs or [], sources)
+    opened = Store(settings.store, create=True)
+    update_sources(opened, sources, settings, engine, lambda job: work(job, sources[job.source], window))
+
+
+def rebuild(
+    source: Annotated[str | None, typer.Option(metavar="NAME", help="Only this source.")] = None,
+    workers: Workers = None,
+    engine: EngineOption = Engine.LOCAL,
+    store: StoreOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Derive all lineage again from the store alone. Run it after an upgrade."""
+    from harvester.harvest.harvest import rebuild as rebuild_one
+    from harvester.store.store import Store
+
+    settings = _settings(config, store, None, workers)
+    opened = Store(settings.store)
+    names = [name for name, entry in opened.manifest.sources.items() if entry.fingerprint]
+    update_sources(opened, stored_sources(names, source), settings, engine, rebuild_one)
+
+
+def _settings(config: Path | None, store: str | None, form: TableFormat | None, workers: int | None) -> "Settings":
+    settings = settings_from(config, store)
+    return settings.replace(
+        store=settings.store.replace(format=form and form.value),
+        workers=workers or settings.workers or min(os.cpu_count() or 1, 8),
+    )
+
+
+def update_sources(
+    store: "Store",
+    names: Iterable[str],
+    settings: "Settings",
+    engine: Engine,
+    work: Callable[["Job"], "Outcome"],
+    *,
+    publishes: bool = True,
+) -> None:
+    """Does the work on each source, then publishes. One that fails holds up no other, but ends in exit code 1."""
+    from harvester.cli.output import progress
+    from harvester.harvest.harvest import rebuild as rebuild_one
+    from harvester.harvest.spark import spark
+    from harvester.harvest.update import Job
+
+    # A harvest makes millions of small records and few cycles, so the collector's usual pace is wasted.
+    gc.set_threshold(100_000, 20, 100)
+    failed = []
+    with spark(store.folder) if engine is Engine.SPARK else nullcontext() as cluster:
+        for name in names:
+            with progress.shown(name) as reporter:
+                outcome = work(Job(store, name, settings, reporter, cluster))
+            progress.summarize(outcome, store.manifest.sources.get(name))
+            if outcome.errors:
+                failed.append(name)
+        # A source that completes others, such as dbt, gives up its runs once its warehouse is harvested too.
+        for name, entry in store.manifest.sources.items():
+            is_stale = entry.fingerprint and entry.is_logged_elsewhere != store.manifest.is_logged_elsewhere(entry)
+            if is_stale and rebuild_one(Job(store, name, settings)).errors:
+                failed.append(name)
+    note(f"Store: {store.folder.url} ({store.manifest.table_format})")
+    if publishes:
+        failed += publish_after_harvest(store, settings)
+    if failed:
+        note(f"Failed: {', '.join(failed)}")
+        raise typer.Exit(1)

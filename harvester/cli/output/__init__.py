@@ -1,0 +1,25 @@
+"""What the commands print. Names and SQL are other people's text, so every format keeps them from becoming markup."""
+
+import re
+import sys
+from datetime import datetime
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    return _CONTROLS.sub(" ", text)
+
+
+def note(*lines: str) -> None:
+    """To stderr, after the results so far, and in one write, since threads share it."""
+    sys.stdout.flush()
+    sys.stderr.write("".join(f"{printable(line)}\n" for line in lines))
+
+
+def when(time: datetime | None) -> str:
+    return "" if time is None else f"{time:%Y-%m-%d %H:%M:%S}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,161 @@
+"""The answers that follow edges: upstream, impact, a migration's impact, and erasure."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from harvester.cli.options import DIAGRAMS, Format
+from harvester.cli.output import note, printable, when
+from harvester.cli.output.answers import consumers, gap_notes, show
+from harvester.cli.output.diagrams import Arrow, Diagram
+from harvester.cli.output.rows import print_rows
+from harvester.cli.output.trees import Branch, print_tree
+from harvester.model.lineage import Edge
+from harvester.questions import Consumer, Erasure, Holder, Migration, Node, Questions, Reached, Trace
+from harvester.questions.nodes import source_of, target_of
+from harvester.questions.trace import Hop, how
+from harvester.questions.wording import some
+
+_VALUE_FLOWS = ("identity", "transformation", "aggregation")
+
+
+def trace(questions: Questions, found: Trace, form: Format) -> None:
+    def as_text() -> None:
+        print_tree(_branches(found))
+        if not found.rows:
+            note(f"Nothing is known {'upstream' if found.upstream else 'downstream'}.")
+        if found.consumers:
+            print()
+            consumers(found.consumers, form)
+
+    if form is Format.HTML:
+        title = f"{'Upstream' if found.upstream else 'Impact'} of {some([*map(str, found.starts)], 3)}"
+        rows, notes = msgspec.to_builtins(found.rows), gap_notes(found.gaps)
+        _print_page(questions, title, found.starts, found.edges, rows=rows, notes=notes, upstream=found.upstream)
+    else:
+        show(form, Reached, found.rows, as_text, lambda: Diagram(found.starts, _arrows(found)))
+
+
+def _hops(row: Reached) -> list[Hop]:
+    return [Hop(row.via, row.how, row.expression, row.job, row.last_run, row.last_run_id), *row.other_hops]
+
+
+def _arrows(found: Trace) -> Iterator[Arrow]:
+    for row in found.rows:
+        for hop in _hops(row):
+            ends = (row.node, hop.via) if found.upstream else (hop.via, row.node)
+            yield Arrow(*ends, hop.how, not hop.how.startswith(_VALUE_FLOWS))
+
+
+def _branches(found: Trace) -> list[Branch]:
+    """A node has its branches where it is nearest to the start, and is only named elsewhere."""
+    roots = {start: Branch(str(start), style="bold") for start in found.starts}
+    branches = dict(roots)
+    for row in found.rows:
+        marks = [
+            *[row.kind] * (row.kind not in ("table", "view")),
+            *["dropped"] * row.dropped,
+            *["gap"] * bool(row.gaps),
+        ]
+        name = str(row.node) + f" [{', '.join(marks)}]" * bool(marks)
+        branches[row.node] = Branch(name, _detail(_hops(row), row.via, row.node), "cyan" if row.direct else "")
+    for row in found.rows:
+        for via in dict.fromkeys(hop.via for hop in _hops(row)):
+            root = roots.get(Node(*via.place))
+            if root and via.column and via not in roots:
+                # A dataset that is followed column by column has a branch for each.
+                parent = roots[via] = Branch(via.column, style="bold")
+                root.children.append(parent)
+            parent = roots.get(via) or branches[via]
+            again = Branch(str(row.node), f"{_detail(_hops(row), via, row.node)}  (again)", "dim")
+            parent.children.append(branches[row.node] if via == row.via else again)
+    return [roots[start] for start in found.starts]
+
+
+def _detail(hops: list[Hop], via: Node, node: Node) -> str:
+    mine = [hop for hop in hops if hop.via == via]
+    plain = (None, via.column, node.column)
+    ways = [
+        h.how + f": {h.expression}" * (not h.how.startswith("identity") and h.expression not in plain) for h in mine
+    ]
+    return "; ".join(ways) + f"  [{mine[0].job}, {when(mine[0].last_run)}]" * bool(mine[0].job)
+
+
+def migration(questions: Questions, found: Migration, form: Format, *, only_consumers: bool) -> None:
+    traces = [change.impact for change in found.changes]
+    starts = [change.node for change in found.changes]
+    if form is Format.TABLE:
+        for node, change, impact in found.changes:
+            print(printable(f"{node}: {change}; {'IN USE' if impact.has_impact else 'nothing known depends on it'}"))
+            if impact.has_impact:
+                if only_consumers:
+                    consumers(impact.consumers, form)
+                else:
+                    trace(questions, impact, form)
+                print()
+        if not found.changes:
+            note("The script drops, renames and retypes nothing that is in the store.")
+    elif form in DIAGRAMS:
+        Diagram(starts, (arrow for one in traces for arrow in _arrows(one))).print(form)
+    else:
+        rows = [
+            {"changed": str(node), "change": change} | msgspec.to_builtins(row)
+            for node, change, impact in found.changes
+            for row in (impact.consumers if only_consumers else impact.rows)
+        ]
+        if form is Format.HTML:
+            edges = [*dict.fromkeys(edge for one in traces for edge in one.edges)]
+            _print_page(questions, "Impact of a migration", starts, edges, rows=rows, notes=migration_notes(found))
+        else:
+            fields = (Consumer if only_consumers else Reached).__struct_fields__
+            print_rows(rows, form, ("changed", "change", *fields))
+
+
+def migration_notes(found: Migration) -> list[str]:
+    return [
+        *(f"not checked: {statement}" for statement in found.unread),
+        *(f"not in the store: {name}" for name in found.unknown),
+        *gap_notes(gap for change in found.changes for gap in change.impact.gaps),
+    ]
+
+
+def erasure(questions: Questions, found: Erasure, form: Format) -> None:
+    def branch(holder: Holder) -> Branch:
+        lines = [
+            Branch(f"{'holds' if holder.current else 'once held'} {some(holder.columns, 12) or 'unknown columns'}")
+        ]
+        lines += [Branch(f"from {' > '.join(holder.path[:-1])}")] * bool(holder.distance)
+        lines += (Branch(one.query, "" if one.rows is None else f"-- {one.rows:,}") for one in holder.verifications)
+        style = {"found": "red", "clean": "green"}.get(holder.status, "yellow")
+        return Branch(f"{holder.dataset}: {holder.status}", holder.reason or "", style, lines)
+
+    counts = Counter(holder.status for holder in found.holders)
+    people = sorted({reader.user or "(unknown)" for reader in found.readers})
+    notes = [
+        ", ".join(f"{count:,} {status}" for status, count in sorted(counts.items())),
+        *[f"read ad hoc, so perhaps copied, by: {some(people, 10)}"] * bool(people),
+        *[f"related, so perhaps keys too: {some([*map(str, found.related)], 10)}"] * bool(found.related),
+        *gap_notes(found.gaps),
+    ]
+    if form is Format.HTML:
+        title = f"Erasure by {', '.join(map(str, found.keys))}, {when(found.made_at)} UTC"
+        tables = [*dict.fromkeys(Node(*key.place) for key in found.keys)]
+        _print_page(questions, title, tables, found.edges, rows=msgspec.to_builtins(found.holders), notes=notes)
+    else:
+        arrows = (Arrow(source_of(edge), target_of(edge), how(edge)) for edge in found.edges)
+        show(
+            form,
+            Holder,
+            found.holders,
+            lambda: print_tree([*map(branch, found.holders)]),
+            lambda: Diagram(found.keys, arrows),
+        )
+    note(*notes)
+
+
+def _print_page(questions: Questions, title: str, starts: list[Node], edges: list[Edge], **more: Any) -> None:
+    from harvester.web.document import to_html
+
+    print(to_html(questions, title=title, starts=starts, edges=edges, **more))
