@@ -43,6 +43,36 @@ def test_a_syntax_error_is_not_pinned_on_the_statement_before(harvester, log):
     assert harvester.flows() == FLOW
 
 
+@pytest.mark.parametrize(
+    "rest", ["hunter2'", "hunter2' AND z = 'b'", "hunter2$$", "hunter2$q$", 'hunter2"', "hunter2 */"]
+)
+def test_a_statement_that_lost_an_opening_quote_is_not_kept(harvester, log, rest):
+    write(log, "LOG:  statement: SELECT x FROM b WHERE y =")
+    log.write_text(f"{log.read_text()}\t{rest}\n")
+    harvester.run(write(log, f"LOG:  statement: {COPY}", mode="a"))
+    assert "hunter2" not in harvester.contents()
+    assert harvester.flows() == FLOW
+    (gap,) = harvester.list("status")[0]["gaps"]
+    assert gap["examples"][0]["detail"] == "its quotes or comments do not pair up"
+
+
+def test_a_typed_stray_quote_still_fails_its_transaction(harvester, log):
+    begun = ("LOG:  statement: BEGIN", f"LOG:  statement: {COPY}")
+    failed = ("ERROR:  syntax error", "STATEMENT:  SELECT x FROM a WHERE y = 'O'hunter2'")
+    harvester.run(write(log, *begun, *failed, "LOG:  statement: COMMIT"))
+    assert "hunter2" not in harvester.contents()
+    assert harvester.flows() == {}
+
+
+@pytest.mark.parametrize(
+    "rest",
+    ["-- it's", "/* a /* b's */ */", "WHERE y = E'\\''", "WHERE y = 'a\\'", "WHERE y = $q$it's $$ */$q$", 'AS "it\'s"'],
+)
+def test_a_quote_within_a_quote_is_no_damage(harvester, log, rest):
+    harvester.run(write(log, f"LOG:  statement: {COPY} {rest}"))
+    assert harvester.flows() == FLOW
+
+
 def test_raise_log_forges_nothing(harvester, log):
     harvester.run(
         write(log, f"LOG:  statement: {COPY}", "CONTEXT:  PL/pgSQL function inline_code_block line 1 at RAISE")

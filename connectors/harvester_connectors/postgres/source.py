@@ -19,7 +19,7 @@ from harvester.model.times import DAY, SECOND, iso
 from harvester.settings.section import Secret, Strings
 from harvester.sources import FileSettings, Finding, Slice, Source, Window, to_batch
 from harvester.sources.base import attempt, check_files
-from harvester_connectors.postgres import advice, bookmarks, formats
+from harvester_connectors.postgres import advice, bookmarks, formats, quoting
 from harvester_connectors.postgres.bookmarks import Bookmark, Provisional
 from harvester_connectors.postgres.prefix import Prefixes
 from harvester_connectors.postgres.records import TIMESTAMP, Place, Record, Times
@@ -267,7 +267,13 @@ class PostgresSource(Source[PostgresSettings]):
 
     def _batch(self, tracker: Tracker, withdrawn: set[tuple[str, int]]) -> pa.RecordBatch:
         rows = tracker.take()
+        batch = to_batch(rows)
+        if unpaired := quoting.unpaired(batch["sql"].dictionary):
+            for row in rows:
+                if row.sql in unpaired:
+                    quoting.withhold(row)
+            batch = to_batch(rows)
         self.evidence.note(rows)
         if withdrawn:
             withdrawn.difference_update((row.id, row.logged_at) for row in rows)
-        return to_batch(rows)
+        return batch
