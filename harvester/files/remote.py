@@ -78,9 +78,9 @@ def bucket(url: str, given: Mapping[str, SecretStr]) -> Any:
 
 
 def reason(error: BaseException) -> str:
-    """One line of a library's error, without the query strings that may sign a URL."""
+    """One line of a library's error, without control characters or the query strings that may sign a URL."""
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
-    return re.sub(r"\?\S+", "", text.strip().splitlines()[0])[:300].rstrip(".")
+    return re.sub(r"\?\S+|[\x00-\x1f\x7f-\x9f]", "", text.strip().partition("\n")[0])[:300].rstrip(". ")
 
 
 class _Ranged(io.RawIOBase):

@@ -5,11 +5,13 @@ import io
 import json
 import random
 import re
-from contextlib import suppress
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 from unittest.mock import ANY
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -88,10 +90,38 @@ PIECES = [
     *(b"\\ud800", b"null", b"true", b"[]", b"{}", b"1e999", b"9" * 30, b"9" * 5000, b"[" * 3000, b"\xef\xbb\xbf"),
     *("²".encode(), "٣".encode(), b"LOG:  ", b"/*", b"//"),
 ]
+TABLES = {
+    ("query-log", "queries.parquet"): [row | {"rows_written": 1} for row in ROWS[::-1]],
+    ("snowflake", "query_history.parquet"): [row | {"rows_inserted": 1} for row in ROWS[::-1]],
+    ("snowflake", "access_history.parquet"): [ACCESS],
+    ("databricks", "table_lineage.parquet"): [EVENT],
+}
+NOT_UTF8 = pa.array([b"\xff"]).view(pa.string())
+ODD_CELLS = [
+    NOT_UTF8,
+    pa.ListArray.from_arrays([0, 1], NOT_UTF8),
+    pa.array([b"\xff"]).dictionary_encode(),
+    pa.array([b"\xff"], pa.binary(1)),
+    pa.array([2**62], pa.timestamp("us")),
+    pa.array([2**62], pa.timestamp("ms", "UTC")),
+    pa.array([1], pa.timestamp("ns", "Mars/Olympus")),
+    pa.array([[1]], pa.list_(pa.timestamp("ns", "Mars/Olympus"))),
+    pa.array([2**31 - 1], pa.date32()),
+    pa.array([1], pa.time64("ns")),
+    pa.array([1], pa.duration("ns")),
+    pa.array([1], pa.duration("s")),
+    pa.array([2**64 - 1], pa.uint64()),
+    pa.array([[(1, b"x")]], pa.map_(pa.int8(), pa.binary())),
+    pa.array([[([1], 2)]], pa.map_(pa.list_(pa.int8()), pa.int8())),
+    pa.StructArray.from_arrays([pa.array([1])] * 2, ["x", "x"]),
+    *(pa.array([value]) for value in (None, True, -1, 1e300, float("inf"), float("nan"), Decimal("1.5"), [[1]])),
+    *(pa.array([[TABLE | {key: value}]]) for key in ("columns", "locations") for value in (Decimal(1), b"x", 7)),
+]
 _TOKEN = re.compile(rb'"(?:[^"\\\n]|\\.)*"|\w+|.', re.DOTALL)
 
 source_type = cache(registry.source_type)
 each_log = pytest.mark.parametrize(("kind", "name"), LOGS)
+each_table = pytest.mark.parametrize(("kind", "name"), TABLES)
 
 
 def scrambled(data, pick):
@@ -112,14 +142,25 @@ def torn(data, pick):
     return b"".join(lines)
 
 
+def as_parquet(table, **options):
+    data = io.BytesIO()
+    pq.write_table(table, data, **options)
+    return data.getvalue()
+
+
 def read(kind, name, data):
+    """The number of records, or the message of the refusal."""
     Path(name).write_bytes(data)
     source = source_type(kind)(source_type(kind).settings_type(kind=kind, path=name), None)
-    with suppress(SourceError):
-        for part in source.slices(Window()):
-            for batch in source.read(part):
-                batch.validate(full=True)
-    source.cursor()
+    try:
+        batches = [batch for part in source.slices(Window()) for batch in source.read(part)]
+    except SourceError as error:
+        return str(error)
+    finally:
+        source.cursor()
+    for batch in batches:
+        batch.validate(full=True)
+    return sum(map(len, batches))
 
 
 @each_log
@@ -127,6 +168,35 @@ def read(kind, name, data):
 @given(seed=st.integers())
 def test_any_damage_is_read_or_refused(kind, name, seed):
     read(kind, name, scrambled(LOGS[kind, name].encode(), random.Random(seed)))
+
+
+@each_table
+@settings(max_examples=200)
+@given(seed=st.integers())
+def test_corrupt_parquet_is_read_or_refused_by_name(kind, name, seed):
+    pick, table = random.Random(seed), pa.Table.from_pylist(TABLES[kind, name])
+    options = {"compression": pick.choice(("none", "snappy")), "store_schema": pick.random() < 0.5}
+    data = bytearray(as_parquet(table, **options))
+    for _ in range(pick.randint(1, 4)):
+        data[pick.randrange(4, len(data))] = pick.randrange(256)
+    told = read(kind, name, data)
+    assert isinstance(told, int) or (name in told and SECRET not in told and told.isprintable())
+
+
+@each_table
+def test_parquet_that_is_cut_short_says_so(kind, name):
+    data = as_parquet(pa.Table.from_pylist(TABLES[kind, name]))
+    for size in (3, 4, 11, len(data) // 2, len(data) - 1):
+        assert f"{name}: not a whole Parquet file" in read(kind, name, data[:size])
+
+
+@each_table
+def test_a_parquet_column_of_any_type_costs_its_row_at_most(kind, name):
+    table = pa.Table.from_pylist(TABLES[kind, name][:1])
+    for position, column in enumerate(table.column_names):
+        assert read(kind, name, as_parquet(table.append_column(column, table[column]))) == 1
+        for cell in ODD_CELLS:
+            assert read(kind, name, as_parquet(table.set_column(position, column, cell))) == 1, (column, cell.type)
 
 
 @each_log
@@ -152,3 +222,21 @@ def test_no_tear_lets_a_secret_out(tmp_path, kind, name):
     assert harvester.list("runs")
     shown = [told, harvester.contents(), *(cli(command, *harvester.options).out for command in ("events", "status"))]
     assert re.findall(f".{{0,80}}{SECRET}", "\n".join(shown)) == []
+
+
+@pytest.mark.parametrize("name", [name for kind, name in LOGS if kind == "postgres"])
+def test_a_line_that_lost_its_start_lets_no_literal_out(harvester, name):
+    data = LOGS["postgres", name].replace(f" -- {SECRET}", "")
+    Path("logs").mkdir()
+    for number, secret in enumerate(re.finditer(SECRET, data), 1):
+        own = data[: data.rfind("\n", 0, secret.start()) + 1] + data[secret.start() :]
+        Path(f"logs/{number}-{name}").write_text(own.replace("10:00", f"10:{number:02}"))
+    told = harvester.run("logs", "--kind", "postgres", code=ANY).err
+    assert harvester.list("runs")
+    assert SECRET not in told + harvester.contents()
+
+
+def test_json_lines_that_begin_within_an_array_lose_only_that_row(harvester):
+    Path("queries.jsonl").write_text('[{"x": 1}], "y": 2}\n' + as_jsonl(ROWS[1:2]))
+    harvester.run("queries.jsonl", "--dialect", "postgres")
+    assert harvester.flows() == {"db.s.t.c": {"db.s.a.x"}}

@@ -47,8 +47,8 @@ class _Reader:
 
     def names(self, element: Element) -> list[Name]:
         """No name for a sentinel, a function or an internal object, and several for a list of locations."""
-        if locations := element.get("locations") or [*filter(None, [element.get("location")])]:
-            return [storage_name(without_secrets(str(location))) for location in locations]
+        if found := element.get("locations") or element.get("location"):
+            return [storage_name(without_secrets(str(url))) for url in (found if isinstance(found, list) else [found])]
         domain, text = _domain(element), str(element.get("objectName") or "")
         if domain.endswith(_NOT_RELATIONS) or domain == "file format":
             return []
@@ -88,7 +88,7 @@ class _Reader:
         found: dict[Name, set[Flow]] = {}
         for element in elements:
             flows = {
-                Flow(name, source["columnName"], column) if source.get("columnName") else Flow(name)
+                Flow(name, str(source["columnName"]), column) if source.get("columnName") else Flow(name)
                 for column, detail in self.columns(element)
                 for source in _elements(detail.get("directSources") or detail.get("directSourceColumns"))
                 for name in self.names(source)

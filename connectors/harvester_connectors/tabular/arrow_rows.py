@@ -1,6 +1,7 @@
 """Rows of Parquet files, and the values of any Arrow column."""
 
 from collections.abc import Iterator
+from itertools import count
 from typing import IO, Any
 
 import pyarrow as pa
@@ -11,30 +12,42 @@ from harvester.files import decode, reason, whole
 from harvester_connectors.tabular.layout import Layout, Row
 
 _PARQUET_ROWS = 10_000
+_BAD_CELL = (pa.ArrowException, ValueError, OverflowError, KeyError)
 
 
 def read_parquet(name: str, stream: IO[bytes], layout: Layout, encoding: str) -> Iterator[Row]:
+    source = stream if stream.seekable() else pa.BufferReader(whole(stream, name))
     try:
-        file = pq.ParquetFile(stream if stream.seekable() else pa.BufferReader(whole(stream, name)))
+        file = pq.ParquetFile(source)
         header = file.schema_arrow.names
-        positions = layout.match(header)
-        if layout.required not in positions:
+        labels = {column: header[position] for column, position in layout.match(header).items()}
+        if layout.required not in labels:
             raise layout.not_found(name, header)
-        number = 0
-        for batch in file.iter_batches(
-            _PARQUET_ROWS, columns=[header[position] for position in set(positions.values())]
-        ):
-            values = [python_values(batch[header[position]], encoding) for position in positions.values()]
-            for number, row in enumerate(zip(*values, strict=True), number + 1):  # noqa: B020
-                yield Row(number, dict(zip(positions, row, strict=True)))
-    except pa.ArrowException as error:
+        numbers = count(1)
+        for batch in file.iter_batches(_PARQUET_ROWS, columns=[*set(labels.values())]):
+            # By position, since a name may stand twice.
+            values = [python_values(batch[batch.schema.names.index(label)], encoding) for label in labels.values()]
+            for row in zip(*values, strict=True):
+                yield Row(next(numbers), dict(zip(labels, row, strict=True)))
+    except (pa.ArrowException, ValueError) as error:
         raise SourceError(f"{name}: not a whole Parquet file: {reason(error)}", fix="Export it again.") from None
 
 
 def python_values(column: pa.Array, encoding: str) -> list[Any]:
     if pa.types.is_timestamp(column.type):
         column = column.cast(pa.timestamp("us", column.type.tz and "UTC"), safe=False)
-    values: list[Any] = column.to_pylist()
-    if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
-        return [value and decode(value, encoding) for value in values]
+    try:
+        values: list[Any] = column.to_pylist()
+    except _BAD_CELL:
+        values = [*map(_python_value, column)]
+    if bytes in map(type, values):
+        return [decode(value, encoding) if type(value) is bytes else value for value in values]
     return values
+
+
+def _python_value(cell: pa.Scalar) -> object:
+    """Arrow holds what Python cannot: text that is not UTF-8, the year 300,000, a nanosecond."""
+    try:
+        return cell.as_py()
+    except _BAD_CELL:
+        return cell.as_buffer().to_pybytes() if isinstance(cell, pa.StringScalar) else "\ufffd"

@@ -23,9 +23,18 @@ def text(value: object) -> str | None:
         # A column of whole numbers that has a gap in it is often exported as floats.
         return None if value != value else str(int(value)) if value.is_integer() else str(value)
     if isinstance(value, list | dict):
-        is_map = value and isinstance(value, list) and isinstance(value[0], tuple)
-        return orjson.dumps(dict(value) if is_map else value, default=str).decode() if value else None
+        return orjson.dumps(nested(value), default=str).decode() if value else None
     return str(value)
+
+
+def nested(value: object) -> object:
+    """An array, a struct or a map, which may come as JSON text. Raises ValueError if that text is not JSON."""
+    if isinstance(value, str):
+        return None if value.strip() in NULLS else orjson.loads(value)
+    if value and isinstance(value, list) and isinstance(value[0], tuple):
+        # Arrow gives a map as a list of pairs.
+        return {str(key): item for key, item in value}
+    return value
 
 
 def identifier(value: object) -> str | None:

@@ -51,7 +51,7 @@ def _json_items(
             item = orjson.loads(line)
         except orjson.JSONDecodeError:
             text = decode(line, encoding).strip("\ufeff \t\r\n")
-            is_document = not started and (text.startswith(("[", "/*")) or text.endswith(("[", "{")))
+            is_document = not started and _opens_document(text)
             text += "\n" + decode(whole(stream, name), encoding) if is_document else ""
             for before, item in loose_json.items(text):
                 if item is not ...:
@@ -65,6 +65,11 @@ def _json_items(
         for one in _unwrapped(item, layout) if not started or type(item) is list else (item,):
             yield number, one, None, False
         started = True
+
+
+def _opens_document(line: str) -> bool:
+    """A line that ends an object is read by itself, since a row that lost its start may begin with `[` too."""
+    return line.startswith("/*") or line.endswith(("[", "{")) or (line.startswith("[") and not line.endswith("}"))
 
 
 def _unwrapped(item: object, layout: Layout) -> list[object]:

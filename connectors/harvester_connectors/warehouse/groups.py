@@ -18,7 +18,7 @@ class Groups:
 
     def add(self, view: str, keyed: Iterable[tuple[str, Row]]) -> None:
         self._database.executemany(
-            "INSERT INTO rows VALUES (?, ?, ?)", ((key, view, orjson.dumps(row)) for key, row in keyed)
+            "INSERT INTO rows VALUES (?, ?, ?)", ((key, view, orjson.dumps(row, default=str)) for key, row in keyed)
         )
 
     def __iter__(self) -> Iterator[tuple[str, dict[str, list[Row]]]]:

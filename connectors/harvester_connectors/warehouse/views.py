@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-import orjson
 import pyarrow as pa
 
 from harvester import files, sources
@@ -42,7 +41,7 @@ class Normalizer:
         self._readers: dict[str, Callable[[object], object]] = {
             **{column: cells.identifier if column.endswith("_id") else cells.text for column in view.columns},
             **dict.fromkeys(view.times, self._time),
-            **dict.fromkeys(view.nested, _nested),
+            **dict.fromkeys(view.nested, cells.nested),
         }
         self._plain = {*view.columns}.difference(view.times, view.nested)
 
@@ -67,13 +66,6 @@ class Normalizer:
         if value != self._last[0]:
             self._last = (value, None if cells.text(value) is None else self._clock.read(value))
         return self._last[1]
-
-
-def _nested(value: object) -> object:
-    if isinstance(value, str):
-        value = None if value.strip() in cells.NULLS else orjson.loads(value)
-    # Arrow gives a map as a list of pairs.
-    return dict(value) if value and isinstance(value, list) and isinstance(value[0], tuple) else value
 
 
 def from_arrow(view: View, table: pa.Table) -> Iterator[Row]:
