@@ -11,8 +11,8 @@ from harvester import __version__
 from harvester.model.execution import FAILED, LASTING, ROLLED_BACK, SUCCESS, UNKNOWN
 from harvester.model.times import iso
 from harvester.openlineage.facets import PRODUCER, column_lineage, dataset_facets, facet
+from harvester.openlineage.history import History
 from harvester.openlineage.labels import Labels
-from harvester.openlineage.replaying import History
 from harvester.settings import Settings
 from harvester.store import queries
 from harvester.store.manifest import SourceEntry
@@ -98,7 +98,7 @@ class Builder:
             version = self.latest.get(name, {})
             schema = self.schemas.get(entry["schema_id"] or version.get("schema_id", ""))
             unknown: Row = {"namespace": name[0], "kind": "table", "columns": [], "location": None}
-            facets = self.labels.added(name, dataset_facets(schema or unknown, used[name]))
+            facets = self.labels.add_to(name, dataset_facets(schema or unknown, used[name]))
             return {"namespace": name[0], "name": name[1], "facets": facets}
 
         read = {(entry["namespace"], entry["dataset"]): entry["columns"] for entry in lineage["columns_read"]}

@@ -1,4 +1,4 @@
-"""What is said of a dataset now, by any source: its owner, descriptions, other names and tags, flowed ones too."""
+"""The facets of a dataset's present owner, descriptions, other names and tags, from any source."""
 
 from collections import defaultdict
 
@@ -23,17 +23,17 @@ class Labels:
             if tag.certain:
                 self._tags[tag.node.place].append(tag)
 
-    def added(self, name: Place, facets: Row) -> Row:
+    def add_to(self, name: Place, facets: Row) -> Row:
         snapshot = self._snapshot
         place = snapshot.known_as(name)
-        said = {tag.column: tag.value for tag in snapshot.tags(place) if tag.key == DESCRIPTION}
+        descriptions = {tag.column: tag.value for tag in snapshot.tags(place) if tag.key == DESCRIPTION}
         spelt = {}
         for field in facets.get("schema", {}).get("fields", ()):
             spelt[column := snapshot.spelt(place, field["name"])] = field["name"]
-            if column in said:
-                field["description"] = said[column]
-        if "" in said:
-            facets |= facet("documentation", description=said[""])
+            if column in descriptions:
+                field["description"] = descriptions[column]
+        if "" in descriptions:
+            facets |= facet("documentation", description=descriptions[""])
         if owner := snapshot.owner(place):
             facets |= facet("ownership", owners=[{"name": owner if ":" in owner else f"user:{owner}"}])
         if tags := [_tag(tag, spelt.get(tag.column, tag.column)) for tag in self._tags.get(place, ())]:

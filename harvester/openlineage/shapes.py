@@ -9,6 +9,7 @@ import orjson
 
 from harvester.model.lineage import EVERY, content_id
 from harvester.openlineage.facets import facet
+from harvester.openlineage.names import is_named, marquez_namespace
 from harvester.store import queries
 from harvester.store.queries import Row
 from harvester.store.store import Store
@@ -16,19 +17,13 @@ from harvester.store.store import Store
 Shape: TypeAlias = Callable[[bytes, Row], bytes | None]
 """Takes an event and its run's lineage. None means that the server has no use for it."""
 
-_FINGERPRINT = re.compile(r"\.[0-9a-f]{8}$")
 _MARQUEZ_WIDTH = 255
 _SQL_WHEN_CUT = 10_000
 
 
-def is_named(job: str) -> bool:
-    """A job that dbt or a scheduler named may run many statements. Any other is one shape of statement."""
-    return not _FINGERPRINT.search(job)
-
-
-def shape(name: str, store: Store, largest: int | None = None) -> Shape:
+def shape(name: str, store: Store, max_bytes: int | None = None) -> Shape:
     if name == "plain":
-        return lambda body, _: _within(body, largest)
+        return lambda body, _: _within(body, max_bytes)
     change = _Marquez(store) if name == "marquez" else {"datahub": _datahub, "openmetadata": _openmetadata}[name]
 
     def shaped(body: bytes, lineage: Row) -> bytes | None:
@@ -36,7 +31,7 @@ def shape(name: str, store: Store, largest: int | None = None) -> Shape:
         event["run"]["facets"].pop("harvester_replay", None)
         _split_job(event, lineage)
         _keep_flows(event, lambda _output, _column, source: _is_direct(source))
-        return _within(orjson.dumps(event), largest) if change(event, lineage) else None
+        return _within(orjson.dumps(event), max_bytes) if change(event, lineage) else None
 
     return shaped
 
@@ -112,7 +107,7 @@ class _Marquez:
                         field["type"] = type_[:_MARQUEZ_WIDTH]
         parent = event["run"]["facets"].get("parent", {}).get("job")
         for named in (event["job"], *[parent] * bool(parent), *_datasets(event), *_sources(event)):
-            named["namespace"] = re.sub(r"[^A-Za-z0-9_.:/@+-]", "_", named["namespace"])
+            named["namespace"] = marquez_namespace(named["namespace"])
         return True
 
     def _is_current(self, output: Row, column: str, source: Row) -> bool:
@@ -152,17 +147,17 @@ def _openmetadata(event: Row, _: Row) -> bool:
     return bool(event["eventType"] == "COMPLETE" and event["inputs"] and event["outputs"])
 
 
-def _within(body: bytes, largest: int | None) -> bytes:
+def _within(body: bytes, max_bytes: int | None) -> bytes:
     """Gives up the text, then the schemas, then the columns, and keeps the tables."""
-    if largest is None or len(body) <= largest:
+    if max_bytes is None or len(body) <= max_bytes:
         return body
     event = orjson.loads(body)
     if sql := event["job"]["facets"].get("sql"):
-        sql["query"] = sql["query"][: min(_SQL_WHEN_CUT, largest // 10)]
+        sql["query"] = sql["query"][: min(_SQL_WHEN_CUT, max_bytes // 10)]
     for keys in ((), ("schema",), ("columnLineage", "harvester_columnsRead", "harvester_replay")):
         for holder, place, key in product((event["run"], *_datasets(event)), ("facets", "inputFacets"), keys):
             holder.get(place, {}).pop(key, None)
-        if len(body := orjson.dumps(event)) <= largest:
+        if len(body := orjson.dumps(event)) <= max_bytes:
             break
     return body
 

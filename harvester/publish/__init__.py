@@ -1,28 +1,23 @@
-"""What a destination is, and the helpers that connectors share. docs/destinations.md shows how to write one."""
+"""Delivers the store's lineage. These names are all that a new destination needs: see docs/destinations.md."""
 
 from harvester.publish.base import Catalog, CatalogSettings, Event, EventDestination, EventSettings, Plan
-from harvester.publish.graph import Dataset, Difference, Flow, Query, Target, Unknown
-from harvester.publish.http import Http, Url
-from harvester.publish.retries import DeliveryError, RejectedError, Retries, RetrySettings, UnavailableError
+from harvester.publish.graph import Difference, Query, Target
+from harvester.publish.http import Http, HttpSettings
+from harvester.publish.retries import DeliveryError, RejectedError, UnavailableError
 
 __all__ = [
     "Catalog",
     "CatalogSettings",
-    "Dataset",
     "DeliveryError",
     "Difference",
     "Event",
     "EventDestination",
     "EventSettings",
-    "Flow",
     "Http",
+    "HttpSettings",
     "Plan",
     "Query",
     "RejectedError",
-    "Retries",
-    "RetrySettings",
     "Target",
     "UnavailableError",
-    "Unknown",
-    "Url",
 ]

@@ -16,6 +16,7 @@ MISSING, STALE = "missing", "stale"
 """What is still to add or to remove after a publish."""
 UNKNOWN_TABLE, UNKNOWN_COLUMN = "unknown table", "unknown column"
 
+Json: TypeAlias = dict[str, Any]
 Claim: TypeAlias = tuple[str, ...]
 """Something that we wrote to a catalog, in the catalog's own terms, so that it can be removed when it ends."""
 
@@ -44,7 +45,7 @@ class Destination(ABC, Generic[Settings]):
     """Does not read the store. It wraps each request in `retries`, and fails only with a `DeliveryError`."""
 
     settings_type: ClassVar[type[DestinationSettings]]
-    at_once: ClassVar[int] = 1
+    batch_size: ClassVar[int] = 1
     """How many items one write may carry."""
 
     def __init__(self, settings: Settings, retries: Retries) -> None:
@@ -56,7 +57,7 @@ class Destination(ABC, Generic[Settings]):
         """Tries the address and the credentials, changes no lineage, and says what it found."""
 
     def close(self) -> None:
-        """Lets go of any connection."""
+        """Closes any connection."""
 
 
 class Event(NamedTuple):
@@ -74,7 +75,7 @@ class EventDestination(Destination[Settings]):
         """Which server's needs the events should meet: plain, marquez, datahub or openmetadata."""
         return "plain"
 
-    def largest(self) -> int | None:
+    def max_event_bytes(self) -> int | None:
         """The most bytes that an event may have."""
         return None
 
@@ -89,7 +90,11 @@ class EventDestination(Destination[Settings]):
 
 @dataclass
 class Plan:
-    """What a catalog needs for one item. `ours` holds once the `writes`, which only it understands, are applied."""
+    """What a catalog needs for one item.
+
+    `writes` are passed to its `apply`, and `changes` describe them to the user. `ours` are the claims that hold
+    afterwards. The item waits for the tables and columns in `unknown`.
+    """
 
     changes: list[Difference] = field(default_factory=list)
     writes: list[Any] = field(default_factory=list)

@@ -18,7 +18,7 @@ from harvester.publish.retries import RejectedError
 _ENDED = "ended"
 
 
-class _Held(msgspec.Struct, omit_defaults=True):
+class _Published(msgspec.Struct, omit_defaults=True):
     """What the catalog has of ours for one item. It is `waiting` for tables or columns that the catalog lacked."""
 
     dataset: Dataset | None = None
@@ -39,7 +39,9 @@ class Reconciler:
         self._unknown: set[Unknown] = set()
         # Pages are saved in this order, so an item never counts as delivered before its claims are stored.
         self._claims, self._versions, self._marks = map(delivery.page, ("claims", "versions", "marks"))
-        self._held = {key: msgspec.json.decode(text, type=_Held) for key, text in self._claims.entries().items()}
+        self._published = {
+            key: msgspec.json.decode(text, type=_Published) for key, text in self._claims.entries().items()
+        }
 
     def publish(self, current: Current, *, retry: bool) -> None:
         """Other tools may erase our edges, so now and then each target is read back even if it has not changed."""
@@ -51,21 +53,21 @@ class Reconciler:
         everything = retry or marks.get("mapping") != mapping
         items = self._items(current)
         versions = self._versions.entries()
-        self.delivery.take_back(but=() if everything or recheck else [(item.key, item.version) for item in items])
+        self.delivery.requeue(keep=() if everything or recheck else [(item.key, item.version) for item in items])
         due = (
             item
             for item in items
             if everything
             or versions.get(item.key) != item.version
-            or self._held.get(item.key, _Held()).waiting
+            or self._published.get(item.key, _Published()).waiting
             or (recheck and isinstance(item.payload.content, Target))
         )
         try:
-            self.delivery.send(self._versions, due, self._send, self.catalog.at_once)
+            self.delivery.send(self._versions, due, self._send, self.catalog.batch_size)
         finally:
             self.delivery.health.sent = self.changes.total()
         self._versions.remove(versions.keys() - {item.key for item in items if item.version != _ENDED})
-        self._claims.remove(self._held.keys() - {item.key for item in items})
+        self._claims.remove(self._published.keys() - {item.key for item in items})
         if everything or recheck:
             self._marks.put("checked", str(now))
             self._marks.put("mapping", mapping)
@@ -103,36 +105,41 @@ class Reconciler:
             items[key] = Item(key, content_id(content), label, _Entry(key, content))
         # What ended goes first: its edges may be the same in the catalog as those that take their place.
         ended = [
-            Item(key, _ENDED, str(held.dataset), _Entry(key, Target(held.dataset)))
-            for key, held in self._held.items()
-            if key not in items and held.dataset
+            Item(key, _ENDED, str(published.dataset), _Entry(key, Target(published.dataset)))
+            for key, published in self._published.items()
+            if key not in items and published.dataset
         ]
         return [*ended, *items.values()]
 
+    def _ours(self, entry: _Entry) -> set[Claim]:
+        return self._published.get(entry.key, _Published()).ours
+
     def _plan(self, entry: _Entry) -> Plan:
-        return self.catalog.plan(entry.content, self._held.get(entry.key, _Held()).ours)
+        return self.catalog.plan(entry.content, self._ours(entry))
 
     def _send(self, entries: Sequence[_Entry]) -> bool:
         plans = [self._plan(entry) for entry in entries]
         if writes := [write for plan in plans for write in plan.writes]:
             # Claimed before it is written: after a kill, an edge of ours must not pass for another tool's.
             for entry, plan in zip(entries, plans, strict=True):
-                self._hold(entry, plan.ours | self._held.get(entry.key, _Held()).ours, waiting=bool(plan.unknown))
+                self._record(entry, plan.ours | self._ours(entry), waiting=bool(plan.unknown))
             self._claims.save()
             self.catalog.apply(writes)
         for entry, plan in zip(entries, plans, strict=True):
-            self._hold(entry, plan.ours, waiting=bool(plan.unknown))
+            self._record(entry, plan.ours, waiting=bool(plan.unknown))
             self._unknown |= plan.unknown
             self.changes.update(change.change for change in plan.changes)
         return bool(writes)
 
-    def _hold(self, entry: _Entry, ours: set[Claim], *, waiting: bool) -> None:
+    def _record(self, entry: _Entry, ours: set[Claim], *, waiting: bool) -> None:
         dataset = entry.content.dataset if isinstance(entry.content, Target) else None
-        held = _Held(dataset, ours, waiting) if ours or waiting else None
-        if held == self._held.get(entry.key):
+        published = _Published(dataset, ours, waiting) if ours or waiting else None
+        if published == self._published.get(entry.key):
             return
-        if held:
-            self._held[entry.key] = held
+        if published:
+            self._published[entry.key] = published
         else:
-            del self._held[entry.key]
-        self._claims.put(entry.key, msgspec.json.encode(held, order="deterministic").decode() if held else None)
+            del self._published[entry.key]
+        self._claims.put(
+            entry.key, msgspec.json.encode(published, order="deterministic").decode() if published else None
+        )

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from harvester.model.execution import LASTING
 from harvester.model.lineage import EVERY, content_id
 from harvester.model.run import AD_HOC
-from harvester.openlineage.shapes import is_named
+from harvester.openlineage.names import is_named
 from harvester.publish.graph import Dataset, Flow, Query, Target
 from harvester.questions.nodes import Place
 from harvester.questions.snapshot import Snapshot

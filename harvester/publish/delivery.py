@@ -21,8 +21,8 @@ _SECONDS_UNSAVED = 0.25
 """What was acknowledged within this time before a kill is sent again."""
 _SECONDS_BETWEEN_LINES = 30
 _EXAMPLES = 20
-_MOST_SUSPECTS = 3
-_MOST_HELD = 10_000
+_MOST_FAILING_LABELS = 3
+_MOST_DEFERRED = 10_000
 _MOST_REJECTED_FIRST = 100
 
 
@@ -53,7 +53,7 @@ class Delivery:
         address: str,
         *,
         identity: str | None = None,
-        tell: Callable[[str], None] = lambda _: None,
+        log: Callable[[str], None] = lambda _: None,
         dry_run: bool = False,
     ) -> None:
         self.store = store
@@ -64,14 +64,14 @@ class Delivery:
             self.health.last_success, self.health.commit = before.last_success, before.commit
         self.rejected: list[SetAside] = []
         """What this attempt set aside, and no earlier one had."""
-        self._tell = tell
+        self._log = log
         self._path = f"{ROOT}/{content_id((kind, identity or address))}"
         self._pages: dict[str, Page] = {}
         self._aside = self.page("set-aside").entries()
         self._reported = {entry.rpartition("\n")[0] for entry in self._aside}
-        self._breaking: dict[tuple[str, str], str] = {}
-        self._working = True
-        self._saved = self._told = time.monotonic()
+        self._causes_of_500: dict[tuple[str, str], str] = {}
+        self._is_up = True
+        self._saved = self._logged = time.monotonic()
 
     def __enter__(self) -> Self:
         self.health.last_attempt = _now()
@@ -82,7 +82,7 @@ class Delivery:
         if not isinstance(error, OvertakenError):
             try:
                 for name in list(self._pages):
-                    self.close(name)
+                    self.close_page(name)
             except StoreError as failure:
                 error = error or failure
         if error and not isinstance(error, HarvesterError):
@@ -100,7 +100,7 @@ class Delivery:
             self._pages[name] = Page(self.store.folder, f"{self._path}/{name}")
         return self._pages[name]
 
-    def close(self, name: str) -> None:
+    def close_page(self, name: str) -> None:
         page = self._pages.pop(name)
         if not self.dry_run:
             page.save(merge=True)
@@ -110,11 +110,11 @@ class Delivery:
             page.save()
         self._saved = time.monotonic()
 
-    def waiting(self, error: str, seconds: float) -> None:
-        """For `Retries`. A pause is when a scheduler or a person is most likely to kill us."""
+    def before_pause(self, error: str, seconds: float) -> None:
+        """Saves first, since a pause is when a scheduler or a person is most likely to kill the process."""
         self.save()
         if seconds >= 1:
-            self._tell(f"{error}; trying again in {seconds:.0f} s")
+            self._log(f"{error}; trying again in {seconds:.0f} s")
 
     @property
     def has_set_aside(self) -> bool:
@@ -123,40 +123,40 @@ class Delivery:
     def is_set_aside(self, key: str, version: str) -> bool:
         return f"{key}\n{version}" in self._aside
 
-    def take_back(self, but: Collection[tuple[str, str]] = ()) -> None:
-        """What was set aside is no longer, `but` for these keys and versions."""
-        for entry in self._aside.keys() - {f"{key}\n{version}" for key, version in but}:
+    def requeue(self, keep: Collection[tuple[str, str]] = ()) -> None:
+        """What was set aside is due again, except for the keys and versions to `keep`."""
+        for entry in self._aside.keys() - {f"{key}\n{version}" for key, version in keep}:
             del self._aside[entry]
             self.page("set-aside").put(entry, None)
 
-    def send(self, page: Page, items: Iterable[Item], send: Send, at_once: int = 1) -> None:
+    def send(self, page: Page, items: Iterable[Item], send: Send, batch_size: int = 1) -> None:
         """The caller leaves out what the page already holds.
 
         A steady 500 is an outage, unless the destination takes other items meanwhile: then it is the item's fault.
         """
         rest = (item for item in items if not self.is_set_aside(item.key, item.version))
-        held: deque[Item] = deque()
+        deferred: deque[Item] = deque()
         errors: dict[str, ServerError] = {}
-        while batch := list(islice(rest, 1 if held else at_once)):
-            self._send(page, batch, send, held, errors)
-            if self._working:
+        while batch := list(islice(rest, 1 if deferred else batch_size)):
+            self._send(page, batch, send, deferred, errors)
+            if self._is_up:
                 errors.clear()
-                while held:
-                    self._send_again(page, held.popleft(), send)
+                while deferred:
+                    self._send_again(page, deferred.popleft(), send)
             if len(batch) > 1 or time.monotonic() - self._saved > _SECONDS_UNSAVED:
                 self.save()
-            if time.monotonic() - self._told > _SECONDS_BETWEEN_LINES:
-                self._told = time.monotonic()
-                self._tell(f"{self.health.sent:,} sent so far")
+            if time.monotonic() - self._logged > _SECONDS_BETWEEN_LINES:
+                self._logged = time.monotonic()
+                self._log(f"{self.health.sent:,} sent so far")
         if errors:
             raise next(iter(errors.values()))
 
     def _send(
-        self, page: Page, batch: list[Item], send: Send, held: deque[Item], errors: dict[str, ServerError]
+        self, page: Page, batch: list[Item], send: Send, deferred: deque[Item], errors: dict[str, ServerError]
     ) -> None:
         """A batch that fails is halved, until the item at fault is alone."""
         first = batch[0]
-        if len(batch) == 1 and (reason := self._breaking.get((first.label, first.version))):
+        if len(batch) == 1 and (reason := self._causes_of_500.get((first.label, first.version))):
             return self._set_aside(first, reason)
         if not any(item.label in errors for item in batch):
             try:
@@ -165,28 +165,28 @@ class Delivery:
                 if len(batch) == 1:
                     return self._set_aside(first, error.message)
             except ServerError as error:
-                self._working = False
+                self._is_up = False
                 if len(batch) == 1:
                     errors[first.label] = error
         if len(batch) > 1:
             for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
-                self._send(page, half, send, held, errors)
+                self._send(page, half, send, deferred, errors)
             return None
-        held.append(first)
-        if len(errors) >= _MOST_SUSPECTS or len(held) >= _MOST_HELD:
+        deferred.append(first)
+        if len(errors) >= _MOST_FAILING_LABELS or len(deferred) >= _MOST_DEFERRED:
             raise errors[first.label]
         return None
 
     def _send_again(self, page: Page, item: Item, send: Send) -> None:
-        reason = self._breaking.get((item.label, item.version))
+        reason = self._causes_of_500.get((item.label, item.version))
         if reason is None:
             try:
                 return self._acknowledge(page, [item], send)
             except RejectedError as error:
                 reason = error.message
             except ServerError as error:
-                # Its like would each cost all the retries again.
-                reason = self._breaking[item.label, item.version] = error.message
+                # Remembered, or each later run of the same job would cost all the retries again.
+                reason = self._causes_of_500[item.label, item.version] = error.message
         return self._set_aside(item, reason)
 
     def _acknowledge(self, page: Page, batch: list[Item], send: Send) -> None:
@@ -195,7 +195,7 @@ class Delivery:
             page.put(item.key, item.version)
         if was_sent:
             self.health.sent += len(batch)
-            self._working = True
+            self._is_up = True
 
     def _set_aside(self, item: Item, reason: str) -> None:
         aside = SetAside(item.label if item.key.endswith(item.label) else f"{item.label} ({item.key})", reason)

@@ -15,14 +15,16 @@ from pydantic import AfterValidator, SecretStr
 from harvester import __version__
 from harvester.errors import ConfigError
 from harvester.files import reason
+from harvester.publish.base import DestinationSettings
 from harvester.publish.retries import DeliveryError, RejectedError, Retries, ServerError, UnavailableError
+from harvester.settings.section import Secret
 
 _REJECTING = (400, 409, 412, 413, 422)
-_PASSING = (408, 425, 429)
+_TRANSIENT = (408, 425, 429)
 _LONGEST_REASON = 300
 
 
-def check_url(url: str) -> str:
+def _check_url(url: str) -> str:
     with suppress(httpx.InvalidURL, UnicodeError):
         parsed = httpx.URL(url.strip())
         if parsed.scheme in ("http", "https") and parsed.host and (parsed.port or 0) < 1 << 16:
@@ -30,7 +32,13 @@ def check_url(url: str) -> str:
     raise ValueError("not an address such as http://localhost:5000")
 
 
-Url = Annotated[str, AfterValidator(check_url)]
+class HttpSettings(DestinationSettings):
+    url: Annotated[str, AfterValidator(_check_url)]
+    token: Secret | None = None
+
+    @property
+    def address(self) -> str:
+        return public(self.url)
 
 
 def public(url: str) -> str:
@@ -136,7 +144,7 @@ class Http:
             raise RejectedError(f"{answer}{self._explanation(response)}")
         if status == 500:
             raise ServerError(f"{self.host} answered {answer}{self._explanation(response)}", wait=_wait(response))
-        if status in _PASSING or status > 501:
+        if status in _TRANSIENT or status > 501:
             wait = _wait(response)
             raise UnavailableError(f"{self.host} answered {answer}" + f", for {wait:.0f} s" * (wait >= 1), wait=wait)
         raise self._wrong_address(answer)

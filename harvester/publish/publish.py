@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 
 from harvester.errors import HarvesterError
 from harvester.publish import destinations
-from harvester.publish.backlog import Backlog
 from harvester.publish.base import (
     ADD,
     MISSING,
@@ -30,10 +29,11 @@ from harvester.publish.base import (
 from harvester.publish.catalogs import Reconciler
 from harvester.publish.current import Current
 from harvester.publish.delivery import Delivery
+from harvester.publish.events import Backlog
 from harvester.publish.graph import Difference
 from harvester.publish.record import Health, SetAside
 from harvester.publish.retries import DeliveryError, Retries
-from harvester.publish.subscriptions import notify
+from harvester.publish.subscriptions.webhooks import notify
 from harvester.settings import Settings
 from harvester.sources.base import Finding, attempt
 from harvester.store.store import Store
@@ -59,18 +59,18 @@ class Result:
 
 
 def publish(
-    store: Store, chosen: Mapping[str, DestinationSettings], request: Request, tell: Callable[[str, str], None]
+    store: Store, chosen: Mapping[str, DestinationSettings], request: Request, log: Callable[[str, str], None]
 ) -> Iterator[Result]:
     """In the order in which they finish."""
     futures = [
-        _started(partial(_publish, store, name, one, request, partial(tell, name))) for name, one in chosen.items()
+        _in_thread(partial(_publish, store, name, one, request, partial(log, name))) for name, one in chosen.items()
     ]
     if request.webhooks:
-        futures.append(_started(partial(_notify, store, request, partial(tell, "webhooks"))))
+        futures.append(_in_thread(partial(_notify, store, request, partial(log, "webhooks"))))
     return (result for future in as_completed(futures) for result in future.result())
 
 
-def _started(work: Callable[[], list[Result]]) -> Future[list[Result]]:
+def _in_thread(work: Callable[[], list[Result]]) -> Future[list[Result]]:
     """A pool's threads would keep the process alive after Ctrl-C."""
     future: Future[list[Result]] = Future()
 
@@ -84,9 +84,9 @@ def _started(work: Callable[[], list[Result]]) -> Future[list[Result]]:
     return future
 
 
-def _notify(store: Store, request: Request, tell: Callable[[str], None]) -> list[Result]:
+def _notify(store: Store, request: Request, log: Callable[[str], None]) -> list[Result]:
     try:
-        deliveries = notify(store, request.settings, tell=tell, dry_run=request.dry_run, retry=request.retry)
+        deliveries = notify(store, request.settings, log=log, dry_run=request.dry_run, retry=request.retry)
     except HarvesterError as error:
         return [Result(Health("webhooks", "webhook", "", error=str(error)))]
     results = [Result(delivery.health, delivery.rejected, noun="message") for delivery in deliveries]
@@ -96,14 +96,14 @@ def _notify(store: Store, request: Request, tell: Callable[[str], None]) -> list
 
 
 def _publish(
-    store: Store, name: str, settings: DestinationSettings, request: Request, tell: Callable[[str], None]
+    store: Store, name: str, settings: DestinationSettings, request: Request, log: Callable[[str], None]
 ) -> list[Result]:
     try:
-        delivery = Delivery(store, name, settings.kind, settings.address, tell=tell, dry_run=request.dry_run)
+        delivery = Delivery(store, name, settings.kind, settings.address, log=log, dry_run=request.dry_run)
     except HarvesterError as error:
         return [Result(Health(name, settings.kind, settings.address, error=str(error)))]
     result = Result(delivery.health, delivery.rejected)
-    with delivery, _opened(settings, Retries(settings, delivery.waiting)) as destination:
+    with delivery, _opened(settings, Retries(settings, delivery.before_pause)) as destination:
         if isinstance(destination, Catalog):
             _to_catalog(delivery, destination, request, result)
         else:
@@ -140,10 +140,10 @@ def _to_catalog(delivery: Delivery, catalog: Catalog[Any], request: Request, res
 def _to_events(delivery: Delivery, destination: EventDestination[Any], request: Request, result: Result) -> None:
     backlog = Backlog(delivery, destination.settings, request.settings)
     if request.retry:
-        backlog.take_back()
+        backlog.requeue()
     if request.dry_run:
         result.differences += (
-            Difference("send", f"{runs.num_rows:,} of the runs of {day}") for day, runs in backlog.waiting()
+            Difference("send", f"{runs.num_rows:,} of the runs of {day}") for day, runs in backlog.pending()
         )
     else:
         backlog.publish(destination)
@@ -157,14 +157,14 @@ def _to_events(delivery: Delivery, destination: EventDestination[Any], request: 
 def findings(settings: Settings) -> Iterator[tuple[str, Finding]]:
     """For `doctor`, which does not wait for a destination that is down."""
 
-    def trial(name: str, values: destinations.Values) -> str:
+    def check(name: str, values: destinations.Values) -> str:
         one = destinations.settings_of(name, values)
-        once = Retries(one.model_copy(update={"retries": 0}))
+        once = Retries(one.replace(retries=0))
         with _opened(one, once) as destination:
             return f"{one.address}: {destination.check()}"
 
     for name, values in destinations.named(settings).items():
-        yield name, attempt("destination", partial(trial, name, values))
+        yield name, attempt("destination", partial(check, name, values))
 
 
 def oldest_unsent(store: Store, settings: Settings) -> dict[str, int]:
@@ -173,7 +173,7 @@ def oldest_unsent(store: Store, settings: Settings) -> dict[str, int]:
     for name, values in destinations.named(settings).items():
         one = destinations.settings_of(name, values)
         if isinstance(one, EventSettings):
-            for _, runs in Backlog(Delivery(store, name, one.kind, one.address, dry_run=True), one, settings).waiting():
+            for _, runs in Backlog(Delivery(store, name, one.kind, one.address, dry_run=True), one, settings).pending():
                 for source in pc.unique(runs["source"]).to_pylist():
                     first = pc.min(runs.filter(pc.equal(runs["source"], source))["started_at"]).value
                     oldest[source] = min(oldest.get(source, first), first)

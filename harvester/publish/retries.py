@@ -33,7 +33,7 @@ class UnavailableError(DeliveryError):
 
 
 class ServerError(UnavailableError):
-    """The destination broke down, either by itself or over what was sent."""
+    """A 500: either an outage, or the fault of what was sent."""
 
 
 class RetrySettings(Section):
@@ -43,11 +43,11 @@ class RetrySettings(Section):
 
 
 class Retries:
-    """`waiting` hears of each pause before it begins, with the error and the seconds."""
+    """Calls a function until it works. `before_pause` is given each error's message, and the seconds of the pause."""
 
-    def __init__(self, settings: RetrySettings, waiting: Callable[[str, float], None] | None = None) -> None:
+    def __init__(self, settings: RetrySettings, before_pause: Callable[[str, float], None] | None = None) -> None:
         self.settings = settings
-        self._waiting = waiting
+        self._before_pause = before_pause
         self._backoff = tenacity.wait_exponential(settings.backoff, _LONGEST_BACKOFF) + tenacity.wait_random(
             0, settings.backoff / 2
         )
@@ -62,8 +62,8 @@ class Retries:
         )(call)
 
     def _announce(self, state: tenacity.RetryCallState) -> None:
-        if self._waiting:
-            self._waiting(_error(state).message, state.upcoming_sleep)
+        if self._before_pause:
+            self._before_pause(_error(state).message, state.upcoming_sleep)
 
 
 def _error(state: tenacity.RetryCallState) -> UnavailableError:

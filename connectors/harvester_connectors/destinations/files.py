@@ -28,7 +28,7 @@ class FilesSettings(EventSettings):
 
 class EventFiles(EventDestination[FilesSettings]):
     settings_type = FilesSettings
-    at_once = 5000
+    batch_size = 5000
 
     def check(self) -> str:
         self._write(f".probe-{uuid.uuid4().hex}", None)

@@ -7,8 +7,9 @@ from typing import Any
 
 from pydantic import Field
 
-from harvester.errors import ConfigError
-from harvester.publish import DeliveryError, Event, EventDestination, EventSettings, RejectedError, Retries
+from harvester.errors import ConfigError, install_extra
+from harvester.publish import DeliveryError, Event, EventDestination, EventSettings, RejectedError
+from harvester.publish.retries import Retries
 from harvester.settings.section import Secret, Strings
 
 _ENVELOPE = 10_000
@@ -35,18 +36,17 @@ class Kafka(EventDestination[KafkaSettings]):
     """The client retries by itself, in order and without duplicates, until `timeout`."""
 
     settings_type = KafkaSettings
-    at_once = 500
+    batch_size = 500
 
     def __init__(self, settings: KafkaSettings, retries: Retries) -> None:
         super().__init__(settings, retries)
         try:
             import confluent_kafka
         except ImportError:
-            fix = "Install the kafka extra: pip install '.[kafka]' in the project's folder."
-            raise ConfigError("the Kafka client is not installed", fix=fix) from None
+            raise ConfigError("the Kafka client is not installed", fix=install_extra("kafka")) from None
         self._failure = confluent_kafka.KafkaException
-        self._trouble: Any = None
-        self._taken: set[Event] = set()
+        self._last_error: Any = None
+        self._acknowledged: set[Event] = set()
         self._options: dict[str, Any] = {
             "bootstrap.servers": ",".join(settings.servers),
             "client.id": "lineage-harvester",
@@ -62,9 +62,9 @@ class Kafka(EventDestination[KafkaSettings]):
             for key, value in settings.options.items()
         }
         try:
-            self._producer = confluent_kafka.Producer(self._options | {"error_cb": self._hear, "logger": _QUIET})
+            self._producer = confluent_kafka.Producer(self._options | {"error_cb": self._on_error, "logger": _QUIET})
         except self._failure as error:
-            raise ConfigError(f"options: {self._told(error.args[0])}", fix="Use librdkafka's names.") from None
+            raise ConfigError(f"options: {_text(error.args[0])}", fix="Use librdkafka's names.") from None
 
     def check(self) -> str:
         try:
@@ -79,44 +79,45 @@ class Kafka(EventDestination[KafkaSettings]):
     def close(self) -> None:
         self._producer.purge()
 
-    def largest(self) -> int:
+    def max_event_bytes(self) -> int:
         return max(int(self._options["message.max.bytes"]) - _ENVELOPE, 1)
 
     def send(self, events: Sequence[Event]) -> None:
-        """A rejected batch is sent again in halves, so what the broker has taken of it is remembered."""
+        """A rejected batch is sent again in halves, so what the broker has acknowledged is remembered."""
         errors: list[Any] = []
-        waiting = [event for event in events if event not in self._taken]
+        waiting = [event for event in events if event not in self._acknowledged]
         for event in waiting:
             try:
-                report = partial(self._report, event, errors)
+                report = partial(self._on_delivery, event, errors)
                 self._producer.produce(self.settings.topic, event.body, event.key, on_delivery=report)
             except self._failure as error:
                 errors.append(error.args[0])
         while self._producer.flush(0.2):
-            if self._trouble and self._trouble.name() == "_AUTHENTICATION":
-                raise self._error(self._trouble)
+            if self._last_error and self._last_error.name() == "_AUTHENTICATION":
+                raise self._error(self._last_error)
         if errors:
             raise self._error(next((error for error in errors if error.name() not in _REJECTING), errors[0]))
-        self._taken.difference_update(events)
+        self._acknowledged.difference_update(events)
 
-    def _report(self, event: Event, errors: list[Any], error: Any, _: object) -> None:
+    def _on_delivery(self, event: Event, errors: list[Any], error: Any, _: object) -> None:
         if error:
             errors.append(error)
         else:
-            self._taken.add(event)
+            self._acknowledged.add(event)
 
-    def _hear(self, error: Any) -> None:
+    def _on_error(self, error: Any) -> None:
         if error.name() != "_ALL_BROKERS_DOWN":
-            self._trouble = error
+            self._last_error = error
 
     def _error(self, error: Any) -> DeliveryError:
         if error.name() in _REJECTING:
-            return RejectedError(self._told(error))
-        cause = self._trouble if self._trouble and error.name() in ("_MSG_TIMED_OUT", "_TRANSPORT") else error
+            return RejectedError(_text(error))
+        cause = self._last_error if self._last_error and error.name() in ("_MSG_TIMED_OUT", "_TRANSPORT") else error
         if "AUTH" in cause.name():
             fix = "Give it credentials that are valid, and that may write to the topic."
-            return DeliveryError(f"Kafka refused the credentials: {self._told(cause)}", fix=fix)
-        return DeliveryError(f"Kafka: {self._told(cause)}", fix="Nothing is lost: the next publish goes on from here.")
+            return DeliveryError(f"Kafka refused the credentials: {_text(cause)}", fix=fix)
+        return DeliveryError(f"Kafka: {_text(cause)}", fix="Nothing is lost: the next publish goes on from here.")
 
-    def _told(self, error: Any) -> str:
-        return str(error.str()).rstrip(".")
+
+def _text(error: Any) -> str:
+    return str(error.str()).rstrip(".")

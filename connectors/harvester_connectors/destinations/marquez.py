@@ -1,11 +1,12 @@
 """Reads lineage back from Marquez, which answers 201 also to an event whose columns it skips."""
 
-import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
-from harvester.publish import Dataset, Difference, Http, Target
+from harvester.openlineage.names import marquez_namespace
+from harvester.publish import Difference, Http, Target
 from harvester.publish.base import MISSING, STALE, UNKNOWN_COLUMN, UNKNOWN_TABLE
+from harvester.publish.graph import Dataset
 
 
 def differences(api: Http, targets: Iterable[Target]) -> Iterator[Difference]:
@@ -19,11 +20,16 @@ def differences(api: Http, targets: Iterable[Target]) -> Iterator[Difference]:
 
 def _edges(api: Http, target: Target) -> Iterator[Difference]:
     dataset = target.dataset
-    stored = api.get(f"/namespaces/{quote(_namespace(dataset), safe='')}/datasets/{quote(dataset.name, safe='')}")
+    namespace, name = (quote(part, safe="") for part in (marquez_namespace(dataset.namespace), dataset.name))
+    stored = api.get(f"/namespaces/{namespace}/datasets/{name}")
     if stored is None:
         yield Difference(UNKNOWN_TABLE, str(dataset), "absent", "No run that wrote it has been sent.")
         return
-    wanted = {(_namespace(flow.source), flow.source.name, *flow.columns) for flow in target.flows if flow.columns}
+    wanted = {
+        (marquez_namespace(flow.source.namespace), flow.source.name, *flow.columns)
+        for flow in target.flows
+        if flow.columns
+    }
     present = {
         (source["namespace"], source["dataset"], source["field"], column["name"])
         for column in stored.get("columnLineage") or ()
@@ -47,14 +53,10 @@ def _split(api: Http, dataset: Dataset) -> Iterator[Difference]:
     for result in found.get("results", ()):
         if result["name"].lower() != dataset.name.lower():
             continue
-        if result["namespace"] != _namespace(dataset):
+        if result["namespace"] != marquez_namespace(dataset.namespace):
             detail = (
                 f"It also has this name in {result['namespace']}. If they are one, set the source's namespace to that."
             )
             yield Difference("split", str(dataset), "namespace", detail)
         elif result["name"] != dataset.name and not dataset.has_twin:
             yield Difference("split", str(dataset), "case", f"It also has {result['name']}, from another producer.")
-
-
-def _namespace(dataset: Dataset) -> str:
-    return re.sub(r"[^A-Za-z0-9_.:/@+-]", "_", dataset.namespace)

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from harvester.model.report import DASHBOARD
-from harvester.publish import Catalog, Dataset, Flow, Plan, Retries, Target, Unknown
+from harvester.publish import Catalog, Http, Plan, Target
 from harvester.publish.base import Settings
+from harvester.publish.graph import Dataset, Flow, Unknown
+from harvester.publish.retries import Retries
 
 
 class Columns:
@@ -51,8 +53,10 @@ class Matched(NamedTuple):
     columns: tuple[str, str] | None
 
 
-class NamingCatalog(Catalog[Settings]):
-    """It has its own tables. What it lacks is left out: it would be hidden, dropped, or shown as a ghost."""
+class TableCatalog(Catalog[Settings]):
+    """A catalog that ingests its own tables. Edges to those that it lacks wait, or it would drop or misplace them."""
+
+    http: Http
 
     def __init__(self, settings: Settings, retries: Retries) -> None:
         super().__init__(settings, retries)
@@ -67,6 +71,9 @@ class NamingCatalog(Catalog[Settings]):
 
     @abstractmethod
     def explain_table(self, dataset: Dataset) -> tuple[str, str]: ...
+
+    def close(self) -> None:
+        self.http.close()
 
     def explain(self, unknown: Unknown) -> tuple[str, str]:
         table = self._tables.get(unknown.dataset)
@@ -101,7 +108,7 @@ class NamingCatalog(Catalog[Settings]):
                 yield Matched(flow, upstream, downstream, (source, column) if source and column else None)
 
 
-def twin(dataset: Dataset) -> tuple[str, str]:
+def explain_twin(dataset: Dataset) -> tuple[str, str]:
     return "case", f"Another table's name differs from {dataset} only in case, so no other spelling may stand for it."
 
 

@@ -9,28 +9,27 @@ from urllib.parse import urlsplit
 import orjson
 from pydantic import AfterValidator
 
-from harvester.errors import ConfigError
+from harvester.errors import ConfigError, install_extra
 from harvester.files import reason
 from harvester.model.lineage import DIRECT, EVERY, content_id
 from harvester.model.times import iso
 from harvester.publish import (
     Catalog,
     CatalogSettings,
-    Dataset,
     DeliveryError,
     Difference,
     Plan,
     Query,
     RejectedError,
-    Retries,
     Target,
     UnavailableError,
 )
-from harvester.publish.base import ADD, REMOVE, UPDATE, Claim
+from harvester.publish.base import ADD, REMOVE, UPDATE, Claim, Json
+from harvester.publish.graph import Dataset
+from harvester.publish.retries import Retries
 from harvester.settings.section import Secret
 
 Result = TypeVar("Result")
-Json = dict[str, Any]
 
 _SCHEMES = [f"{name}{tls}" for name in ("bolt", "neo4j") for tls in ("", "+s", "+ssc")]
 _CONSTRAINT = "CREATE CONSTRAINT lineage_key IF NOT EXISTS FOR (n:Lineage) REQUIRE n.key IS UNIQUE"
@@ -97,15 +96,14 @@ class Neo4j(Catalog[Neo4jSettings]):
     """A claim is the keys of an edge's two nodes, and its id. A write is an edge to merge, or a claim to delete."""
 
     settings_type = Neo4jSettings
-    at_once = 100
+    batch_size = 100
 
     def __init__(self, settings: Neo4jSettings, retries: Retries) -> None:
         super().__init__(settings, retries)
         try:
             import neo4j
         except ImportError:
-            fix = "Install the neo4j extra: pip install '.[neo4j]' in the project's folder."
-            raise ConfigError("the Neo4j driver is not installed", fix=fix) from None
+            raise ConfigError("the Neo4j driver is not installed", fix=install_extra("neo4j")) from None
         logging.getLogger("neo4j").addHandler(logging.NullHandler())
         self._errors = neo4j.exceptions
         self._driver = neo4j.GraphDatabase.driver(
@@ -162,17 +160,19 @@ class Neo4j(Catalog[Neo4jSettings]):
         return self.retries(once)
 
     def _failure(self, error: Any) -> DeliveryError:
-        code, said = getattr(error, "code", None) or "", reason(Exception(getattr(error, "message", None) or error))
+        code, message = getattr(error, "code", None) or "", reason(Exception(getattr(error, "message", None) or error))
         if ".Security." in code:
             fix = "Give it a user and password that are valid, and that may write and create constraints."
-            return DeliveryError(f"Neo4j refused the credentials: {said}", fix=fix)
+            return DeliveryError(f"Neo4j refused the credentials: {message}", fix=fix)
         if isinstance(error, OSError) or (hasattr(error, "is_retryable") and error.is_retryable()):
-            return UnavailableError(f"{self.settings.url} does not answer: {said}")
+            return UnavailableError(f"{self.settings.url} does not answer: {message}")
         if isinstance(error, self._errors.IncompleteCommit):
             return UnavailableError(f"{self.settings.url} did not confirm a commit")
-        if "ConstraintValidationFailed" in code or "too large to index" in said:
-            return RejectedError(said)
-        return DeliveryError(f"Neo4j: {said}", fix="Check the address and the database. It needs Neo4j 5.3 or later.")
+        if "ConstraintValidationFailed" in code or "too large to index" in message:
+            return RejectedError(message)
+        return DeliveryError(
+            f"Neo4j: {message}", fix="Check the address and the database. It needs Neo4j 5.3 or later."
+        )
 
 
 def _key(*parts: str) -> str:
@@ -219,12 +219,12 @@ def _statements(writes: Sequence[_Edge | Claim]) -> Iterator[tuple[str, list[Any
             nodes[orjson.loads(node.key)[0]][node.key] = node.properties | {"key": node.key}
     yield _DELETE, ended
     yield from ((_MERGE_NODES % label, list(rows.values())) for label, rows in nodes.items())
-    yield _LINK_COLUMNS, [(_owner(key), key) for key in nodes.get("Column", ())]
+    yield _LINK_COLUMNS, [(_dataset_key(key), key) for key in nodes.get("Column", ())]
     yield from ((_MERGE_EDGES % type_, rows) for type_, rows in edges.items())
     ends = {key for claim in ended for key in claim[:2]}
     yield _PRUNE_COLUMNS, sorted(ends)
-    yield _PRUNE, sorted({*ends, *map(_owner, ends)})
+    yield _PRUNE, sorted({*ends, *map(_dataset_key, ends)})
 
 
-def _owner(key: str) -> str:
+def _dataset_key(key: str) -> str:
     return _key("Dataset", *orjson.loads(key)[1:3])

@@ -13,25 +13,22 @@ from harvester.publish import (
     EventDestination,
     EventSettings,
     Http,
+    HttpSettings,
     RejectedError,
-    Retries,
     Target,
     UnavailableError,
-    Url,
 )
 from harvester.publish.http import public
-from harvester.publish.retries import ServerError
+from harvester.publish.retries import Retries, ServerError
 from harvester.settings.section import Secret
 from harvester_connectors.destinations import marquez
 
-_USUAL = "/api/v1/lineage"
+_STANDARD_PATH = "/api/v1/lineage"
 _SHAPES = {"/openapi/openlineage/api/v1/lineage": "datahub", "/api/v1/openlineage/lineage": "openmetadata"}
 
 
-class OpenLineageSettings(EventSettings):
-    url: Url
+class OpenLineageSettings(HttpSettings, EventSettings):
     endpoint: str | None = None
-    token: Secret | None = None
     headers: dict[str, Secret] = {}
     shape: Literal["plain", "marquez", "datahub", "openmetadata"] | None = None
 
@@ -43,7 +40,7 @@ class OpenLineageSettings(EventSettings):
         if self.endpoint is not None:
             path = f"{base}/{self.endpoint.lstrip('/')}"
         else:
-            path = base if base.endswith((_USUAL, *_SHAPES)) else base.removesuffix("/api/v1") + _USUAL
+            path = base if base.endswith((_STANDARD_PATH, *_SHAPES)) else base.removesuffix("/api/v1") + _STANDARD_PATH
         return str(url.copy_with(path=path))
 
     @property
@@ -78,7 +75,7 @@ class OpenLineageServer(EventDestination[OpenLineageSettings]):
         if self._shape is None:
             address = self.settings.address
             known = next((shape for end, shape in _SHAPES.items() if address.endswith(end)), None)
-            self._shape = known or ("marquez" if address.endswith(_USUAL) and self._is_marquez() else "plain")
+            self._shape = known or ("marquez" if address.endswith(_STANDARD_PATH) and self._is_marquez() else "plain")
         return self._shape
 
     def send(self, events: Sequence[Event]) -> None:

@@ -5,28 +5,26 @@ from collections import defaultdict
 from collections.abc import Sequence
 from hashlib import md5
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
 from harvester.model.lineage import IDENTITY
 from harvester.publish import (
     CatalogSettings,
-    Dataset,
     DeliveryError,
     Difference,
     Http,
+    HttpSettings,
     Plan,
     Query,
     RejectedError,
-    Retries,
     Target,
-    Url,
 )
-from harvester.publish.base import ADD, REMOVE, UPDATE, Claim
-from harvester.publish.http import public
-from harvester.settings.section import Secret
+from harvester.publish.base import ADD, REMOVE, UPDATE, Claim, Json
+from harvester.publish.graph import Dataset
+from harvester.publish.retries import Retries
 from harvester_connectors.destinations import names
-from harvester_connectors.destinations.names import Columns, NamingCatalog, Table
+from harvester_connectors.destinations.names import Columns, Table, TableCatalog
 
 # Not QueryLineage, whose edges its own workflows delete whoever wrote them.
 _SOURCE = "OpenLineage"
@@ -34,18 +32,14 @@ _RESERVED = {'"': "__reserved__quote__", ">": "__reserved__arrow__", "::": "__re
 _SET_BY_SERVER = ("updatedAt", "updatedBy")
 _EDGE, _COLUMN, _SQL = "edge", "column", "sql"
 
-Json = dict[str, Any]
 
-
-class OpenMetadataSettings(CatalogSettings):
-    url: Url
-    token: Secret | None = None
+class OpenMetadataSettings(HttpSettings, CatalogSettings):
     services: dict[str, str] = {}
     """The name of the database service that holds each namespace."""
 
     @property
     def address(self) -> str:
-        return public(self.url).removesuffix("/v1").removesuffix("/api")
+        return super().address.removesuffix("/v1").removesuffix("/api")
 
 
 class _Wanted(NamedTuple):
@@ -71,14 +65,14 @@ class _Attach(NamedTuple):
     users: list[str]
 
 
-class OpenMetadata(NamingCatalog[OpenMetadataSettings]):
+class OpenMetadata(TableCatalog[OpenMetadataSettings]):
     """A claim is the ids of two tables, then what of their edge is ours: all of it, a pair of columns, or the SQL."""
 
     settings_type = OpenMetadataSettings
 
     def __init__(self, settings: OpenMetadataSettings, retries: Retries) -> None:
         super().__init__(settings, retries)
-        self._http = Http(f"{settings.address}/api/v1", retries, token=settings.token)
+        self.http = Http(f"{settings.address}/api/v1", retries, token=settings.token)
         self._services: list[str] | None = None
 
     def check(self) -> str:
@@ -89,9 +83,6 @@ class OpenMetadata(NamingCatalog[OpenMetadataSettings]):
         if not self.settings.services:
             raise DeliveryError("no namespace is given a service", fix=f"Fill in `services`. {self._services_hint()}")
         return f"OpenMetadata, with {names.listed(set(self.settings.services.values()))}"
-
-    def close(self) -> None:
-        self._http.close()
 
     def plan(self, item: Target | Query, ours: set[Claim]) -> Plan:
         self._all_services()
@@ -108,17 +99,17 @@ class OpenMetadata(NamingCatalog[OpenMetadataSettings]):
         for write in writes:
             if isinstance(write, _Write):
                 # A DELETE that is repeated finds nothing.
-                if self._http.request(*write, allow=[404]).status_code == 404 and write.method == "PUT":
+                if self.http.request(*write, allow=[404]).status_code == 404 and write.method == "PUT":
                     raise RejectedError("a table of one of its edges has been deleted")
                 continue
             id_ = write.id
             if id_ is None:
-                response = self._http.request("PUT", "/queries", write.query)
-                id_ = self._http.json(response)["id"]
+                response = self.http.request("PUT", "/queries", write.query)
+                id_ = self.http.json(response)["id"]
             if write.tables:
-                self._http.request("PUT", f"/queries/{id_}/usage", [_reference(table) for table in write.tables])
+                self.http.request("PUT", f"/queries/{id_}/usage", [_reference(table) for table in write.tables])
             if write.users:
-                self._http.request("PUT", f"/queries/{id_}/usedBy", write.users)
+                self.http.request("PUT", f"/queries/{id_}/usedBy", write.users)
 
     def explain_table(self, dataset: Dataset) -> tuple[str, str]:
         if dataset.kind == "file":
@@ -127,7 +118,7 @@ class OpenMetadata(NamingCatalog[OpenMetadataSettings]):
         setting = f'services."{dataset.namespace}"'
         name = _qualified(_cases(dataset)[0])
         text = quote(f'"{_reserved(dataset.parts[-1])}"', safe="")
-        found = self._http.get(f"/search/query?q={text}&index=table_search_index&size=50&deleted=false") or {}
+        found = self.http.get(f"/search/query?q={text}&index=table_search_index&size=50&deleted=false") or {}
         alike = [hit["_source"]["fullyQualifiedName"] for hit in found.get("hits", {}).get("hits", ())]
         services = {_qualified([one]): one for one in self._all_services()}
         holders = {
@@ -135,7 +126,7 @@ class OpenMetadata(NamingCatalog[OpenMetadataSettings]):
         }
         if service in holders:
             detail = f"It has {holders[service]}, which is neither our spelling nor all in one case."
-            return names.twin(dataset) if dataset.has_twin else ("case", detail)
+            return names.explain_twin(dataset) if dataset.has_twin else ("case", detail)
         for holder, fqn in sorted(holders.items()):
             return "service", f'It has {fqn}. Set {setting} = "{holder}".'
         if service not in services.values():
@@ -145,7 +136,7 @@ class OpenMetadata(NamingCatalog[OpenMetadataSettings]):
     def _all_services(self) -> list[str]:
         """At a wrong address every lookup would give 404, and every table would pass for unknown."""
         if self._services is None:
-            found = self._http.json(self._http.request("GET", "/services/databaseServices?limit=10000"))
+            found = self.http.json(self.http.request("GET", "/services/databaseServices?limit=10000"))
             if not isinstance(found, dict) or "data" not in found:
                 raise DeliveryError(f"{self.settings.address} is not OpenMetadata's API", fix="Check the address.")
             self._services = [service["name"] for service in found["data"]]
@@ -168,7 +159,7 @@ class OpenMetadata(NamingCatalog[OpenMetadataSettings]):
         return wanted
 
     def _merge(self, pair: tuple[str, str], wanted: _Wanted | None, ours: set[Claim], plan: Plan) -> None:
-        stored = self._http.get(f"/lineage/getLineageEdge/{pair[0]}/{pair[1]}")
+        stored = self.http.get(f"/lineage/getLineageEdge/{pair[0]}/{pair[1]}")
         if stored is None and wanted is None:
             return
         before = {key: value for key, value in ((stored or {}).get("edge") or {}).items() if key not in _SET_BY_SERVER}
@@ -203,7 +194,7 @@ class OpenMetadata(NamingCatalog[OpenMetadataSettings]):
             return
         service = re.split(r'("[^"]*"|[^.]*)', tables[0].name)[1]
         name = quote(f"{service}.{_checksum(query.sql)}", safe="")
-        stored = self._http.get(f"/queries/name/{name}?fields=queryUsedIn") or {}
+        stored = self.http.get(f"/queries/name/{name}?fields=queryUsedIn") or {}
         used_in = {reference["id"] for reference in stored.get("queryUsedIn") or ()}
         ids = sorted({table.id for table in tables} - used_in)
         users = [user for user in query.users if stored and user not in (stored.get("usedBy") or ())]
@@ -224,7 +215,7 @@ class OpenMetadata(NamingCatalog[OpenMetadataSettings]):
         return [_qualified([service, *parts]) for parts in _cases(dataset)] if service else []
 
     def look_up(self, name: str) -> Table | None:
-        found = self._http.get(f"/tables/name/{quote(name, safe='')}?fields=columns")
+        found = self.http.get(f"/tables/name/{quote(name, safe='')}?fields=columns")
         if found is None or found.get("deleted"):
             return None
         ids = {_unreserved(column["name"]): column["fullyQualifiedName"] for column in found.get("columns", ())}

@@ -1,6 +1,6 @@
 """Sends a destination the events that it lacks.
 
-The record has a page for each day, with the id of each run. A day is opened only if its data files changed, so a night
+The record has a page for each day, with the id of each run. A day is read only if its data files changed, so a night
 costs the same however long the history is, and a run that arrives late is still found.
 """
 
@@ -36,12 +36,12 @@ class Backlog:
         self._settings = settings
         self._days = delivery.page("days")
 
-    def take_back(self) -> None:
+    def requeue(self) -> None:
         """What was set aside is due again."""
         if self.delivery.has_set_aside:
             self._days.remove(self._days.entries())
             self.delivery.save()
-            self.delivery.take_back()
+            self.delivery.requeue()
 
     def publish(self, destination: EventDestination[Any]) -> None:
         shape: shapes.Shape | None = None
@@ -53,27 +53,27 @@ class Backlog:
                 destination.send(shaped)
             return bool(shaped)
 
-        for day, mark, runs in self._open_days():
+        for day, digest, runs in self._changed_days():
             if runs.num_rows:
-                shape = shape or shapes.shape(destination.shape(), self.store, destination.largest())
-                self.delivery.send(self.delivery.page(day), self._items(runs), send, destination.at_once)
-            self.delivery.close(day)
-            self._days.put(day, mark)
-        self._days.put(_ALL, self._mark(self.store.files(RUNS) + self.store.files(VERSIONS)))
+                shape = shape or shapes.shape(destination.shape(), self.store, destination.max_event_bytes())
+                self.delivery.send(self.delivery.page(day), self._items(runs), send, destination.batch_size)
+            self.delivery.close_page(day)
+            self._days.put(day, digest)
+        self._days.put(_ALL, self._digest_of_all())
 
-    def waiting(self) -> Iterator[tuple[str, pa.Table]]:
+    def pending(self) -> Iterator[tuple[str, pa.Table]]:
         """Each day's runs that are neither delivered nor set aside."""
-        for day, _, runs in self._open_days():
-            self.delivery.close(day)
+        for day, _, runs in self._changed_days():
+            self.delivery.close_page(day)
             if self.delivery.has_set_aside:
                 pairs = zip(runs["run_id"].to_pylist(), runs["version"].to_pylist(), strict=True)
                 runs = runs.filter(pa.array([not self.delivery.is_set_aside(*pair) for pair in pairs], pa.bool_()))
             if runs.num_rows:
                 yield day, runs
 
-    def _open_days(self) -> Iterator[tuple[str, str, pa.Table]]:
+    def _changed_days(self) -> Iterator[tuple[str, str, pa.Table]]:
         done = self._days.entries()
-        if done.get(_ALL) == self._mark(self.store.files(RUNS) + self.store.files(VERSIONS)):
+        if done.get(_ALL) == self._digest_of_all():
             return
         files: dict[str, list[DataFile]] = defaultdict(list)
         for file in self.store.files(RUNS):
@@ -82,13 +82,16 @@ class Backlog:
         for run, _ in self._runless:
             runless[day_of(run["started_at"])].append(run)
         for day in sorted({*files, *runless}):
-            mark = self._mark(files[day], [(run["run_id"], run["lineage_id"]) for run in runless[day]])
-            if done.get(day) != mark and (self._since is None or day >= day_of(self._since)):
+            digest = self._digest(files[day], [(run["run_id"], run["lineage_id"]) for run in runless[day]])
+            if done.get(day) != digest and (self._since is None or day >= day_of(self._since)):
                 tables = [pa.Table.from_pylist(runless[day], TABLES[RUNS])] if runless[day] else []
-                yield day, mark, self._lacking(day, pa.concat_tables([*tables, self.store.read(RUNS, files[day])]))
+                yield day, digest, self._lacking(day, pa.concat_tables([*tables, self.store.read(RUNS, files[day])]))
 
-    def _mark(self, files: list[DataFile], more: object = None) -> str:
+    def _digest(self, files: list[DataFile], more: object = None) -> str:
         return content_id((sorted(file.name for file in files), self._since, more))
+
+    def _digest_of_all(self) -> str:
+        return self._digest(self.store.files(RUNS) + self.store.files(VERSIONS))
 
     def _lacking(self, day: str, runs: pa.Table) -> pa.Table:
         """A run whose outcome or lineage was corrected after it was sent lacks its last event again."""

@@ -13,9 +13,8 @@ from harvester.model.lineage import content_id
 from harvester.publish.delivery import Delivery, Item
 from harvester.publish.http import Http
 from harvester.publish.retries import Retries, RetrySettings
-from harvester.publish.subscriptions import messages
+from harvester.publish.subscriptions import Subscription, address, listed, messages
 from harvester.publish.subscriptions.messages import Affected, Changed
-from harvester.publish.subscriptions.register import Subscription, address, listed
 from harvester.questions import news
 from harvester.questions.changes import Change
 from harvester.questions.nodes import Node, Place
@@ -25,12 +24,12 @@ from harvester.questions.walk import Walk
 from harvester.settings import Settings
 from harvester.store.store import Store
 
-_TOLD = "told"
+_SENT = "told"
 """The record's one entry: for each source, the number of the last bulletin that was dealt with."""
 
 
 def notify(
-    store: Store, settings: Settings, *, tell: Callable[[str], None], dry_run: bool = False, retry: bool = False
+    store: Store, settings: Settings, *, log: Callable[[str], None], dry_run: bool = False, retry: bool = False
 ) -> list[Delivery]:
     if not settings.subscriptions.webhooks:
         return []
@@ -39,7 +38,7 @@ def notify(
     for name, webhook in settings.subscriptions.webhooks.items():
         parts = urlsplit(address(name, webhook) or "")
         host = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}" * bool(parts.scheme)
-        with Delivery(store, f"webhook.{name}", "webhook", host, identity=name, tell=tell, dry_run=dry_run) as delivery:
+        with Delivery(store, f"webhook.{name}", "webhook", host, identity=name, log=log, dry_run=dry_run) as delivery:
             notifier.deliver(name, delivery, retry=retry)
         deliveries.append(delivery)
     return deliveries
@@ -56,40 +55,40 @@ class _Notifier:
     def deliver(self, name: str, delivery: Delivery, *, retry: bool) -> None:
         webhook, page = self.settings.subscriptions.webhooks[name], delivery.page("messages")
         target = webhook.target(name)
-        told = msgspec.json.decode(page.entries().get(_TOLD, "{}"), type=dict[str, int])
-        untold = [
+        sent = msgspec.json.decode(page.entries().get(_SENT, "{}"), type=dict[str, int])
+        unsent = [
             bulletin
             for source, bulletins in self.bulletins.items()
             for bulletin in bulletins
-            if bulletin.number > told.get(source, 0) and name in bulletin.webhooks
+            if bulletin.number > sent.get(source, 0) and name in bulletin.webhooks
         ]
-        untold.sort(key=lambda bulletin: bulletin.time)
+        unsent.sort(key=lambda bulletin: bulletin.time)
         latest = msgspec.json.encode({source: found[-1].number for source, found in self.bulletins.items() if found})
         # A message that was rejected goes out again as part of the next.
-        delivery.take_back(() if retry else [(_TOLD, latest.decode())])
-        if not untold:
+        delivery.requeue(() if retry else [(_SENT, latest.decode())])
+        if not unsent:
             return
         subscriptions = [one for one in listed(self.store, self.settings) if one.webhook == name]
-        changed = self._concerning(subscriptions, [change for bulletin in untold for change in bulletin.changes])
+        changed = self._concerning(subscriptions, [change for bulletin in unsent for change in bulletin.changes])
         if not changed:
-            page.put(_TOLD, latest.decode())
+            page.put(_SENT, latest.decode())
             return
-        id_, time = content_id((name, [bulletin.time for bulletin in untold])), untold[-1].time
+        id_, time = content_id((name, [bulletin.time for bulletin in unsent])), unsent[-1].time
         body = messages.as_slack(changed) if webhook.format == "slack" else messages.as_json(id_, name, time, changed)
-        retries = Retries(RetrySettings(retries=webhook.retries, timeout=webhook.timeout), delivery.waiting)
+        retries = Retries(RetrySettings(retries=webhook.retries, timeout=webhook.timeout), delivery.before_pause)
         with closing(Http(target.url.get_secret_value(), retries, token=target.token)) as http:
 
             def send(_: object) -> None:
                 if not delivery.dry_run:
                     http.request("POST", "", body)
 
-            delivery.send(page, [Item(_TOLD, latest.decode(), f"message {id_}", body)], send)
+            delivery.send(page, [Item(_SENT, latest.decode(), f"message {id_}", body)], send)
 
     def _concerning(self, subscriptions: list[Subscription], changes: list[Change]) -> list[Changed]:
         snapshot = self.snapshot
         by_place: dict[Place, dict[Change, None]] = defaultdict(dict)
         for change in changes:
-            # dbt and its warehouse tell of the same change.
+            # dbt and its warehouse report the same change.
             by_place[snapshot.known_as((change.namespace, change.dataset))][change] = None
         is_followed = cache(lambda place: any(self._covers(one, place) for one in subscriptions))
         found = []

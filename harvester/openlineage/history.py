@@ -1,4 +1,4 @@
-"""What a reader of our events needs, beyond the standard facets, to arrive at the same lineage at every moment."""
+"""The `harvester_replay` facet: what a reader needs, beyond the standard, to rebuild the lineage of every moment."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,25 +10,17 @@ from harvester.model.lineage import Edge, content_id
 from harvester.model.run import SCHEDULED
 from harvester.model.times import iso
 from harvester.openlineage.facets import facet, lineage_fields, marks
+from harvester.questions.nodes import Place
 from harvester.store.queries import Row, rows_of
 from harvester.store.runs import run_id
 from harvester.store.store import Store
 from harvester.store.tables import RUNS, TABLES, VERSIONS
 
-Place = tuple[str, str]
-
 _ENDS_LINEAGE = ("CREATE", "OVERWRITE", "TRUNCATE", "DROP")
 _DEFINE = "DEFINE"
 _COLUMNS = (
-    "source",
-    "namespace",
-    "dataset",
-    "sequence",
-    "valid_from",
-    "run_id",
-    "schema_id",
-    "edge_set_ids",
-    "dropped",
+    *("source", "namespace", "dataset", "sequence", "valid_from"),
+    *("run_id", "schema_id", "edge_set_ids", "dropped"),
 )
 _BLANK_RUN = dict.fromkeys(TABLES[RUNS].names)
 
@@ -51,7 +43,7 @@ class History:
         for by_source in self._versions.values():
             for versions in by_source.values():
                 for earlier, version in pairwise([{"edge_set_ids": ()}, *versions]):
-                    self._note(_Step(version, frozenset(earlier["edge_set_ids"])))
+                    self._add_step(_Step(version, frozenset(earlier["edge_set_ids"])))
 
     def runless(self) -> Iterator[tuple[Row, Row]]:
         """A run and its lineage for each change of lineage that no run made, such as a declared one. Oldest first."""
@@ -109,7 +101,7 @@ class History:
         }
         return facet("harvester_replay", **fields, **{key: value for key, value in optional.items() if value})
 
-    def _note(self, step: _Step) -> None:
+    def _add_step(self, step: _Step) -> None:
         version = step.version
         if version["run_id"] is None:
             if step.before == set(version["edge_set_ids"]):
@@ -134,7 +126,7 @@ class History:
         for place in sorted({*outputs, *renamed, *steps}):
             step, output = steps.get(place), outputs.get(place)
             since = step.version["valid_from"] if step else time
-            held = self._held(place, since) | ({source: step.version} if step else {})
+            held = self._versions_at(place, since) | ({source: step.version} if step else {})
             own = set((output["edge_set_id"] or "").split()) if output else set()
             ends = output is not None and output["lifecycle"] in _ENDS_LINEAGE
             others = [id_ for name, version in held.items() if name != source for id_ in version["edge_set_ids"]]
@@ -147,7 +139,7 @@ class History:
             if not is_plain or place in renamed:
                 yield self._change(place, since, [*held.values()])
 
-    def _held(self, place: Place, time: int) -> dict[str, Row]:
+    def _versions_at(self, place: Place, time: int) -> dict[str, Row]:
         """Each source's version at that time."""
         found = (
             next((version for version in reversed(versions) if version["valid_from"] <= time), None)
