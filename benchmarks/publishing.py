@@ -13,10 +13,11 @@ import orjson
 from benchmarks import measure
 from benchmarks.measure import Bench, Figure, at_most
 from benchmarks.workloads import analytics
-from harvester.publish import Event, EventDestination, EventSettings, Retries
-from harvester.publish.backlog import Backlog
+from harvester.publish import Event, EventDestination, EventSettings
 from harvester.publish.delivery import Delivery
+from harvester.publish.events import Backlog
 from harvester.publish.record import ROOT
+from harvester.publish.retries import Retries
 from harvester.settings import Settings, StoreSettings
 from harvester.store.store import Store
 from tests.publish.stand_ins.datahub import DataHub
@@ -34,7 +35,7 @@ class _Nowhere(EventSettings):
 
 
 class _Sink(EventDestination[_Nowhere]):
-    at_once = 5000
+    batch_size = 5000
 
     def check(self) -> str:
         return ""
