@@ -22,7 +22,9 @@ from tests.support.product import cli, query_rows, write_jsonl
 ROOT = Path(__file__).parent.parent
 
 
-def test_the_demo_and_the_commands_that_it_suggests():
+def test_the_demo_and_the_commands_that_it_suggests(monkeypatch):
+    # It would fail if it tried to publish.
+    monkeypatch.setenv("OPENLINEAGE_URL", "not an address")
     shown = cli("demo").out
     assert "shop.raw.customers.email  transformation: LOWER(email)" in shown
     suggested = re.findall(r"(?m)^  harvester (.* --store \S+)$", shown)
@@ -30,6 +32,13 @@ def test_the_demo_and_the_commands_that_it_suggests():
     for command in suggested:
         assert "shop" in cli(*command.split()).out
     assert "nothing new" in cli("demo").err
+
+
+def test_the_demo_suggests_commands_that_run_without_the_path(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    shown = subprocess.check_output([sys.executable, "-m", "harvester", "demo", "--store", "my demo"], text=True)
+    suggested = shown.partition("Next:\n")[2].splitlines()[0]
+    assert "shop.mart.mailing_list" in subprocess.check_output(suggested, shell=True, text=True)
 
 
 def test_init_writes_settings_that_work(tmp_path):
@@ -69,6 +78,11 @@ WRONG_SETTINGS = {
     SOURCE + 'dns = "postgresql://u:SECRET@h"': "Did you mean 'dsn'?",
     SOURCE.replace("postgres", "postgress"): "Did you mean 'postgres'?",
     '[sources.q]\nkind = "query-log"\npath = "a"\ndialect = "snowflak"': "Did you mean 'snowflake'?",
+    SOURCE + "dsn = { env = 5 }": "write a secret as",
+    SOURCE + "dsn = { file = 5 }": "write a secret as",
+    SOURCE.replace("log", "~no-such-user/log"): "no such home folder",
+    "[check]\nsilent_hours = inf": "check.silent_hours: Input should be a finite number",
+    "statement_timeout = nan": "statement_timeout: Input should be a finite number",
     "workers = 0": "workers: Input should be greater",
     "[store": "not valid TOML",
     "": "nothing to harvest",
@@ -92,6 +106,10 @@ def test_a_wrong_setting_is_named(tmp_path, text, message):
         (["run", STDERR, "--since", "yesterday"], "--since"),
         (["run", STDERR, "--dialect", "snowflake"], "dialect is not a setting"),
         (["run", STDERR, "--config", "missing.toml"], "harvester init"),
+        (["run", STDERR, "--set", "a=1", "--set", "a.b=2"], "a.KEY=VALUE"),
+        (["run", STDERR, "--set", "storage_options=1"], "storage_options.KEY=VALUE"),
+        (["backfill", STDERR], "--since"),
+        (["edges", "--format", "dot"], "Use one of: table, json, csv."),
         (["edges", "--as-of", "01/02/2026"], "more than one meaning"),
         (["explain", "missing.sql"], "No such file"),
         (["explain", "-", "--dialect", "nope"], "unknown SQL dialect"),
@@ -161,6 +179,28 @@ def test_a_terminal_gets_a_progress_bar_and_a_scheduler_plain_lines():
             shown += os.read(leader, 4096)
     os.close(leader)
     assert "━" in shown.decode()
+
+
+def test_keeping_more_days_than_there_have_been_expires_nothing(harvester):
+    harvester.run(STDERR)
+    assert "; 0 runs before" in cli("maintain", "--keep-days", 10**9, *harvester.options).out
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("command", ["status", "events"], ids=["short", "long"])
+def test_output_to_a_full_disk_fails_with_one_line(harvester, command):
+    harvester.run(STDERR)
+    with Path("/dev/full").open("wb") as full:
+        call = [sys.executable, "-m", "harvester", command, *harvester.options]
+        done = subprocess.run(call, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert (done.returncode, done.stderr) == (1, "error: No space left on device\n")
+
+
+def test_help_cuts_no_summary_short_and_every_command_has_its_own():
+    commands = cli("--help").out.partition("Commands:\n")[2].splitlines()
+    assert [line for line in commands if line.endswith("...")] == []
+    for name, summary in (line.split(maxsplit=1) for line in commands):
+        assert summary in " ".join(cli(name, "--help").out.split())
 
 
 def test_help_imports_nothing_heavy():

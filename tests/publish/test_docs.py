@@ -2,22 +2,31 @@ import re
 import tomllib
 
 from harvester.publish import destinations
-from tests.test_docs import ROOT, python_in
+from tests.test_docs import ROOT
 
-PAGE = "docs/destinations.md"
+
+def blocks(language):
+    page = (ROOT / "docs/destinations.md").read_text(encoding="utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
 
 
 def test_the_example_settings_are_valid(monkeypatch):
-    text = "".join(re.findall(r"```toml\n(.*?)```", (ROOT / PAGE).read_text(encoding="utf-8"), re.DOTALL))
+    text = "".join(blocks("toml"))
     for variable in re.findall(r'\{ env = "(\w+)" \}', text):
         monkeypatch.setenv(variable, "secret")
     chosen, errors = destinations.checked(tomllib.loads(text)["destinations"])
     assert (errors, sorted(one.kind for one in chosen.values())) == ([], destinations.KINDS.kinds())
 
 
-def test_the_example_destination(sample, server, monkeypatch):
-    example = python_in(PAGE)["BatchServer"]
-    monkeypatch.setattr(destinations.KINDS, "type_of", lambda _: example)
+def test_the_example_destination(sample, server, tmp_path, monkeypatch):
+    """Installed as the page says: one module, and one entry point."""
+    (code,), project = blocks("python"), tomllib.loads(blocks("toml")[-1])["project"]
+    ((group, points),) = project["entry-points"].items()
+    (installed := tmp_path / "packages" / "batch_server-1.dist-info").mkdir(parents=True)
+    (installed / "METADATA").write_text("Name: batch-server\nVersion: 1\n")
+    (installed / "entry_points.txt").write_text(f"[{group}]\nbatch = {points['batch']}\n")
+    installed.with_name("batch_server.py").write_text(code)
+    monkeypatch.syspath_prepend(installed.parent)
     sample.configure(batches={"kind": "batch", "url": server.url})
     sample.publish()
     assert [event for batch in server.events for event in batch] == sample.events()

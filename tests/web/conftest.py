@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from tests.support import unavailable
 from tests.web import histories
-from tests.web.looking import CHROMIUM, chromium
+from tests.web.browser import CHROMIUM, chromium
 from tests.web.servers import serving
 
 _PATIENCE_MS = 60_000

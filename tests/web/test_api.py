@@ -6,13 +6,14 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.product import cli, query_rows
+from tests.support.product import cli, query_rows, write_jsonl
 from tests.web import histories
-from tests.web.servers import client_of
+from tests.web.servers import client_of, serving
 
 HOOK = "https://hooks.example/services/s3cret"
 WEBHOOKS = {"webhooks": {"team": {"url": HOOK, "datasets": "shop.crm.*"}}}
@@ -144,3 +145,12 @@ def test_a_missing_extra_is_named(shop, command):
     done = subprocess.run([sys.executable, "-c", program, *command.split(), *shop.options], capture_output=True)
     assert (done.returncode, done.stdout) == (2, b"")
     assert b"[web]" in done.stderr
+
+
+def test_the_demo_is_healthy_however_old_its_logs_are(harvester, tmp_path):
+    cli("demo", *harvester.options)
+    harvester.run(write_jsonl(tmp_path / "old.jsonl", query_rows(["INSERT INTO t (x) SELECT x FROM a"])))
+    with serving(harvester) as server:
+        checks = httpx.get(f"{server.url}/page/health").json()["checks"]
+    assert {check["subject"] for check in checks if not check["passed"]} == {"query-log"}
+    assert {"demo-postgres", "demo-snowflake", "demo-databricks"} < {check["subject"] for check in checks}

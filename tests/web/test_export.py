@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.product import cli
+from tests.web.browser import card, lit_columns, panel, row, search, showing
 from tests.web.histories import IMAGE, LITERAL, SCRIPT
-from tests.web.looking import card, lit_columns, panel, row, search, showing
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from harvester.web.layout import arrange
 from tests.web import histories
-from tests.web.looking import card, lit_columns, overlapping_cards, panel, row, showing
+from tests.web.browser import card, lit_columns, overlapping_cards, panel, row, showing
 from tests.web.servers import serving
 
 

@@ -13,8 +13,8 @@ from harvester.settings import StoreSettings
 from harvester.store.store import Store
 from tests.support.product import query_rows
 from tests.web import histories
+from tests.web.browser import card, lit_columns, overlapping_cards, panel, row, search, showing
 from tests.web.histories import IMAGE, LITERAL, SCRIPT
-from tests.web.looking import card, lit_columns, overlapping_cards, panel, row, search, showing
 from tests.web.servers import serving
 
 

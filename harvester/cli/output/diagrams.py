@@ -6,10 +6,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from harvester.cli.options import Format
-from harvester.cli.output import printable
+from harvester.cli.output import note, printable
 from harvester.questions import Node
 
-_SPECIAL = re.compile(r"[^\w .,()/=+-]")
+# Mermaid takes any line that holds `direction TB` for a statement, even within quotes.
+_SPECIAL = re.compile(r"[^\w .,()/=+-]|(?<=direction) ")
+_MERMAID_EDGES, _MERMAID_CHARACTERS = 500, 50_000
+"""Its default limits, beyond which it draws only an error."""
 
 
 class Arrow(NamedTuple):
@@ -30,7 +33,10 @@ class Diagram:
             self.boxes[node.place].append(node)
 
     def print(self, form: Format) -> None:
-        print(*(self._mermaid() if form is Format.MERMAID else self._dot()), sep="\n")
+        text = "\n".join(self._mermaid() if form is Format.MERMAID else self._dot())
+        print(text)
+        if form is Format.MERMAID and (len(self.arrows) > _MERMAID_EDGES or len(text) > _MERMAID_CHARACTERS):
+            note("warning: this is more than Mermaid draws by default. Ask for less, or use --format dot.")
 
     def _mermaid(self) -> Iterator[str]:
         def text(value: str) -> str:
