@@ -16,7 +16,7 @@ from harvester.settings import StoreSettings
 from harvester.store.store import Store
 from tests.support.product import Harvester
 from tests.web import histories
-from tests.web.looking import chromium, row, showing
+from tests.web.browser import chromium, row, showing
 from tests.web.servers import client_of, serving
 
 GRAPHS = {"hub": "core.hub.amount", "wide": "ml.wide.feature_7"}
