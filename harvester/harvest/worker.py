@@ -11,7 +11,7 @@ from typing import IO
 
 import msgspec
 
-from harvester.model.actions import Task
+from harvester.model.catalog import Context, Fact, Key
 from harvester.sql.analysis import analyse
 from harvester.sql.dialects import rules_for
 
@@ -19,6 +19,14 @@ MOST_MEMORY = 4 << 30
 _STACK = 256 << 20
 _DEEPEST_RECURSION = 30_000
 _LENGTH = struct.Struct("<Q")
+
+
+class Request(msgspec.Struct, array_like=True):
+    """A worker keeps the facts that it is sent, and tasks name them by number. `facts` are numbered from `first`."""
+
+    first: int
+    facts: list[tuple[Key, Fact]]
+    tasks: list[tuple[str, Context, list[int]]]
 
 
 def send(pipe: IO[bytes], data: bytes) -> None:
@@ -38,17 +46,19 @@ def receive(pipe: IO[bytes]) -> bytes | None:
 
 def serve(dialect: str, timeout: float) -> None:
     rules = rules_for(dialect)
-    decoder = msgspec.msgpack.Decoder(list[Task])
+    decoder = msgspec.msgpack.Decoder(Request)
+    facts: list[tuple[Key, Fact]] = []
     # Trees are cyclic and short-lived, so one collection after each statement is cheaper than many within it.
     gc.freeze()
     gc.disable()
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123
-        while (request := receive(sys.stdin.buffer)) is not None:
+        while (data := receive(sys.stdin.buffer)) is not None:
             # This watchdog needs no GIL, so it also ends a loop inside compiled code.
             faulthandler.dump_traceback_later(timeout, exit=True, file=nowhere)
-            analyses = []
-            for task in decoder.decode(request):
-                analyses.append(analyse(task.sql, rules, task.context, task.facts))
+            request, analyses = decoder.decode(data), []
+            facts[request.first :] = request.facts
+            for sql, context, numbers in request.tasks:
+                analyses.append(analyse(sql, rules, context, dict(map(facts.__getitem__, numbers))))
                 gc.collect(0)
             faulthandler.cancel_dump_traceback_later()
             send(sys.stdout.buffer, msgspec.msgpack.encode(analyses))

@@ -11,11 +11,13 @@ import msgspec
 from harvester.errors import HarvesterError
 from harvester.harvest import worker
 from harvester.model.actions import Analysis, Task
+from harvester.model.catalog import Fact, Key
 from harvester.model.lineage import Cause, Gap
 from harvester.replay.planner import CHUNK
 from harvester.sql.analysis import failure
 
 _TASKS_A_WORKER = 48
+_MOST_FACTS_HELD = 20_000
 _ANALYSES = msgspec.msgpack.Decoder(list[Analysis])
 
 
@@ -25,13 +27,15 @@ class _Worker:
     def __init__(self, arguments: list[str]) -> None:
         self.command = [sys.executable, "-P", "-m", worker.__name__, *arguments]
         self.process: subprocess.Popen[bytes] | None = None
+        self._sent: dict[Key, tuple[Fact, int]] = {}
+        self._held = 0
 
     def ask(self, tasks: list[Task]) -> list[Analysis] | None:
         process = self.process or self._start()
         assert process.stdin
         assert process.stdout
         with suppress(OSError, ValueError):
-            worker.send(process.stdin, msgspec.msgpack.encode(tasks))
+            worker.send(process.stdin, msgspec.msgpack.encode(self._request(tasks)))
             if (reply := worker.receive(process.stdout)) is not None:
                 return _ANALYSES.decode(reply)
         self.stop()
@@ -39,9 +43,27 @@ class _Worker:
 
     def stop(self) -> None:
         process, self.process = self.process, None
+        self._sent, self._held = {}, 0
         if process:
             with suppress(OSError), process:
                 process.kill()
+
+    def _request(self, tasks: list[Task]) -> worker.Request:
+        """Most statements name the same few tables, and sending those again costs a tenth of an analysis."""
+        if self._held > _MOST_FACTS_HELD:
+            self._sent, self._held = {}, 0
+        request = worker.Request(self._held, [], [])
+        for task in tasks:
+            numbers = []
+            for key, fact in task.facts.items():
+                sent = self._sent.get(key)
+                if sent is None or sent[0] is not fact:
+                    sent = self._sent[key] = (fact, request.first + len(request.facts))
+                    request.facts.append((key, fact))
+                numbers.append(sent[1])
+            request.tasks.append((task.sql, task.context, numbers))
+        self._held += len(request.facts)
+        return request
 
     def _start(self) -> subprocess.Popen[bytes]:
         process = subprocess.Popen(

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import TypeAlias
 
-from harvester.model.catalog import Answer, Context, Fact, Key, Question, Routine, Step, Table, Tie, Trigger
+from harvester.model.catalog import Context, Fact, Key, Question, Routine, Step, Table, Tie, Trigger
 from harvester.model.lineage import Gap, Link, Name, Value
 from harvester.model.report import Tag
 
@@ -188,13 +188,13 @@ class Task(Value, frozen=True):
 
 
 class Analysis(Value, frozen=True):
-    """The lineage of one statement. It holds for as long as every question in `asked` gets the same answer."""
+    """The lineage of one statement. It holds for as long as each question in `asked` gets the same answer."""
 
     verb: str
     actions: tuple[Action, ...] = ()
     inputs: tuple[Name, ...] = ()
     reads: tuple[Read, ...] = ()
     gaps: tuple[Gap, ...] = ()
-    asked: tuple[tuple[Question, Answer], ...] = ()
+    asked: tuple[Question, ...] = ()
     disagreements: tuple[str, ...] = ()
     """Where the engine's own report differs from the text."""

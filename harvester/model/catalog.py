@@ -20,7 +20,7 @@ class Tie(Value, frozen=True):
     label: str = ""
 
 
-class Table(Value, frozen=True, tag=True):
+class Table(Value, frozen=True, tag=True, cache_hash=True):
     """Any relation whose definition was seen. `columns` is only a part of them unless `complete`."""
 
     name: Name
@@ -123,7 +123,7 @@ def answer(facts: Facts, question: Question) -> Answer:
     kind = question[0]
     if kind in (TABLE, ROUTINE):
         fact = facts.get(question)
-        return fact if isinstance(fact, Table | Overloads) else None
+        return fact if isinstance(fact, (Table, Overloads)) else None
     if kind == SEEN:
         sighting = facts.get((SIGHTING, *question[1:]))
         return "\0".join(sighting.name) if isinstance(sighting, Sighting) else None

@@ -21,6 +21,7 @@ _LIFECYCLES = {Mode.CREATE: "CREATE", Mode.OVERWRITE: "OVERWRITE", Mode.TRUNCATE
 _SERIAL = re.compile(r"(?<=[a-z_])(?:\d{4,}(?:_\d+)*|(?<=_)(?=[a-f]*\d)[0-9a-f]{8,})", re.IGNORECASE)
 """The timestamps and random suffixes of generated table names."""
 _SERIAL_CUES = (re.compile(r"[0-9][0-9]{3}"), re.compile(r"_[0-9a-f]{8}"))
+_WITHOUT_SPACES = [None if chr(code).isspace() else code for code in range(128)]
 
 
 class Bound(NamedTuple):
@@ -94,7 +95,7 @@ class Binder:
     def address(self, lineage: Lineage) -> Addressed:
         """A job's name holds its target, and a fingerprint that keeps two writers of that target apart."""
         subject = dotted(lineage.outputs[0].dataset.name) if lineage.outputs else lineage.verb.lower().replace(" ", "_")
-        text = "".join(lineage.sql.lower().split())
+        text = lineage.sql.lower().translate(_WITHOUT_SPACES)
         sources = [dataset.name[1:-1] for dataset in lineage.inputs] if not lineage.outputs else []
         if not text:
             # Redacted statements must not all pass for one.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
@@ -275,15 +276,14 @@ class Message:
         facts = self.replay.ledger.catalog
         if plan.sighted == facts.epoch:
             return
-        used = {read.dataset: list(read.columns) for read in plan.analysis.reads}
+        used: list[tuple[Name, Iterable[str | None]]] = [(read.dataset, read.columns) for read in plan.analysis.reads]
         for action in plan.analysis.actions:
             if isinstance(action, actions.Write) and not action.table:
-                written = (link.target_column for link in action.links)
-                used.setdefault(action.target, []).extend(column for column in written if column and column != EVERY)
-        for name, columns in used.items():
+                used.append((action.target, map(attrgetter("target_column"), action.links)))
+        for name, columns in used:
             table = self.view.get(self.rules.key(TABLE, name))
             if name[0] not in LOCAL and not (isinstance(table, Table) and table.complete):
-                catalog.sight(facts, self.rules, name, columns)
+                catalog.sight(facts, self.rules, name, (column for column in columns if column and column != EVERY))
         plan.sighted = facts.epoch
 
     def _steps(self, steps: Iterable[Step], frame: Frame) -> None:

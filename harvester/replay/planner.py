@@ -1,24 +1,24 @@
 """Analyses each shape once, and again only when something that the analysis asked about has changed."""
 
-import string
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
-from itertools import islice
+from itertools import islice, starmap
 from typing import Protocol, TypeAlias
 
 import msgspec
-from msgspec.structs import replace
 
 from harvester.model.actions import Analysis, Task
-from harvester.model.catalog import ROUTINE, SEEN, SIGHTING, TABLE, Context, Key, Question, answer
+from harvester.model.catalog import ROUTINE, SEEN, SIGHTING, TABLE, Answer, Context, Facts, Key, Question, answer
 from harvester.model.lineage import OWN, Cause, content_id
 from harvester.replay.binding import Bound
 from harvester.replay.session import View
+from harvester.sql.text.lexer import word_splitter
 
-_TO_SPACES = str.maketrans(dict.fromkeys(set(string.punctuation) - set("_#$"), " "))
+_split = word_splitter(keeps="_#$")
 _MOST_SHAPES = 50_000
 _MOST_VARIANTS = 4
 _LEAST_REACH = 96
+_SAVED = msgspec.msgpack.Decoder(list[tuple[Analysis, str]])
 
 CHUNK = 16
 """The tasks that go to a worker together, and share its time limit."""
@@ -34,19 +34,33 @@ class Analyser(Protocol):
 
 
 class Plan:
-    """An analysis, and what the replay has worked out from it while the catalog stood at `epoch`."""
+    """An analysis, and what the replay has worked out from it while the catalog stood at `epoch`.
 
-    __slots__ = ("analysis", "bound", "epoch", "sighted")
+    `answers` are those that its questions got. Between harvests only their digest is kept.
+    """
 
-    def __init__(self, analysis: Analysis) -> None:
+    __slots__ = ("analysis", "answers", "bound", "epoch", "sighted")
+
+    def __init__(self, analysis: Analysis, answers: list[Answer] | str = "") -> None:
         self.analysis = analysis
+        self.answers = answers
         self.epoch = -1
         self.sighted = -1
         self.bound: Bound | None = None
 
+    def holds(self, view: View) -> bool:
+        answers = _answers(self.analysis, view)
+        if self.answers != (content_id(answers) if isinstance(self.answers, str) else answers):
+            return False
+        self.answers = answers
+        return True
+
+    def saved(self) -> tuple[Analysis, str]:
+        return self.analysis, self.answers if isinstance(self.answers, str) else content_id(self.answers)
+
 
 def words(sql: str) -> set[str]:
-    return set(sql.lower().translate(_TO_SPACES).split())
+    return set(_split(sql.lower()))
 
 
 class Planner:
@@ -55,7 +69,7 @@ class Planner:
         self.analysed = 0
         self.plans: dict[Shape, list[Plan]] = {}
         self._saved = msgspec.msgpack.decode(saved, type=dict[str, msgspec.Raw]) if saved else {}
-        self._ahead: dict[Shape, tuple[Future[list[Analysis]], int]] = {}
+        self._ahead: dict[Shape, tuple[Task, Future[list[Analysis]], int]] = {}
         self._unsaved: set[Shape] = set()
         self._reach = _LEAST_REACH
         """How far ahead it pays to look: farther while the guesses hold."""
@@ -69,11 +83,9 @@ class Planner:
                 for old in oldest:
                     del self.plans[old]
             saved = self._saved.get(content_id(_stable(shape))) if self._saved else None
-            plans = self.plans[shape] = (
-                [*map(Plan, msgspec.msgpack.decode(saved, type=list[Analysis]))] if saved else []
-            )
+            plans = self.plans[shape] = [*starmap(Plan, _SAVED.decode(saved))] if saved else []
         for position, plan in enumerate(plans):
-            if _holds(plan.analysis, view):
+            if plan.holds(view):
                 plans.insert(0, plans.pop(position))
                 plan.epoch = -1 if view.session.shadows else view.catalog.epoch
                 return plan
@@ -81,21 +93,18 @@ class Planner:
 
     def analyse(self, shape: Shape, view: View) -> Plan:
         """A task carries a guess at the facts that it needs. A wrong guess shows in the answers, and is made good."""
-        analysis = None
+        plan = None
         if shape in self._ahead:
-            future, position = self._ahead.pop(shape)
-            analysis = future.result()[position]
+            plan = _awaited(*self._ahead.pop(shape))
             self._reach += 1
         missed: set[Key] = set()
-        while analysis is None or not _holds(analysis, view):
-            self._reach = max(self._reach * 3 // 4, _LEAST_REACH) if analysis else self._reach
-            missed.update(_key(question) for question, _ in (analysis.asked if analysis else ()))
-            (analysis,) = self.analyser.submit([_task(shape, view, missed)]).result()
+        while plan is None or not plan.holds(view):
+            if plan:
+                self._reach = max(self._reach * 3 // 4, _LEAST_REACH)
+                missed.update(map(_key, plan.analysis.asked))
+            task = _task(shape, view, missed)
+            plan = _awaited(task, self.analyser.submit([task]), 0)
         self.analysed += 1
-        # Sharing the catalog's own tables frees the copies that came back from the worker.
-        plan = Plan(
-            replace(analysis, asked=tuple((question, answer(view, question)) for question, _ in analysis.asked))
-        )
         self.plans[shape] = [plan, *self.plans.get(shape, ())][:_MOST_VARIANTS]
         self._unsaved.add(shape)
         return plan
@@ -117,8 +126,8 @@ class Planner:
     def send_ahead(self, shapes: Sequence[tuple[Shape, View]]) -> None:
         for start in range(0, len(shapes), CHUNK):
             chunk = shapes[start : start + CHUNK]
-            future = self.analyser.submit([_task(shape, view, ()) for shape, view in chunk])
-            self._ahead |= {shape: (future, position) for position, (shape, _) in enumerate(chunk)}
+            future = self.analyser.submit(tasks := [_task(shape, view, ()) for shape, view in chunk])
+            self._ahead |= {(task.sql, task.context): (task, future, position) for position, task in enumerate(tasks)}
 
     def forget_ahead(self, shapes: Iterable[Shape]) -> None:
         for shape in shapes:
@@ -140,9 +149,8 @@ class Planner:
             if shape in self._unsaved:
                 self._unsaved.remove(shape)
                 # A limit may have been met by bad luck, so the next harvest tries again.
-                found = (plan.analysis for plan in self.plans[shape])
-                analyses = [one for one in found if all(gap.cause != Cause.LIMIT_EXCEEDED for gap in one.gaps)]
-                saved = msgspec.Raw(msgspec.msgpack.encode(analyses)) if analyses else None
+                kept = [p for p in self.plans[shape] if all(g.cause != Cause.LIMIT_EXCEEDED for g in p.analysis.gaps)]
+                saved = msgspec.Raw(msgspec.msgpack.encode([plan.saved() for plan in kept])) if kept else None
             if saved:
                 self._saved[key] = saved
         for key in list(islice(self._saved, max(len(self._saved) - _MOST_SHAPES, 0))):
@@ -154,12 +162,13 @@ def _stable(shape: Shape) -> tuple[object, ...]:
     return sql, context.database, context.path, sorted(context.variables), context.in_body
 
 
-def _holds(analysis: Analysis, view: View) -> bool:
-    for question, then in analysis.asked:
-        now = answer(view, question)
-        if now is not then and now != then:
-            return False
-    return True
+def _answers(analysis: Analysis, facts: Facts) -> list[Answer]:
+    return [answer(facts, question) for question in analysis.asked]
+
+
+def _awaited(task: Task, future: Future[list[Analysis]], position: int) -> Plan:
+    analysis = future.result()[position]
+    return Plan(analysis, _answers(analysis, task.facts))
 
 
 def _key(question: Question) -> Key:
@@ -170,6 +179,7 @@ def _key(question: Question) -> Key:
 
 def _task(shape: Shape, view: View, missed: Iterable[Key]) -> Task:
     sql, context = shape
-    mentioned = words(sql).union([OWN, (context.database or "").lower()], map(str.lower, context.path))
+    mentioned = words(sql)
+    mentioned.update([OWN, (context.database or "").lower()], map(str.lower, context.path))
     keys = (*view.mentioned(mentioned), *missed)
     return Task(sql, context, {key: fact for key in keys if (fact := view.get(key)) is not None})

@@ -8,7 +8,7 @@ from harvester.model.run import Parent
 from harvester.replay.graph import Node
 from harvester.replay.session import Session, Transaction
 
-LAYOUT = 6
+LAYOUT = 7
 """Raise it with any change to what is saved, or to what an analysis finds. Older state is then replayed afresh.
 
 A seal cannot be, as its journal has expired. So saved records only gain fields, at their end and with a default.

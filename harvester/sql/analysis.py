@@ -2,23 +2,18 @@
 
 import re
 from collections.abc import Callable
-from itertools import accumulate
 
 from sqlglot.errors import ParseError, SqlglotError
 
 from harvester.model.actions import Analysis, Block, Execute
 from harvester.model.catalog import Context, Facts
 from harvester.model.lineage import Cause, Gap
+from harvester.sql import limits
 from harvester.sql.dialects import Rules
 from harvester.sql.statement import Statement
 from harvester.sql.statements import alter, objects, queries, routines, salvage, session, transfer, variables
 from harvester.sql.text import script
 from harvester.sql.text.cursor import Cursor, UnknownNameError
-
-LONGEST_STATEMENT = 10_000_000
-"""In characters, once lists of constants are folded."""
-DEEPEST_NESTING = 500
-"""Compiled sqlglot does not check its depth, and would overflow the stack."""
 
 _HANDLERS: dict[str, Callable[[Statement, Cursor], None]] = {
     **dict.fromkeys(queries.VERBS, queries.run),
@@ -76,11 +71,9 @@ _EXPLAIN_ANALYZE = re.compile(
 
 def analyse(sql: str, rules: Rules, context: Context, facts: Facts) -> Analysis:
     """Never raises: what cannot be read is a gap."""
+    if gap := limits.exceeded(sql, rules):
+        return failure(sql, gap)
     statement = Statement(rules, context, facts)
-    if len(sql) > LONGEST_STATEMENT:
-        return failure(sql, Gap(Cause.LIMIT_EXCEEDED, f"longer than {LONGEST_STATEMENT:,} characters"))
-    if sql.count("(") > DEEPEST_NESTING and _nesting(sql) > DEEPEST_NESTING:
-        return failure(sql, Gap(Cause.LIMIT_EXCEEDED, f"brackets nested more than {DEEPEST_NESTING} deep"))
     try:
         dispatch(statement, sql)
         return statement.analysis()
@@ -101,10 +94,6 @@ def analyse(sql: str, rules: Rules, context: Context, facts: Facts) -> Analysis:
     tables_only.gaps.add(gap)
     salvage.tables(tables_only, sql)
     return tables_only.analysis()
-
-
-def _nesting(sql: str) -> int:
-    return max(accumulate(1 if bracket == "(" else -1 for bracket in re.findall(r"[()]", sql)))
 
 
 def failure(sql: str, gap: Gap) -> Analysis:

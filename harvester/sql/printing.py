@@ -39,6 +39,7 @@ class Printer:
             exp.Between: self._between,
             exp.Case: self._case,
             exp.Cast: self._cast,
+            exp.DataType: self._type,
         }
 
     def sql(self, node: exp.Expr) -> str:
@@ -86,18 +87,14 @@ class Printer:
         return " ".join([*words, "END"])
 
     def _cast(self, node: exp.Expr) -> str | None:
-        to = node.args["to"]
-        if (
-            not _has_only(node, "this", "to")
-            or type(to.this) is not exp.DType
-            or to.args.get("nested")
-            or to.this is exp.DType.USERDEFINED
-        ):
+        to = self._type(node.args["to"]) if _has_only(node, "this", "to") else None
+        return to and f"CAST({self.sql(node.this)} AS {to})"
+
+    def _type(self, node: exp.Expr) -> str | None:
+        if type(node.this) is not exp.DType or node.args.get("nested") or node.this is exp.DType.USERDEFINED:
             return None
-        key = (to.this, *[size.name for size in to.expressions])
-        return (
-            f"CAST({self.sql(node.this)} AS {self._types.get(key) or self._types.setdefault(key, self._generate(to))})"
-        )
+        key = (node.this, *[size.name for size in node.expressions])
+        return self._types.get(key) or self._types.setdefault(key, self._generate(node))
 
 
 def _has_only(node: exp.Expr, *names: str) -> bool:

@@ -172,7 +172,7 @@ class Statement:
             tuple(sorted(self.inputs)),
             tuple(Read(name, tuple(sorted(columns[name]))) for name in sorted(columns)),
             tuple(sorted(self.gaps)),
-            tuple(self.names.asked.items()),
+            tuple(self.names.asked),
         )
 
 

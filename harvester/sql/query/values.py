@@ -106,7 +106,7 @@ def condition(statement: Statement, root: exp.Expr | None, scope: Scope, subtype
     while stack:
         node = stack.pop()
         if type(node) is exp.And:
-            stack += (node.this, node.expression)
+            stack += (node.args["this"], node.args["expression"])
         elif type(node) in _WRAPPERS:
             stack.append(node.this)
         else:

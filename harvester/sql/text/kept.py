@@ -1,18 +1,18 @@
 """Finds the literals that can change lineage. In the skeleton that it reads, \\x01 is a string and \\x02 a number."""
 
 import re
-import string
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
 from harvester.sql.dialects import Rules
+from harvester.sql.text.lexer import word_splitter
 from harvester.sql.text.locations import looks_like_path, without_secrets
 
 Accept: TypeAlias = Callable[[str], str | None]
 """What may be kept of a value, if anything."""
 
 _S, _N = "\x01", "\x02"
-_SEPARATORS = str.maketrans(dict.fromkeys(f"{string.punctuation}\x01\x02\x03", " "))
+_words = word_splitter()
 _SYMBOL_CUES = ("[", "->", "#>")
 _FROM_STRING = re.compile(r"\x01(?:(?<=FROM\s\x01)|(?<=JOIN\s\x01))")
 _MOST_BRACKETS = 30
@@ -119,7 +119,7 @@ _JSON_ARROW = _rule("->|#>", r"[-#]>>?\s*(\x01)", _matching(_JSON_PATH))
 
 def cues_in(skeleton: str) -> set[str]:
     """Its words, cut at underscores too, and a few signs. A rule is tried only if one of its cues is there."""
-    cues = {*skeleton.translate(_SEPARATORS).split(), *filter(skeleton.__contains__, _SYMBOL_CUES)}
+    cues = {*_words(skeleton), *filter(skeleton.__contains__, _SYMBOL_CUES)}
     if _FROM_STRING.search(skeleton):
         cues.add("FROM STRING")
     return cues

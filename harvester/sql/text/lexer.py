@@ -1,7 +1,8 @@
 """A small lexer for the work that comes before sqlglot: masking, splitting, and statements that it leaves unparsed."""
 
 import re
-from collections.abc import Iterator
+import string
+from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cache
 from typing import NamedTuple
@@ -36,6 +37,13 @@ def around(text: str, tokens: list[Token]) -> list[str]:
     """The pieces of the text before, between and after the tokens."""
     starts, ends = [0, *(token.end for token in tokens)], [*(token.start for token in tokens), len(text)]
     return [text[start:end] for start, end in zip(starts, ends, strict=True)]
+
+
+def word_splitter(keeps: str = "") -> Callable[[str], list[str]]:
+    """Splits at spaces, control characters and all punctuation but `keeps`, far sooner than a pattern would."""
+    signs = set(string.punctuation).difference(keeps)
+    table = "".join(" " if char < " " or char in signs else char for char in map(chr, range(128)))
+    return lambda text: text.translate(table).split()
 
 
 def _quoted(quote: str, *, backslash: bool, doubled: bool = True) -> str:
@@ -83,6 +91,7 @@ class Lexicon:
         address = f"|{self.address}" if self.address else ""
         self._literals = re.compile(
             # Plain words and punctuation are passed over in bulk, so that few places have every alternative tried.
+            r"(?:[A-Za-z_\s,()=*+<>;.]*[\s,()=*+<>;](?!\(?\d))?+"
             r"""(?:[\s,()=*+<>;]+|[A-Za-z_]\w*+(?!['"&:-]| ?\(\d)|\.(?!\d))*+"""
             rf"(?:{skipped}|(?P<number>{self.number})|(?P<word>{self.structure}|\w+|[^?])|(?P<symbol>\?))",
             re.ASCII,
@@ -110,8 +119,9 @@ class Lexicon:
         """Only the comments, literals, quoted names and question marks."""
         position = 0
         while match := self._literals.match(text, position):
-            position = match.end()
-            if match.lastgroup != WORD:
+            if match.lastgroup == WORD:
+                position = match.end()
+            else:
                 yield (token := self._token(text, match))
                 position = token.end
 

@@ -43,7 +43,7 @@ _BARE_SECRET = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 
-_BLANK_LINES = re.compile(r"\n(?:[ \t]*\n)+")
+_BLANK_LINES = re.compile(r"\n(?:[ \t]*+\n)+")
 
 
 class Masked(NamedTuple):
