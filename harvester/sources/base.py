@@ -4,15 +4,20 @@ import codecs
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, datetime
+from importlib import import_module
+from itertools import islice
 from typing import Annotated, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
+import msgspec
 import pyarrow as pa
 from pydantic import AfterValidator
 
 from harvester import files
 from harvester.errors import HarvesterError, SourceError
+from harvester.model.batches import to_batch
 from harvester.model.catalog import Definition
+from harvester.model.execution import Execution
 from harvester.settings.section import Secret, Section, Strings, nearest
 
 
@@ -21,9 +26,8 @@ def _zone(name: str) -> str:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         close = nearest(name, sorted(available_timezones()))
-        raise ValueError(
-            f"{name!r} is no IANA time zone, such as Europe/Berlin{'. ' + close if close[0] == 'D' else ''}"
-        ) from None
+        hint = f". {close}" if close.startswith("Did you mean") else ""
+        raise ValueError(f"{name!r} is no IANA time zone, such as Europe/Berlin{hint}") from None
     return name
 
 
@@ -93,6 +97,19 @@ def check_files(found: files.Files) -> Finding:
     return attempt("files", trial)
 
 
+def import_driver(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        fix = f"Install the {extra} extra: pip install '.[{extra}]' in the project's folder."
+        raise SourceError(f"{module} is not installed", fix=fix) from None
+
+
+def to_batches(executions: Iterator[Execution], size: int) -> Iterator[pa.RecordBatch]:
+    while batch := list(islice(executions, size)):
+        yield to_batch(batch)
+
+
 Settings = TypeVar("Settings", bound=SourceSettings)
 
 
@@ -100,16 +117,21 @@ class Source(ABC, Generic[Settings]):
     """Reads history. It neither parses SQL nor writes, and may repeat an execution but never skips one."""
 
     settings_type: ClassVar[type[SourceSettings]] = SourceSettings
+    cursor_type: ClassVar[type[msgspec.Struct] | None] = None
+    """What it keeps in `state` from one harvest to the next. Every field has a default."""
     dialect: str
     reads_in_parallel: ClassVar[bool] = False
     """A cluster may hand its slices to several copies of it, which `absorb` joins again."""
     completes_others: ClassVar[bool] = False
-    """It tells of other sources' datasets, so it is harvested after them."""
+    """It describes other sources' datasets, so it is harvested after them."""
     neighbours: Mapping[str, tuple[str, str]] = {}
     """The dialect and namespace of the store's other sources, by name. Set before anything is asked of it."""
 
     def __init__(self, settings: Settings, cursor: bytes | None) -> None:
         self.settings = settings
+        self.state: Any = None
+        if self.cursor_type:
+            self.state = msgspec.msgpack.decode(cursor, type=self.cursor_type) if cursor else self.cursor_type()
         self.notices: list[str] = []
         """What the user should hear about the input, each with its remedy."""
 
@@ -130,9 +152,9 @@ class Source(ABC, Generic[Settings]):
     def read(self, part: Slice) -> Iterator[pa.RecordBatch]:
         """A `SourceError` gives up on this slice only."""
 
-    @abstractmethod
     def cursor(self) -> bytes:
         """Where to go on next time. It is stored, so it holds no SQL and no secret."""
+        return msgspec.msgpack.encode(self.state)
 
     @abstractmethod
     def position(self) -> str:

@@ -1,6 +1,7 @@
-"""The little that is kept of free text: the job that a comment or a tag names, and the kind of an error."""
+"""The little that is kept of free text: the job that it names, the kind of an error, a statement's checksum."""
 
 import re
+from zlib import crc32
 
 JOB_CUE = r"node_id|dag|job"
 
@@ -41,3 +42,8 @@ def kind_of_error(message: str) -> str:
     if message in _ERRORS:
         return message
     return next((kind for kind, pattern in _ERRORS.items() if re.search(pattern, message, re.IGNORECASE)), "error")
+
+
+def checksum(sql: str) -> int:
+    """Enough to tell neighbouring statements apart, and far too little to confirm a guess at a literal."""
+    return crc32(sql.strip().replace("\r", "").encode()) & 0xFFFFF

@@ -1,7 +1,8 @@
 """Finds connectors through their entry points."""
 
 from collections.abc import Mapping, Sequence
-from importlib.metadata import entry_points
+from functools import cached_property
+from importlib.metadata import EntryPoints, entry_points
 from typing import Any, Generic, TypeVar
 
 from pydantic import SecretStr
@@ -19,14 +20,17 @@ class Registry(Generic[Plugin]):
         self.group = group
         self.noun = noun
 
+    @cached_property
+    def _points(self) -> EntryPoints:
+        return entry_points(group=self.group)
+
     def kinds(self) -> list[str]:
-        return sorted(entry_points(group=self.group).names)
+        return sorted(self._points.names)
 
     def type_of(self, kind: object) -> type[Plugin]:
-        points = entry_points(group=self.group)
-        if kind not in [*points.names]:
+        if kind not in self.kinds():
             raise ConfigError(f"unknown kind of {self.noun} {kind!r}", fix=nearest(str(kind), self.kinds()))
-        found: type[Plugin] = points[str(kind)].load()
+        found: type[Plugin] = self._points[str(kind)].load()
         return found
 
     def settings_of(self, values: Mapping[str, Any], place: str) -> Any:

@@ -7,7 +7,7 @@ from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from harvester.errors import SourceError
-from harvester.model.times import DAY, SECOND, micros, moment
+from harvester.model.times import DAY, SECOND, iso, micros, moment
 
 _ZONE = re.compile(
     r"(?<=[\d\]mM])\s*(?:(?:UTC|GMT)?(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?(?:\s*\(?[A-Z]{3,5}\)?|\[.*\])?"
@@ -32,6 +32,11 @@ def day_comes_first(text: str) -> bool | None:
     if match and (match[2] == "." or int(match[1]) > 12):
         return True
     return False if match and int(match[3]) > 12 else None
+
+
+def iso_seconds(time: int) -> str:
+    """For a message. A cursor that has not moved is at 0, which gives nothing."""
+    return f"{iso(time)[:19]}Z" if time else ""
 
 
 class Clock:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harvester.files import reading
-from harvester_connectors.postgres import formats
+from harvester_connectors.postgres import csvlog, jsonlog, stderr
 from harvester_connectors.tabular import csv_rows, json_rows
 from tests.support.product import query_rows, write_jsonl
 
@@ -29,7 +29,7 @@ FORMS = {
 
 @pytest.fixture
 def _low_limit(monkeypatch):
-    for module in (reading, formats, csv_rows, json_rows):
+    for module in (reading, csvlog, jsonlog, stderr, csv_rows, json_rows):
         monkeypatch.setattr(module, "LONGEST_RECORD", LIMIT)
 
 

@@ -1,4 +1,4 @@
-"""Small logs, written by hand for one trap each."""
+"""Small logs, made for one trap each."""
 
 import io
 
@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harvester_connectors.postgres import formats
+from harvester_connectors.postgres import csvlog, jsonlog, stderr
 from harvester_connectors.postgres.prefix import Prefixes
 from harvester_connectors.postgres.records import Place
 
@@ -176,7 +176,7 @@ PIECES = [
 
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map(b"".join))
 def test_a_reader_stops_only_at_the_end_of_a_line(data):
-    for reader, extra in ((formats.read_json, ()), (formats.read_csv, ()), (formats.read_stderr, (Prefixes(None),))):
+    for reader, extra in ((jsonlog.read, ()), (csvlog.read, ()), (stderr.read, (Prefixes(None),))):
         place = Place()
         list(reader(io.BytesIO(data), place, "cp1252", *extra))
         assert place.line == data[: place.offset].count(b"\n")

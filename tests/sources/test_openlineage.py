@@ -13,7 +13,7 @@ from harvester.errors import SourceError
 from harvester.model.report import decode
 from harvester.sources.times import Clock
 from harvester_connectors.openlineage import OpenLineageSource, runs
-from harvester_connectors.openlineage.events import parse
+from harvester_connectors.openlineage.parsing import parse
 from tests.sources.events import DB, columns, copying, dataset, edges, event, field, lifecycle
 from tests.support.product import Harvester, query_rows, write_jsonl
 
@@ -355,6 +355,6 @@ def test_any_damage_to_an_event_is_refused_or_survived(data, damage):
         assert "facets" not in path[:-1]
     else:
         assert OpenLineageSource.scrub(json.loads(json.dumps(scrubbed))) == scrubbed
-        gathering = runs.Runs(runs.Kept(), Clock(None), {}, ())
+        gathering = runs.Runs(runs.RunsState(), Clock(None), {}, ())
         gathering.add(parse(scrubbed | {"eventType": "COMPLETE"}), "file", 1)
         assert all(decode(one.reported).complete for one in gathering.finish())

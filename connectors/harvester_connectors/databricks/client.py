@@ -15,11 +15,13 @@ from pydantic import AfterValidator, Field, model_validator
 from harvester.errors import SourceError
 from harvester.files import reason
 from harvester.settings.section import Secret, nearest
+from harvester.sources.base import import_driver
 from harvester_connectors.databricks import views
-from harvester_connectors.warehouse.client import Client, Query
-from harvester_connectors.warehouse.source import (
+from harvester_connectors.warehouse.client import (
     OUR_TAG,
+    Client,
     DeniedError,
+    Query,
     TooMuchDataError,
     TransientError,
     WarehouseSettings,
@@ -84,7 +86,7 @@ class DatabricksClient(Client):
         except SourceError:
             raise
         except Exception as error:
-            raise self._told(error, view) from None
+            raise self._translated(error, view) from None
 
     def _execute_bound(self, cursor: Any, query: str, value: str) -> None:
         self._execute(cursor, (query, {"subject": value}))
@@ -105,7 +107,7 @@ class DatabricksClient(Client):
             time.sleep(pause := min(pause * 2, 2))
         cursor.get_async_execution_result()
 
-    def _told(self, error: Exception, view: View) -> SourceError:
+    def _translated(self, error: Exception, view: View) -> SourceError:
         why = f"{self.settings.table(view)}: {_reason(error)}"
         if _DENIED.search(str(error)):
             schema = views.SCHEMAS[view]
@@ -117,11 +119,7 @@ class DatabricksClient(Client):
         return TransientError(why, fix="The next harvest goes on from here.")
 
     def _connect(self) -> Any:
-        try:
-            from databricks import sql
-        except ImportError:
-            fix = "Install the databricks extra: pip install '.[databricks]' in the project's folder."
-            raise SourceError("databricks-sql-connector is not installed", fix=fix) from None
+        driver = import_driver("databricks.sql", "databricks")
         # Its errors reach the user through ours.
         logging.getLogger("databricks").addHandler(logging.NullHandler())
         settings = self.settings
@@ -142,7 +140,7 @@ class DatabricksClient(Client):
             self._headers()
         provider = {} if settings.token else {"credentials_provider": lambda: self._headers}
         try:
-            return sql.connect(**usual | provider | settings.options)
+            return driver.connect(**usual | provider | settings.options)
         except Exception as error:
             refused = _status(error) in (401, 403, 404)
             fix = "Check host, http_path and the credential, and that it has CAN USE on the warehouse."

@@ -30,7 +30,7 @@ class Reports:
         return known
 
 
-def dataset(row: Row, side: str, locations: dict[Name, Name]) -> Name | None:
+def _dataset(row: Row, side: str, locations: dict[Name, Name]) -> Name | None:
     parts = [row[f"{side}_table_{part}"] for part in ("catalog", "schema", "name")]
     if not all(parts) and row[f"{side}_table_full_name"]:
         parts = row[f"{side}_table_full_name"].replace("`", "").split(".")
@@ -48,7 +48,7 @@ def _report(rows: list[Row], locations: dict[Name, Name]) -> Report:
     writes: dict[Name, set[Flow]] = {}
     indirect: set[Name] = set()
     for row in rows:
-        source, target = dataset(row, "source", locations), dataset(row, "target", locations)
+        source, target = _dataset(row, "source", locations), _dataset(row, "target", locations)
         # A row whose target is a view tells what the view depends on. Nothing was written.
         if (row["direct_access"] or "").lower() in ("false", "0") or row["target_type"] == "VIEW":
             indirect.update(filter(None, [source]))

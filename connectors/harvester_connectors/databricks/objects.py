@@ -7,8 +7,7 @@ from harvester.model.lineage import OWN, Name
 from harvester.model.report import Tag
 from harvester.sql.text.locations import storage_name, without_secrets
 from harvester_connectors.databricks import views
-from harvester_connectors.warehouse.source import Fetch
-from harvester_connectors.warehouse.views import Row, ordered_columns
+from harvester_connectors.warehouse.views import Fetch, Row, ordered_columns
 
 _KINDS = {"VIEW": "view", "MATERIALIZED_VIEW": "materialized view", "STREAMING_TABLE": "streaming table"}
 
@@ -51,7 +50,7 @@ def describe(fetch: Fetch) -> list[Definition]:
         found.append(
             Definition(name[1], name[2], name[3], listed, sql, row["table_owner"], kind, labelled, (), location)
         )
-    return sorted(found, key=lambda one: (one.sql is not None, one.database, one.schema, one.name))
+    return found
 
 
 def _quoted(name: str) -> str:

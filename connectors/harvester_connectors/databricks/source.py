@@ -13,10 +13,11 @@ from harvester.sources import Execution
 from harvester_connectors.databricks import lineage, objects, views
 from harvester_connectors.databricks.client import DatabricksClient, DatabricksSettings
 from harvester_connectors.tabular import cells
-from harvester_connectors.warehouse.client import Client, Query
+from harvester_connectors.warehouse.client import OUR_TAG, Client, Query
+from harvester_connectors.warehouse.export import is_part, names_view
 from harvester_connectors.warehouse.groups import Groups
-from harvester_connectors.warehouse.source import OUR_TAG, Fetch, WarehouseSource
-from harvester_connectors.warehouse.views import Row, View, is_part, names_view
+from harvester_connectors.warehouse.source import WarehouseSource
+from harvester_connectors.warehouse.views import Fetch, Row, View
 
 _STATUSES = {"FINISHED": SUCCESS, "FAILED": FAILED, "CANCELED": FAILED, "CANCELLED": FAILED}
 _ENTITIES = {"JOB": "job", "PIPELINE": "pipeline", "NOTEBOOK": "notebook", "DBSQL_QUERY": "query"}
@@ -56,7 +57,7 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
     def namespace(self) -> str | None:
         return self.settings.namespace or (f"unitycatalog://{self.settings.hostname}" if self.settings.host else None)
 
-    def connect(self) -> Client:
+    def new_client(self) -> Client:
         return DatabricksClient(self.settings)
 
     def query(self, view: View, start: datetime, end: datetime) -> Query:
@@ -129,11 +130,9 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
         # An earlier harvest may have had only some of these rows, and so taken another time for the run's.
         yield from (Execution(id_, other, RETRACTION) for other in times if other != time)
         job, parent = self._job(first, statement)
-        # Every statement has a count, but only for one that loads a table is 0 news.
-        written, is_load = (
-            cells.count(statement["written_rows"]),
-            verb in _LOADS or (verb in _CREATES and report.reads),
-        )
+        # Every statement has a count, but 0 means something only for one that loads a table.
+        is_load = verb in _LOADS or (verb in _CREATES and report.reads)
+        written = cells.count(statement["written_rows"])
         yield Execution(
             id_,
             time,

@@ -51,7 +51,7 @@ class Converter:
             name for id_, name in project.datasets.items() if project.nodes[id_].resource_type != SOURCE
         }
         for id_, name in project.datasets.items():
-            self._note(id_)
+            self._remember(id_)
             if project.nodes[id_].resource_type != SOURCE:
                 yield from self._node(id_, ran.get(id_, []), time)
             elif name not in built:
@@ -62,7 +62,7 @@ class Converter:
             report = Report(changes=(Changed("drop", name),), complete=True)
             yield self._runless(f"drop {content_id(name)}", time, report)
 
-    def _note(self, id_: str) -> None:
+    def _remember(self, id_: str) -> None:
         """A catalog from before a model's last change would give it the wrong columns."""
         node, catalog, name = self.project.nodes[id_], self.catalog, self.project.datasets[id_]
         before = self.before[id_] if id_ in self.before and self.before[id_].name == name else Known(name)

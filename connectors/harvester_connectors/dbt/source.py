@@ -12,10 +12,11 @@ from pydantic import Field
 from harvester import files
 from harvester.errors import ConfigError, SourceError
 from harvester.files import File
-from harvester.model.times import iso, micros
+from harvester.model.times import micros
 from harvester.settings.section import Strings
 from harvester.sources import FileSettings, Finding, Slice, Source, Window, to_batch
 from harvester.sources.base import attempt
+from harvester.sources.times import iso_seconds
 from harvester.sql.dialects import GENERIC, rules_for
 from harvester_connectors.dbt import artifacts
 from harvester_connectors.dbt.artifacts import (
@@ -70,11 +71,12 @@ class Cursor(msgspec.Struct, array_like=True):
 
 class DbtSource(Source[DbtSettings]):
     settings_type = DbtSettings
+    cursor_type = Cursor
+    state: Cursor
     completes_others = True
 
     def __init__(self, settings: DbtSettings, cursor: bytes | None) -> None:
         super().__init__(settings, cursor)
-        self.state = msgspec.msgpack.decode(cursor, type=Cursor) if cursor else Cursor()
         self.paths = files.Paths(settings.path, settings.storage_options)
         self.found, self.damaged = self._list()
         adapters = (_dialect(found.metadata) for found in self._manifests()[::-1])
@@ -150,16 +152,12 @@ class DbtSource(Source[DbtSettings]):
         def trial() -> str:
             if self.damaged:
                 raise self.damaged[0]
-            return f"{len(self.found):,} found, the newest manifest of {iso(self._manifests()[-1].time)[:19]}Z"
+            return f"{len(self.found):,} found, the newest manifest of {iso_seconds(self._manifests()[-1].time)}"
 
         yield attempt("artifacts", trial)
 
-    def cursor(self) -> bytes:
-        return msgspec.msgpack.encode(self.state)
-
     def position(self) -> str:
-        latest = max((project.time for project in self.state.projects.values()), default=0)
-        return f"{iso(latest)[:19]}Z" if latest else ""
+        return iso_seconds(max((project.time for project in self.state.projects.values()), default=0))
 
     def _list(self) -> tuple[list[Found], list[SourceError]]:
         found, damaged = [], []

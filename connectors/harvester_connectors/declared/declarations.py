@@ -27,17 +27,18 @@ class Declarations:
         self, documents: Mapping[str, Document], namespace: str | None, neighbours: Mapping[str, tuple[str, str]]
     ) -> None:
         self.names = Names({name: found for name, (_, found) in neighbours.items()}, exact=False)
-        self.logged = {found: rules_for(dialect).depth for dialect, found in neighbours.values()}
+        self.depths = {found: rules_for(dialect).depth for dialect, found in neighbours.values()}
+        """How many parts a full name has, in each namespace that another source reads."""
         self.notices: list[str] = []
         self.declared: dict[Name, Declaration] = {}
         self._by_name: dict[str, list[Name]] = {}
-        only = next(iter(self.logged)) if len(self.logged) == 1 else None
+        only = next(iter(self.depths)) if len(self.depths) == 1 else None
         for file, document in documents.items():
             for dataset in document.datasets:
                 declaration = Declaration(file, dataset, document.namespace or namespace or only)
                 name = self._name(declaration, dataset.name, dataset.namespace)
                 if name in self.declared:
-                    raise _fault(declaration, f"it is declared in {self.declared[name].file} too", "Keep one of them.")
+                    raise _error(declaration, f"it is declared in {self.declared[name].file} too", "Keep one of them.")
                 self.declared[name] = declaration
                 self._by_name.setdefault(dataset.name.lower(), []).append(name)
 
@@ -53,7 +54,7 @@ class Declarations:
         aliases = (self._referred(declaration, reference) for reference in dataset.aliases)
         tags.update(Tag(ALIAS, f"{alias[0]} {dotted(alias)}") for alias in aliases if alias != name)
         # A warehouse knows all of a table's columns, where a file names a few.
-        listed = () if name[0] in self.logged else tuple((key, column.type) for key, column in columns.items())
+        listed = () if name[0] in self.depths else tuple((key, column.type) for key, column in columns.items())
         kind = (dataset.kind or kind_of(name)).lower()
         return Report(
             writes=(Written(name, tuple(sorted(flows)), OVERWRITE),),
@@ -72,7 +73,7 @@ class Declarations:
     def _flow(self, declaration: Declaration, reference: Reference, target: str, column: Column) -> Flow:
         name, field = (reference.name, reference.column) if reference.column else reference.name.rpartition(".")[::2]
         if not name or not field:
-            raise _fault(declaration, f"an input of {target} names no column", "Write it as DATASET.COLUMN.")
+            raise _error(declaration, f"an input of {target} names no column", "Write it as DATASET.COLUMN.")
         source = self._referred(declaration, Reference(name=name, namespace=reference.namespace))
         expression = column.expression and mask(column.expression, rules_for(GENERIC)).sql
         return Flow(source, self.names.column(source, field), target, column.subtype, expression, column.masking)
@@ -81,7 +82,7 @@ class Declarations:
         known = [] if reference.namespace else self._by_name.get(reference.name.lower(), [])
         if len(known) > 1:
             places = " and ".join(name[0] for name in known)
-            raise _fault(declaration, f"{reference.name} is declared in {places}", "Give its namespace.")
+            raise _error(declaration, f"{reference.name} is declared in {places}", "Give its namespace.")
         return known[0] if known else self._name(declaration, reference.name, reference.namespace)
 
     def _name(self, declaration: Declaration, text: str, namespace: str | None) -> Name:
@@ -91,9 +92,9 @@ class Declarations:
         if not namespace:
             sources = f" {nearest('', [*self.names.namespaces])}" if self.names.namespaces else ""
             fix = f"Give it one, or put `namespace = ...` at the top of the file.{sources}"
-            raise _fault(declaration, f"{text} has no namespace", fix)
+            raise _error(declaration, f"{text} has no namespace", fix)
         name = self.names.dataset(without_secrets(namespace), text)
-        if len(name) <= self.logged.get(name[0], 0):
+        if len(name) <= self.depths.get(name[0], 0):
             self.notices.append(
                 f"{declaration.file}: {text} is not a full name, so it may match no table of {name[0]}."
             )
@@ -106,5 +107,5 @@ def _tags(item: Dataset | Column, column: str) -> Iterator[Tag]:
         yield Tag(DESCRIPTION, description, column)
 
 
-def _fault(declaration: Declaration, problem: str, fix: str) -> SourceError:
+def _error(declaration: Declaration, problem: str, fix: str) -> SourceError:
     return SourceError(f"{declaration.file}: dataset {declaration.dataset.name}: {problem}", fix=fix)

@@ -44,12 +44,13 @@ class Cursor(msgspec.Struct, array_like=True):
 
 class DeclaredSource(Source[DeclaredSettings]):
     settings_type = DeclaredSettings
+    cursor_type = Cursor
+    state: Cursor
     dialect = GENERIC
     completes_others = True
 
     def __init__(self, settings: DeclaredSettings, cursor: bytes | None) -> None:
         super().__init__(settings, cursor)
-        self.state = msgspec.msgpack.decode(cursor, type=Cursor) if cursor else Cursor()
         self.paths = files.Paths(settings.path, settings.storage_options)
 
     @staticmethod
@@ -69,18 +70,18 @@ class DeclaredSource(Source[DeclaredSettings]):
         found: dict[str, File] = {file.url: file for file in part.detail}
         declarations, now = self._declarations(part.detail, self.settings.namespace), micros(datetime.now(UTC))
         recorded = {one.name: one for one in self.state.recorded}
-        news: list[tuple[Recorded, Report]] = []
+        changes: list[tuple[Recorded, Report]] = []
         for name, (url, dataset, _) in declarations.declared.items():
             report = declarations.report(name)
             time = micros(dataset.valid_from) if dataset.valid_from else min(found[url].modified, now)
-            news.append((Recorded(name, url, content_id(report), time), report))
+            changes.append((Recorded(name, url, content_id(report), time), report))
         for one in self.state.recorded:
             if one.digest and one.name not in declarations.declared and (one.url in found or self._is_gone(one.url)):
                 time = min(found[one.url].modified, now) if one.url in found else now
                 report = Report(changes=(Changed("drop", one.name),), complete=True, runless=True)
-                news.append((Recorded(one.name, one.url, "", time), report))
+                changes.append((Recorded(one.name, one.url, "", time), report))
         executions = []
-        for one, report in news:
+        for one, report in changes:
             before = recorded.get(one.name, Recorded(one.name, one.url, "", 0))
             if one.digest == before.digest:
                 before.url = one.url
@@ -100,9 +101,6 @@ class DeclaredSource(Source[DeclaredSettings]):
             return f"{len([*map(declarations.report, declarations.declared)]):,} datasets"
 
         yield attempt("declarations", trial)
-
-    def cursor(self) -> bytes:
-        return msgspec.msgpack.encode(self.state)
 
     def position(self) -> str:
         count = sum(1 for one in self.state.recorded if one.digest)
@@ -124,7 +122,7 @@ class DeclaredSource(Source[DeclaredSettings]):
         return Declarations(documents, namespace, self.neighbours)
 
     def _is_gone(self, url: str) -> bool:
-        """A file that this harvest was merely not given keeps its say."""
+        """A file that this harvest was merely not given keeps its declarations."""
         if not files.is_remote(url):
             return not files.local_path(url).exists()
         return any(url.startswith(re.split(r"[*?\[]", pattern)[0]) for pattern in self.settings.path)

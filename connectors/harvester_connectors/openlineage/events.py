@@ -1,16 +1,9 @@
 """The parts of an event that are read. All else, stack traces and environment variables included, is left behind."""
 
-import re
-from typing import Any, TypeVar
-
 import msgspec
 from msgspec import field
-from msgspec.structs import asdict, replace
 
 START, COMPLETE, ABORT, FAIL = "START", "COMPLETE", "ABORT", "FAIL"
-
-_FACET_PATH = re.compile(r"`\$((?:\.\w+(?:\[\d+\])?)\.\w*[fF]acets)\.(\w+)|`\$(.*)`$")
-_STEP = re.compile(r"\w+")
 
 
 class Part(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
@@ -263,78 +256,3 @@ class Event(Part):
     @property
     def datasets(self) -> list[Dataset]:
         return [*self.inputs, *self.outputs, *filter(None, [self.dataset])]
-
-
-def parse(values: object) -> Event:
-    """Raises ValueError, which names a place in the event but none of its values. A bad facet costs only itself."""
-    try:
-        event = msgspec.convert(values, Event)
-    except msgspec.ValidationError:
-        event = _salvaged(_without_nulls(values))
-    if not event.job and not event.dataset:
-        raise ValueError("it has neither a job nor a dataset")
-    if not all(dataset.namespace and dataset.name for dataset in event.datasets):
-        raise ValueError("a dataset has an empty namespace or name")
-    if event.job and (not event.job.name or (event.run and not event.run.run_id)):
-        raise ValueError("its job's name or its runId is empty")
-    event.event_type = event.event_type.upper()
-    return event
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value if item is not None] if isinstance(value, list) else value
-
-
-def _salvaged(values: Any) -> Event:
-    malformed: set[str] = set()
-    while True:
-        try:
-            event = msgspec.convert(values, Event, strict=False)
-        except msgspec.ValidationError as error:
-            found = _FACET_PATH.search(str(error))
-            if not found or not found[2]:
-                raise ValueError(str(error).replace("`", "").replace(" - at $.", " at ").lower()) from None
-            facets = values
-            for step in _STEP.findall(found[1]):
-                facets = facets[int(step) if step.isdigit() else step]
-            del facets[found[2]]
-            malformed.add(found[2])
-        else:
-            return replace(event, malformed=sorted(malformed.union(event.malformed)))
-
-
-Facets = TypeVar("Facets", bound=Part)
-
-
-def accumulated(earlier: Event, later: Event) -> Event:
-    """The events of a run add up, and a facet that is sent again replaces the earlier one."""
-    assert earlier.run and later.run and earlier.job and later.job  # noqa: PT018
-    return replace(
-        later,
-        run=replace(later.run, facets=_laid_over(earlier.run.facets, later.run.facets)),
-        job=replace(later.job, facets=_laid_over(earlier.job.facets, later.job.facets)),
-        inputs=joined(*earlier.inputs, *later.inputs),
-        outputs=joined(*earlier.outputs, *later.outputs),
-        malformed=sorted({*earlier.malformed, *later.malformed}),
-    )
-
-
-def joined(*datasets: Dataset) -> list[Dataset]:
-    """Each dataset once."""
-    found: dict[tuple[str, str], Dataset] = {}
-    for later in datasets:
-        earlier = found.setdefault((later.namespace, later.name), later)
-        if earlier is not later and earlier != later:
-            found[later.namespace, later.name] = replace(
-                later,
-                facets=_laid_over(earlier.facets, later.facets),
-                input_facets=_laid_over(earlier.input_facets, later.input_facets),
-                output_facets=_laid_over(earlier.output_facets, later.output_facets),
-            )
-    return list(found.values())
-
-
-def _laid_over(earlier: Facets, later: Facets) -> Facets:
-    return replace(earlier, **{key: facet for key, facet in asdict(later).items() if facet is not None})

@@ -35,6 +35,7 @@ from harvester.model.report import (
 )
 from harvester_connectors.openlineage import events
 from harvester_connectors.openlineage.events import Dataset, Event, Input, Lineage, Transformation
+from harvester_connectors.openlineage.merging import joined
 from harvester_connectors.openlineage.names import Names, kind_of
 
 Labels = dict[str, list[Tag]]
@@ -51,13 +52,13 @@ class Reporter:
         self.event = event
         self.names = names
         self.replay = event.run.facets.replay if event.run else None
-        self.inputs = {self._name(dataset): dataset for dataset in events.joined(*event.inputs)}
-        listed = events.joined(*event.outputs, *filter(None, [event.dataset]))
+        self.inputs = {self._name(dataset): dataset for dataset in joined(*event.inputs)}
+        listed = joined(*event.outputs, *filter(None, [event.dataset]))
         self.outputs = {self._name(dataset): dataset for dataset in listed}
 
     @property
     def key(self) -> str:
-        """Of all that the report depends on."""
+        """A digest of all that the report depends on."""
         event = self.event
         datasets = [
             (d.namespace, d.name, d.facets, d.input_facets, d.output_facets.column_lineage) for d in event.datasets
@@ -204,12 +205,12 @@ class Reporter:
         if fields := [field for field in facets.schema.fields if field.description] if facets.schema else []:
             found["schema"] = [Tag(DESCRIPTION, f.description, self.names.column(name, f.name)) for f in fields]
         if about := facets.documentation:
-            found["documentation"] = [Tag(DESCRIPTION, about.description)] * bool(
-                about.description and not about.deleted
+            found["documentation"] = (
+                [] if about.deleted or not about.description else [Tag(DESCRIPTION, about.description)]
             )
         if facets.tags:
             given = [] if facets.tags.deleted else facets.tags.tags
-            # Those that flowed here will flow again.
+            # Inherited tags are derived again from the lineage.
             given = [tag for tag in given if not (self.event.is_ours and tag.source.startswith("INHERITED"))]
             found["tags"] = [Tag(tag.key, _text(tag.value), self.names.column(name, tag.field)) for tag in given]
         return found

@@ -13,20 +13,21 @@ from harvester.model.report import Described, Report
 from harvester.model.run import AD_HOC
 from harvester.model.times import DAY
 from harvester.sources.times import Clock
-from harvester_connectors.openlineage.events import ABORT, COMPLETE, FAIL, START, Event, accumulated
+from harvester_connectors.openlineage.events import ABORT, COMPLETE, FAIL, START, Event
+from harvester_connectors.openlineage.merging import accumulated
 from harvester_connectors.openlineage.names import Names
 from harvester_connectors.openlineage.reports import Labels, Reporter
 
-ABANDONED_AFTER = 7 * DAY
+_ABANDONED_AFTER = 7 * DAY
 
 _ENDINGS = (COMPLETE, ABORT, FAIL)
 _MOST_HELD = 5000
-_MOST_KEPT = 500
+_MOST_ENDED = 500
 """Runs that have ended stay in the cursor for a while, for the events that come after their end."""
 _MOST_ROWS = 2**63 - 1
 
 
-class Gathered(msgspec.Struct, array_like=True):
+class RunEvents(msgspec.Struct, array_like=True):
     event: Event
     file: str
     line: int | None
@@ -35,7 +36,7 @@ class Gathered(msgspec.Struct, array_like=True):
     started_at: int | None = None
     ended_at: int | None = None
     ending: str = ""
-    given: list[tuple[str, int]] = []
+    emitted: list[tuple[str, int]] = []
     """The executions that were made of it so far, by id and time."""
     digest: str = ""
 
@@ -52,21 +53,21 @@ class Gathered(msgspec.Struct, array_like=True):
         return bool(job_type and job_type.processing_type.upper() in ("STREAMING", "SERVICE"))
 
 
-class Kept(msgspec.Struct, array_like=True):
-    """From one harvest to the next."""
+class RunsState(msgspec.Struct, array_like=True):
+    """What is carried from one harvest to the next."""
 
-    runs: dict[str, Gathered] = {}
+    runs: dict[str, RunEvents] = {}
     labels: dict[str, Labels] = {}
 
 
 class Runs:
     """`logged` are the namespaces whose own history another source reads."""
 
-    def __init__(self, kept: Kept, clock: Clock, namespaces: Mapping[str, str], logged: Collection[str]) -> None:
-        self.gathered, self.labels = kept.runs, kept.labels
+    def __init__(self, state: RunsState, clock: Clock, namespaces: Mapping[str, str], logged: Collection[str]) -> None:
+        self.gathered, self.labels = state.runs, state.labels
         self.clock = clock
         self.logged = logged
-        self.latest = max((run.last for run in kept.runs.values()), default=0)
+        self.latest = max((run.last for run in state.runs.values()), default=0)
         self._names = {exact: Names(namespaces, exact=exact) for exact in (False, True)}
         self._touched: dict[str, None] = {}
         self._reports: dict[str, tuple[Report, dict[Name, Labels]]] = {}
@@ -82,7 +83,7 @@ class Runs:
             report = replace(self._report(self._reporter(event)), runless=True)
             return [Execution(content_id(report), time, file=file, line=line, reported=report.encode())]
         id_ = event.run.run_id
-        run = self.gathered.setdefault(id_, Gathered(event, file, line, time, time))
+        run = self.gathered.setdefault(id_, RunEvents(event, file, line, time, time))
         if run.event is not event:
             is_later = (time, event.event_type in _ENDINGS) >= (run.last, bool(run.ending))
             run.event = accumulated(run.event, event) if is_later else accumulated(event, run.event)
@@ -97,22 +98,22 @@ class Runs:
         if len(self._touched) < 2 * _MOST_HELD:
             return []
         oldest = list(islice(self._touched, _MOST_HELD))
-        executions = [*self._release(oldest)]
+        executions = [*self._emit(oldest)]
         for id_ in oldest:
             if self.gathered[id_].ending:
                 del self.gathered[id_]
         return executions
 
     def finish(self) -> list[Execution]:
-        horizon = self.latest - ABANDONED_AFTER
+        horizon = self.latest - _ABANDONED_AFTER
         silent = [id_ for id_, run in self.gathered.items() if run.last < horizon and not run.digest and not run.ending]
-        executions = [*self._release([*dict.fromkeys((*self._touched, *silent))], horizon)]
+        executions = [*self._emit([*dict.fromkeys((*self._touched, *silent))], horizon)]
         over = [id_ for id_, run in self.gathered.items() if run.ending or (run.digest and not run.streams)]
-        for id_ in over[:-_MOST_KEPT]:
+        for id_ in over[:-_MOST_ENDED]:
             del self.gathered[id_]
         return executions
 
-    def _release(self, ids: list[str], horizon: int = 0) -> Iterator[Execution]:
+    def _emit(self, ids: list[str], horizon: int = 0) -> Iterator[Execution]:
         for id_ in sorted(ids, key=lambda id_: self.gathered[id_].order):
             self._touched.pop(id_, None)
             run = self.gathered[id_]
@@ -121,9 +122,9 @@ class Runs:
             executions = self._executions(id_, run)
             digest = content_id([replace(execution, file=None, line=None) for execution in executions])
             if digest != run.digest:
-                yield from (Execution(*key, RETRACTION) for key in run.given)
+                yield from (Execution(*key, RETRACTION) for key in run.emitted)
                 yield from executions
-                run.given, run.digest = [(execution.id, execution.logged_at) for execution in executions], digest
+                run.emitted, run.digest = [(execution.id, execution.logged_at) for execution in executions], digest
 
     def _reporter(self, event: Event) -> Reporter:
         return Reporter(event, self._names[event.is_ours])
@@ -142,13 +143,13 @@ class Runs:
         )
         return replace(report, described=tuple(described))
 
-    def _labelled(self, described: Described, news: Labels) -> Described:
+    def _labelled(self, described: Described, facets: Labels) -> Described:
         """A report replaces all of a dataset's tags, and a facet only those that it gave before."""
         known = self.labels.setdefault(content_id(described.dataset), {})
-        known |= news
+        known |= facets
         return replace(described, tags=tuple(sorted({tag for tags in known.values() for tag in tags})))
 
-    def _executions(self, id_: str, run: Gathered) -> list[Execution]:
+    def _executions(self, id_: str, run: RunEvents) -> list[Execution]:
         event = run.event
         query = event.run.facets.external_query if event.run else None
         if query and not event.is_ours and self._names[False].namespace(query.source) in self.logged:
@@ -193,7 +194,7 @@ def time_of(event: Event, clock: Clock) -> int:
         raise ValueError("its eventTime cannot be read") from None
 
 
-def _execution(id_: str, run: Gathered) -> Execution:
+def _execution(id_: str, run: RunEvents) -> Execution:
     event = run.event
     assert event.run and event.job  # noqa: PT018
     facets, job = event.run.facets, event.job.facets

@@ -9,18 +9,17 @@ import msgspec
 import pyarrow as pa
 from pydantic import Field, model_validator
 
-from harvester import files
 from harvester.errors import SourceError
+from harvester.files import File, Paths
 from harvester.model.execution import UNREADABLE, Execution
-from harvester.model.times import iso
 from harvester.settings.section import Secret, Strings
 from harvester.sources import FileSettings, Finding, Slice, Source, Window, to_batch
-from harvester.sources.base import attempt, check_files
-from harvester.sources.times import Clock
+from harvester.sources.base import attempt, check_files, to_batches
+from harvester.sources.times import Clock, iso_seconds
 from harvester.sql.dialects import GENERIC
-from harvester_connectors.openlineage import events, scrubbing
-from harvester_connectors.openlineage.folders import Bookmark, Folders
-from harvester_connectors.openlineage.runs import Kept, Runs, time_of
+from harvester_connectors.openlineage import parsing, scrubbing
+from harvester_connectors.openlineage.event_files import Bookmark, EventFiles
+from harvester_connectors.openlineage.runs import Runs, RunsState, time_of
 from harvester_connectors.openlineage.topic import Topic
 from harvester_connectors.tabular.layout import Row
 
@@ -45,20 +44,21 @@ class OpenLineageSettings(FileSettings):
 class Cursor(msgspec.Struct, array_like=True):
     bookmarks: dict[str, Bookmark] = {}
     offsets: dict[str, int] = {}
-    kept: Kept = msgspec.field(default_factory=Kept)
+    runs: RunsState = msgspec.field(default_factory=RunsState)
     latest: int = 0
 
 
 class OpenLineageSource(Source[OpenLineageSettings]):
     settings_type = OpenLineageSettings
+    cursor_type = Cursor
+    state: Cursor
     dialect = GENERIC
     completes_others = True
 
     def __init__(self, settings: OpenLineageSettings, cursor: bytes | None) -> None:
         super().__init__(settings, cursor)
-        self.state = msgspec.msgpack.decode(cursor, type=Cursor) if cursor else Cursor()
-        paths = files.Paths(settings.path, settings.storage_options)
-        self.folders = Folders(paths, settings.encoding, self.state.bookmarks)
+        paths = Paths(settings.path, settings.storage_options)
+        self.files = EventFiles(paths, settings.encoding, self.state.bookmarks)
 
     @staticmethod
     def fit(name: str, head: bytes) -> int:
@@ -69,7 +69,7 @@ class OpenLineageSource(Source[OpenLineageSettings]):
     def scrub(event: object) -> dict[str, Any]:
         """What may be kept of an event until it is harvested. Reading that gives the same result."""
         try:
-            parsed = events.parse(event)
+            parsed = parsing.parse(event)
             time_of(parsed, Clock(None))
         except ValueError as error:
             raise SourceError(f"not an OpenLineage event: {error}", fix="See docs/events.md.") from None
@@ -90,7 +90,7 @@ class OpenLineageSource(Source[OpenLineageSettings]):
 
     def slices(self, window: Window) -> Sequence[Slice]:
         """One for all, since the events of a run may lie anywhere."""
-        changed = self.folders.changed()
+        changed = self.files.changed()
         unread = self._topic.unread() if self._topic else {}
         if self._topic and self._topic.lost:
             lost = f"{self._topic.lost:,} of its messages expired unread"
@@ -100,16 +100,12 @@ class OpenLineageSource(Source[OpenLineageSettings]):
 
     def read(self, part: Slice) -> Iterator[pa.RecordBatch]:
         logged = {namespace for _, namespace in self.neighbours.values()}
-        runs = Runs(self.state.kept, Clock(self.settings.timezone), self.settings.namespaces, logged)
+        runs = Runs(self.state.runs, Clock(self.settings.timezone), self.settings.namespaces, logged)
         errors: list[SourceError] = []
-        batch: list[Execution] = []
         changed, unread = part.detail
-        for name, row in self._rows(changed, unread, errors):
-            batch += self._take(runs, name, row)
-            if len(batch) >= _ROWS_A_BATCH:
-                yield to_batch(batch)
-                batch = []
-        yield to_batch(batch + runs.finish())
+        rows = self._rows(changed, unread, errors)
+        yield from to_batches((one for name, row in rows for one in self._take(runs, name, row)), _ROWS_A_BATCH)
+        yield to_batch(runs.finish())
         self.state.latest = max(self.state.latest, runs.latest)
         if runs.unfinished:
             self.notices.append(f"runs that have not ended: {runs.unfinished:,}. Their lineage counts once they do.")
@@ -123,7 +119,7 @@ class OpenLineageSource(Source[OpenLineageSettings]):
             return f"messages in it: {sum(map(len, unread.values())):,}"
 
         if self.settings.path:
-            yield check_files(self.folders.paths)
+            yield check_files(self.files.paths)
         if self.settings.topic:
             yield attempt("topic", trial)
 
@@ -131,18 +127,15 @@ class OpenLineageSource(Source[OpenLineageSettings]):
         if topic := vars(self).pop("_topic", None):
             topic.close()
 
-    def cursor(self) -> bytes:
-        return msgspec.msgpack.encode(self.state)
-
     def position(self) -> str:
-        return f"{iso(self.state.latest)[:19]}Z" if self.state.latest else ""
+        return iso_seconds(self.state.latest)
 
     def _rows(
-        self, changed: list[files.File], unread: dict[int, range], errors: list[SourceError]
+        self, changed: list[File], unread: dict[int, range], errors: list[SourceError]
     ) -> Iterator[tuple[str, Row]]:
         for file in changed:
             try:
-                yield from ((file.name, row) for row in self.folders.rows(file))
+                yield from ((file.name, row) for row in self.files.rows(file))
             except SourceError as error:
                 errors.append(error)
         try:
@@ -157,7 +150,7 @@ class OpenLineageSource(Source[OpenLineageSettings]):
         problem = row.problem
         if not problem:
             try:
-                return runs.add(scrubbing.scrub(events.parse(row.values)), name, row.line)
+                return runs.add(scrubbing.scrub(parsing.parse(row.values)), name, row.line)
             except ValueError as error:
                 problem = str(error)
         return [

@@ -5,12 +5,12 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 from pydantic import SecretStr
 
 from harvester.errors import ConfigError, SourceError
-from harvester_connectors.openlineage.folders import LAYOUT
+from harvester.sources.base import import_driver
+from harvester_connectors.openlineage.event_files import LAYOUT
 from harvester_connectors.tabular import json_rows
 from harvester_connectors.tabular.layout import Row
 
@@ -22,12 +22,7 @@ class Topic:
     def __init__(
         self, servers: str, name: str, options: Mapping[str, object], timeout: float, offsets: dict[str, int]
     ) -> None:
-        try:
-            import confluent_kafka
-        except ImportError:
-            fix = "Install the kafka extra: pip install '.[kafka]' in the project's folder."
-            raise SourceError("confluent-kafka is not installed", fix=fix) from None
-        self.kafka: Any = confluent_kafka
+        self.kafka = import_driver("confluent_kafka", "kafka")
         self.name = name
         self.timeout = timeout
         self.offsets = offsets

@@ -12,6 +12,7 @@ _ONLY_UNDER_ALL = re.compile(
 )
 _ENOUGH_STATEMENTS = 50
 _QUICK = 2000
+"""Microseconds."""
 
 
 class Evidence(msgspec.Struct, array_like=True):
@@ -20,7 +21,7 @@ class Evidence(msgspec.Struct, array_like=True):
     """Something was logged that log_statement=mod leaves out."""
     quick: bool = False
     """Something was logged that a duration threshold leaves out."""
-    nameless: bool = False
+    lacks_database: bool = False
 
     def note(self, rows: list[Execution]) -> None:
         for row in rows:
@@ -28,13 +29,13 @@ class Evidence(msgspec.Struct, array_like=True):
                 self.statements += 1
                 self.complete = self.complete or row.traced or _ONLY_UNDER_ALL.match(row.sql or "") is not None
                 self.quick = self.quick or row.started_at is None or row.logged_at - row.started_at < _QUICK
-                self.nameless = self.nameless or row.database is None
+                self.lacks_database = self.lacks_database or row.database is None
             if self.complete and self.quick:
                 return
 
 
 def notices(now: Evidence, before: Evidence, *, has_records: bool) -> list[str]:
-    """A small harvest proves little, so earlier ones speak for it."""
+    """A small harvest proves little, so what earlier ones showed counts too."""
     judged = now.statements >= _ENOUGH_STATEMENTS and not (now.complete and now.quick)
     found = []
     if not now.statements:
@@ -54,7 +55,7 @@ def notices(now: Evidence, before: Evidence, *, has_records: bool) -> list[str]:
             "the log has no BEGIN, SET or SELECT, as when log_statement = 'mod' or 'ddl'. Rolled-back writes then look "
             "committed, and reads are missing. Set log_statement = 'all'."
         )
-    if now.nameless:
+    if now.lacks_database:
         found.append(
             "the log does not say which database some statements ran in. Put %u and %d in log_line_prefix, or turn on "
             "log_connections, or set the source's database."

@@ -29,8 +29,8 @@ class Bookmark(msgspec.Struct, array_like=True):
     line: int = 0
     first_time: int = 0
     last_time: int = 0
-    strays: int = 0
-    """Unreadable records since `last_time`."""
+    unreadable: int = 0
+    """Such records since `last_time`. The count goes into their ids."""
     provisional: Provisional | None = None
     seen_as: list[File] = []
 

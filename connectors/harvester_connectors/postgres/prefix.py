@@ -2,7 +2,7 @@
 
 import re
 
-from harvester_connectors.postgres.records import TIMESTAMP
+from harvester_connectors.postgres.records import ANY_TIME, TIMESTAMP
 
 Fields = dict[str, str | None]
 
@@ -37,7 +37,6 @@ _COMMON = (
     "%m:%r:%u@%d:[%p]:",
     "%m-%c-",
 )
-_TIME = re.compile(rf"{TIMESTAMP}|\b\d{{10}}\.\d{{3}}\b")
 _CLUES = [
     (name, re.compile(pattern))
     for name, pattern in (
@@ -55,7 +54,7 @@ _CLUES = [
 """For a prefix that is neither given nor common. The first clue to a field wins."""
 
 
-def compile_prefix(prefix: str, *, known: bool = True) -> re.Pattern[str]:
+def _compile(prefix: str, *, known: bool = True) -> re.Pattern[str]:
     """Unless the prefix is `known` to be this one, a name may hold no space, so that a longer prefix does not fit."""
     pieces, seen, optional, position = [], set(), 0, 0
     # %m is more exact than %t, and either is better than none.
@@ -87,8 +86,8 @@ class Prefixes:
     """Reads each line by the prefix that fits it, so a change of the setting in mid-file does no harm."""
 
     def __init__(self, given: str | None) -> None:
-        self._given = compile_prefix(given) if given is not None else None
-        self._common = [compile_prefix(prefix, known=False) for prefix in _COMMON]
+        self._given = _compile(given) if given is not None else None
+        self._common = [_compile(prefix, known=False) for prefix in _COMMON]
 
     def read(self, head: str) -> Fields | None:
         if self._given and (match := self._given.fullmatch(head)):
@@ -101,9 +100,9 @@ class Prefixes:
         return self._from_clues(head)
 
     def _from_clues(self, head: str) -> Fields | None:
-        time = _TIME.search(head)
+        time = ANY_TIME.search(head)
         if not time:
             return None
-        rest = _TIME.sub("", head)
+        rest = ANY_TIME.sub("", head)
         found = {name: match[1] for name, clue in reversed(_CLUES) if (match := clue.search(rest))}
         return {"time": time[0], **found}

@@ -1,4 +1,4 @@
-"""One log record, whatever the format that it was written in, and a place in a file."""
+"""One log record, whatever the format that it was written in, and what the formats' readers share."""
 
 import re
 
@@ -6,9 +6,23 @@ import msgspec
 
 from harvester.model.times import SECOND
 from harvester.sources.times import Clock
+from harvester_connectors.tabular import cells
 
 TIMESTAMP = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?(?: ?[+-]\d\d(?::?\d\d)?|Z| [A-Z]{2,5}(?<!LOG))?"
 
+ANY_TIME = re.compile(rf"{TIMESTAMP}|\b\d{{10}}\.\d{{3}}\b")
+SEVERITIES = {
+    *("LOG", "ERROR", "FATAL", "PANIC", "WARNING", "NOTICE", "INFO", "DEBUG"),
+    *(f"DEBUG{level}" for level in range(1, 6)),
+}
+DETAILS = {"STATEMENT": "statement", "DETAIL": "detail", "CONTEXT": "context"}
+IGNORED_DETAILS = ("HINT", "QUERY", "LOCATION", "BACKTRACE")
+"""In a stderr log, these label further lines of the record before them."""
+SEVERITY = re.compile(f"({'|'.join([*sorted(SEVERITIES), *DETAILS, *IGNORED_DETAILS])}):  ")
+TORN = "two records run together"
+
+_SESSION = re.compile(r"[0-9a-f]{8}\.([0-9a-f]{1,8})")
+_NEXT_RECORD = re.compile(rf"{TIMESTAMP}(?:.{{0,200}}?{SEVERITY.pattern}|(?:,[^,]{{0,200}}){{4}},{_SESSION.pattern})")
 _FRACTION = re.compile(r"\.(\d+)")
 
 
@@ -28,6 +42,30 @@ class Record(msgspec.Struct, gc=False):
     session_id: str | None = None
     vxid: str | None = None
     ps: str | None = None
+
+
+def unreadable(why: str) -> Record:
+    return Record(message=why)
+
+
+def checked(record: Record) -> Record:
+    """Taking an unknown severity for a harmless one would hide failures."""
+    record.error_severity = record.error_severity.strip().upper()
+    return record if record.error_severity in SEVERITIES else unreadable("its severity is not one in English")
+
+
+def is_torn(text: str | None, time: str) -> bool:
+    """After a full disk, a record begins in the middle of the last. Its literals then lie outside their quotes."""
+    day = time[:11]
+    return bool(text and day in text and any(found[0].startswith(day) for found in _NEXT_RECORD.finditer(text)))
+
+
+def pid_of(cell: str, session: str | None) -> str | None:
+    """A spreadsheet spells a number as it likes, but leaves the session id alone, which ends in the pid."""
+    if cell.isascii() and cell.isdigit():
+        return cell
+    found = _SESSION.fullmatch((session or "").strip())
+    return str(int(found[1], 16)) if found else cells.text(cells.count(cell))
 
 
 class Place(msgspec.Struct):

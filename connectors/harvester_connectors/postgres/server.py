@@ -8,14 +8,14 @@ from harvester import files
 from harvester.errors import SourceError
 from harvester.model.catalog import Column, Definition
 from harvester.model.times import micros
-from harvester.sources.base import OK, WARNING, Finding
+from harvester.sources.base import OK, WARNING, Finding, import_driver
 
 if TYPE_CHECKING:
     import psycopg
 
-APPLICATION = "lineage-harvester"
+_APPLICATION = "lineage-harvester"
 
-_OURS = "n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'"
+_USER_SCHEMA = "n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'"
 _RELATIONS = f"""
     SELECT n.nspname, c.relname, pg_get_userbyid(c.relowner),
            CASE WHEN c.relkind IN ('v', 'm') THEN format('CREATE %s VIEW %I.%I AS %s',
@@ -23,33 +23,33 @@ _RELATIONS = f"""
            ARRAY(SELECT ARRAY[a.attname::text, format_type(a.atttypid, a.atttypmod)] FROM pg_attribute a
                  WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum)
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND {_OURS}
+    WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND {_USER_SCHEMA}
     ORDER BY c.relkind IN ('v', 'm'), c.oid
 """
 _CODE = f"""
     SELECT n.nspname, format('%s(%s)', p.proname, pg_get_function_identity_arguments(p.oid)), pg_get_functiondef(p.oid)
     FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace JOIN pg_language l ON l.oid = p.prolang
-    WHERE p.prokind IN ('f', 'p') AND l.lanname IN ('sql', 'plpgsql') AND {_OURS}
+    WHERE p.prokind IN ('f', 'p') AND l.lanname IN ('sql', 'plpgsql') AND {_USER_SCHEMA}
       AND NOT EXISTS (SELECT FROM pg_depend d WHERE d.objid = p.oid AND d.deptype = 'e')
     UNION ALL
     SELECT n.nspname, format('%s on %s', t.tgname, c.relname), pg_get_triggerdef(t.oid)
     FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE NOT t.tgisinternal AND t.tgenabled <> 'D' AND {_OURS}
+    WHERE NOT t.tgisinternal AND t.tgenabled <> 'D' AND {_USER_SCHEMA}
     UNION ALL
     SELECT n.nspname, format('%s on %s (rule)', r.rulename, c.relname), pg_get_ruledef(r.oid)
     FROM pg_rewrite r JOIN pg_class c ON c.oid = r.ev_class JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE r.ev_type <> '1' AND r.ev_enabled <> 'D' AND {_OURS}
+    WHERE r.ev_type <> '1' AND r.ev_enabled <> 'D' AND {_USER_SCHEMA}
     UNION ALL
     SELECT n.nspname, format('%s under %s', c.relname, i.inhparent::regclass),
            format(CASE WHEN c.relispartition THEN 'ALTER TABLE %2$s ATTACH PARTITION %1$s'
                        ELSE 'ALTER TABLE %s INHERIT %s' END, c.oid::regclass, i.inhparent::regclass)
     FROM pg_inherits i JOIN pg_class c ON c.oid = i.inhrelid JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE c.relkind IN ('r', 'p', 'f') AND {_OURS}
+    WHERE c.relkind IN ('r', 'p', 'f') AND {_USER_SCHEMA}
     UNION ALL
     SELECT n.nspname, format('%s on %s (key)', k.conname, c.relname),
            format('ALTER TABLE %s ADD CONSTRAINT %I %s', c.oid::regclass, k.conname, pg_get_constraintdef(k.oid))
     FROM pg_constraint k JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE k.contype = 'f' AND k.conparentid = 0 AND {_OURS}
+    WHERE k.contype = 'f' AND k.conparentid = 0 AND {_USER_SCHEMA}
     UNION ALL
     SELECT '', format('search_path of %s in %s', r.rolname, d.datname),
            format('ALTER ROLE %s %s SET search_path = %s', coalesce(quote_ident(r.rolname), 'ALL'),
@@ -92,17 +92,8 @@ class Server:
             ):
                 name = connection.info.dbname
                 for schema, table, owner, sql, columns in connection.execute(_RELATIONS):
-                    found.append(
-                        Definition(
-                            name,
-                            schema,
-                            table,
-                            tuple(Column(*column) for column in columns),
-                            sql,
-                            owner,
-                            "view" if sql else "table",
-                        )
-                    )
+                    listed, kind = tuple(Column(*column) for column in columns), "view" if sql else "table"
+                    found.append(Definition(name, schema, table, listed, sql, owner, kind))
                 found += [Definition(name, schema, label, sql=sql) for schema, label, sql in connection.execute(_CODE)]
         return found
 
@@ -155,21 +146,17 @@ class Server:
             self._dsn,
             autocommit=True,
             dbname=database or None,
-            application_name=APPLICATION,
+            application_name=_APPLICATION,
             connect_timeout=15,
             options=options,
         )
 
     @contextmanager
     def _errors(self, what: str, fix: str) -> Iterator[Any]:
+        driver = import_driver("psycopg", "postgres")
         try:
-            import psycopg
-        except ImportError:
-            fix = "Install the postgres extra: pip install '.[postgres]' in the project's folder."
-            raise SourceError("dsn is set, but psycopg is not installed", fix=fix) from None
-        try:
-            yield psycopg
-        except psycopg.Error as error:
+            yield driver
+        except driver.Error as error:
             # The complaint about a malformed dsn quotes it, password and all.
             why = "it is malformed" if what == "dsn" else files.reason(error)
             raise SourceError(f"cannot read {what}: {why}", fix=fix) from None

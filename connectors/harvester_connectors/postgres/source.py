@@ -15,21 +15,23 @@ from harvester.errors import SourceError
 from harvester.files import File
 from harvester.model.catalog import Definition
 from harvester.model.execution import OUTCOME
-from harvester.model.times import DAY, SECOND, iso
+from harvester.model.times import DAY, SECOND
 from harvester.settings.section import Secret, Strings
 from harvester.sources import FileSettings, Finding, Slice, Source, Window, to_batch
 from harvester.sources.base import attempt, check_files
-from harvester_connectors.postgres import advice, bookmarks, formats, quoting
+from harvester.sources.times import iso_seconds
+from harvester_connectors.postgres import advice, bookmarks, csvlog, formats, jsonlog, quoting, stderr
 from harvester_connectors.postgres.bookmarks import Bookmark, Provisional
 from harvester_connectors.postgres.prefix import Prefixes
-from harvester_connectors.postgres.records import TIMESTAMP, Place, Record, Times
+from harvester_connectors.postgres.records import ANY_TIME, Place, Record, Times
 from harvester_connectors.postgres.server import Server
 from harvester_connectors.postgres.tracker import Connections, Tracker
 
 _ROWS_A_BATCH = 20_000
 _FORMAT_SUFFIX = re.compile(r"\.(?:log|csv|json)\b.*")
-_TWIN_LAG = 60 * SECOND
-_STRAYS_TOLERATED = 20
+_FORMAT_LAG = 60 * SECOND
+"""How far one format's file may run ahead of another's, when both are being written."""
+_MOST_UNREADABLE = 20
 
 
 class PostgresSettings(FileSettings):
@@ -53,11 +55,12 @@ class Cursor(msgspec.Struct, array_like=True):
 
 class PostgresSource(Source[PostgresSettings]):
     settings_type = PostgresSettings
+    cursor_type = Cursor
+    state: Cursor
     dialect = "postgres"
 
     def __init__(self, settings: PostgresSettings, cursor: bytes | None) -> None:
         super().__init__(settings, cursor)
-        self.state = msgspec.msgpack.decode(cursor, type=Cursor) if cursor else Cursor()
         self.server = Server(settings.dsn.get_secret_value()) if settings.dsn else None
         self.paths = files.Paths(settings.path, settings.storage_options)
         self.files: files.Files = self.server if self.server and not settings.path else self.paths
@@ -80,7 +83,7 @@ class PostgresSource(Source[PostgresSettings]):
     def slices(self, window: Window) -> Sequence[Slice]:
         self.listed = self.files.list()
         unchanged = {file for mark in self.state.marks for file in mark.seen_as}
-        found: list[tuple[int, int, int, int, File, str]] = []
+        found: list[tuple[int, int, File, str]] = []
         for file in self.listed:
             if file in unchanged or not file.size:
                 continue
@@ -92,20 +95,17 @@ class PostgresSource(Source[PostgresSettings]):
             if form is None and self.settings.log_line_prefix is not None and b":  " in head:
                 form = formats.STDERR
             if form:
-                found.append(
-                    (formats.BEST_FIRST.index(form), self._first_time(head), file.modified, len(found), file, form)
-                )
+                found.append((formats.BEST_FIRST.index(form), self._first_time(head), file, form))
             elif is_log:
-                self._cut(file)
+                self._warn_of_cut(file)
         if not found and not self.state.marks and not self.notices:
             self.notices.append(
                 "no Postgres log was found. Point path at the server's log_directory, with logging_collector = on."
             )
         # A statement's outcome may be logged long after it began.
         latest = window.until + DAY if window.until else math.inf
-        return [
-            Slice(file.name, file.size, (file, form)) for _, first, *_, file, form in sorted(found) if first < latest
-        ]
+        found.sort(key=lambda one: (one[0], one[1], one[2].modified))
+        return [Slice(file.name, file.size, (file, form)) for _, first, file, form in found if first < latest]
 
     def read(self, part: Slice) -> Iterator[pa.RecordBatch]:
         file, form = part.detail
@@ -129,7 +129,8 @@ class PostgresSource(Source[PostgresSettings]):
         for other in self.state.marks:
             other.seen_as = [seen for seen in other.seen_as if seen.url != file.url]
         mark.seen_as = [*mark.seen_as[-3:], file]
-        self.state.marks += [] if marks else [mark]
+        if not marks:
+            self.state.marks.append(mark)
 
     def cursor(self) -> bytes:
         now, before = self.evidence, self.state.evidence
@@ -140,11 +141,11 @@ class PostgresSource(Source[PostgresSettings]):
         self.state.marks = bookmarks.pruned(self.state.marks, {file.url for file in self.listed})
         for connections in self.state.connections.values():
             connections.prune()
-        return msgspec.msgpack.encode(self.state)
+        return super().cursor()
 
     def position(self) -> str:
         latest = max((mark for mark in self.state.marks if mark.seen_as), key=lambda mark: mark.last_time, default=None)
-        return f"{iso(latest.last_time)[:19]}Z, line {latest.line:,} of {latest.seen_as[-1].name}" if latest else ""
+        return f"{iso_seconds(latest.last_time)}, line {latest.line:,} of {latest.seen_as[-1].name}" if latest else ""
 
     def check(self) -> Iterator[Finding]:
         yield check_files(self.files)
@@ -163,17 +164,17 @@ class PostgresSource(Source[PostgresSettings]):
         return self.server.definitions(self.settings.databases) if self.server else ()
 
     def _first_time(self, head: bytes) -> int:
-        found = re.search(rf"{TIMESTAMP}|\b\d{{10}}\.\d{{3}}\b", files.decode(head[: bookmarks.HEAD]))
+        found = ANY_TIME.search(files.decode(head[: bookmarks.HEAD]))
         try:
             return self.times.read(found[0]) if found else 0
         except (ValueError, SourceError):
             return 0
 
-    def _cut(self, file: File) -> None:
+    def _warn_of_cut(self, file: File) -> None:
         self.notices.append(f"{file.name} ends in the middle of a record, which is left until its line is complete.")
 
     def _covered(self, file: File, form: str) -> list[tuple[int, int]]:
-        """The times for which the same server also wrote a better format. Its siblings share a file's stem."""
+        """The times for which the same server also wrote a better format. Such files differ only in their suffix."""
 
         def stems(kind: str) -> set[str]:
             urls = [seen.url for mark in self.state.marks if mark.format == kind for seen in mark.seen_as]
@@ -183,12 +184,12 @@ class PostgresSource(Source[PostgresSettings]):
         spans = [
             (mark.first_time, mark.last_time) for mark in self.state.marks if mark.format in better and mark.first_time
         ]
-        return [(first // SECOND * SECOND, last + _TWIN_LAG) for first, last in spans]
+        return [(first // SECOND * SECOND, last + _FORMAT_LAG) for first, last in spans]
 
     def _records(self, stream: IO[bytes], form: str, place: Place, prefixes: Prefixes) -> Iterator[Record]:
         if form == formats.STDERR:
-            return formats.read_stderr(stream, place, self.settings.encoding, prefixes)
-        return (formats.read_json if form == formats.JSON else formats.read_csv)(stream, place, self.settings.encoding)
+            return stderr.read(stream, place, self.settings.encoding, prefixes)
+        return (jsonlog.read if form == formats.JSON else csvlog.read)(stream, place, self.settings.encoding)
 
     def _batches(self, file: File, stream: IO[bytes], mark: Bookmark, tracker: Tracker) -> Iterator[pa.RecordBatch]:
         place, prefixes = Place(mark.offset, mark.line), Prefixes(self.settings.log_line_prefix)
@@ -198,20 +199,22 @@ class PostgresSource(Source[PostgresSettings]):
             tracker.connections.by_pid[earlier.pid] = earlier.connection
         elif earlier:
             tracker.connections.by_pid.pop(earlier.pid, None)
-        withdrawn, strays = set(earlier.ids) if earlier else set(), 0
+        withdrawn, unreadable = set(earlier.ids) if earlier else set(), 0
         for record in self._records(stream, mark.format, place, prefixes):
             tracker.line = place.start
             time = self._time(record, file, mark, place)
             if time is None:
                 why = "its time cannot be read" if record.error_severity else record.message
-                tracker.unreadable(why, mark.last_time, str(mark.strays))
-                mark.strays += not place.provisional
-                strays += 1
+                tracker.unreadable(why, mark.last_time, str(mark.unreadable))
+                mark.unreadable += not place.provisional
+                unreadable += 1
                 continue
             if not mark.first_time:
                 mark.first_time = time
                 tracker.start_file(time)
-            mark.last_time, mark.strays, self.has_records = time, mark.strays * (time == mark.last_time), True
+            if time != mark.last_time:
+                mark.last_time, mark.unreadable = time, 0
+            self.has_records = True
             if covered and not span[0] <= time <= span[1]:
                 span = next((one for one in covered if one[0] <= time <= one[1]), span)
             if covered and span[0] <= time <= span[1]:
@@ -222,7 +225,7 @@ class PostgresSource(Source[PostgresSettings]):
                 tracker.feed(record, time)
             if len(tracker.rows) >= _ROWS_A_BATCH:
                 yield self._batch(tracker, withdrawn)
-        if not mark.first_time and strays > (0 if file.url in self.paths.named else _STRAYS_TOLERATED):
+        if not mark.first_time and unreadable > (0 if file.url in self.paths.named else _MOST_UNREADABLE):
             if mark.format != formats.STDERR:
                 fix = "Give the file as the server wrote it. lc_messages must be English."
                 raise SourceError(f"{file.url}: no record reads as {mark.format}", fix=fix)
@@ -232,7 +235,7 @@ class PostgresSource(Source[PostgresSettings]):
             )
         mark.offset, mark.line = place.offset, place.line
         if place.cut:
-            self._cut(file)
+            self._warn_of_cut(file)
         yield self._batch(tracker, withdrawn)
         tracker.retract(sorted(withdrawn))
         yield to_batch(tracker.take())
@@ -241,11 +244,8 @@ class PostgresSource(Source[PostgresSettings]):
         if not record.error_severity:
             return None
         if not record.timestamp:
-            self.notices += (
-                []
-                if mark.first_time
-                else [f"log_line_prefix has no time, so the runs of {file.name} bear the file's. Add %m."]
-            )
+            if not mark.first_time:
+                self.notices.append(f"log_line_prefix has no time, so the runs of {file.name} bear the file's. Add %m.")
             return mark.first_time or file.modified // 1000 * 1000
         try:
             return self.times.read(record.timestamp)

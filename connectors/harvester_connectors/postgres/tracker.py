@@ -1,7 +1,6 @@
 """From records to executions. A statement succeeded unless its connection later says otherwise."""
 
 import re
-from zlib import crc32
 
 import msgspec
 
@@ -17,6 +16,7 @@ from harvester.model.execution import (
     Execution,
 )
 from harvester.model.times import DAY
+from harvester.sources.labels import checksum
 from harvester_connectors.postgres import audit
 from harvester_connectors.postgres.records import Record
 
@@ -60,11 +60,6 @@ class Connections(msgspec.Struct, array_like=True):
     def prune(self) -> None:
         recent = sorted((c.time, pid) for pid, c in self.by_pid.items() if self.time - c.time < 7 * DAY)
         self.by_pid = {pid: self.by_pid[pid] for _, pid in recent[-_MOST_CONNECTIONS:]}
-
-
-def checksum(sql: str) -> int:
-    """Enough to tell neighbouring statements apart, and far too little to confirm a guess at a literal."""
-    return crc32(sql.strip().replace("\r", "").encode()) & 0xFFFFF
 
 
 class Tracker:
@@ -305,13 +300,5 @@ class Tracker:
             self.connections.by_pid = {}
         elif self.connections.by_pid.pop(pid, None) is None:
             return
-        self.rows.append(
-            Execution(
-                f"{time // 1000}-{pid or 'all'}-disconnect",
-                time,
-                DISCONNECT,
-                session=pid,
-                file=self.file,
-                line=self.line,
-            )
-        )
+        id_ = f"{time // 1000}-{pid or 'all'}-disconnect"
+        self.rows.append(Execution(id_, time, DISCONNECT, session=pid, file=self.file, line=self.line))

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from hashlib import blake2b
 from typing import Any
-from zlib import crc32
 
 from harvester.errors import SourceError
 from harvester.model.execution import FAILED, ROLLED_BACK, SUCCESS, UNREADABLE, Execution
+from harvester.sources.labels import checksum
 from harvester.sources.times import AmbiguousDateError, Clock, day_comes_first
 from harvester_connectors.tabular.cells import NULLS, count, identifier, text
 from harvester_connectors.tabular.layout import Row, fold
@@ -25,20 +25,22 @@ _STATUSES = {
 
 
 class Converter:
-    """`again` reads the same file from its start, for what only the whole file can tell."""
+    """`reread` reads the same file from its start, for what only the whole file can tell."""
 
     def __init__(
-        self, name: str, clock: Clock, database: str | None, schema: str | None, again: Callable[[], Iterator[Row]]
+        self, name: str, clock: Clock, database: str | None, schema: str | None, reread: Callable[[], Iterator[Row]]
     ) -> None:
         self.name = name
         self.clock = clock
         self.database = database
         self.schema = schema
-        self.again = again
+        self.reread = reread
         self.previous: int | None = None
         self.has_times = True
         self._statuses: dict[object, str | None] = {None: SUCCESS}
-        self._at: tuple[int, dict[str, int]] = (0, {})
+        self._instant = 0
+        self._counts: dict[str, int] = {}
+        """How often each id has been made at `_instant`."""
         self._checksums: dict[str, int] = {}
         self._chain = name.encode()
 
@@ -101,18 +103,17 @@ class Converter:
             # Without a time or an id, a statement is known by all that came before it in its file.
             self._chain = blake2b(self._chain + sql.strip().replace("\r", "").encode(), digest_size=5).digest()
             return f"{self.name}-{self._chain.hex()}"
-        if time != self._at[0]:
-            self._at, self._checksums = (time, {}), {}
-        checksum = crc32(sql.replace("\r", "").strip().encode()) & 0xFFFFF
+        if time != self._instant:
+            self._instant, self._counts, self._checksums = time, {}, {}
+        digest = checksum(sql)
         if not query_id:
-            return self._counted(f"{time // 1000}-{who}-{checksum:05x}")
+            return self._counted(f"{time // 1000}-{who}-{digest:05x}")
         # A row may be repeated, but one id may also stand for several statements.
-        return query_id if self._checksums.setdefault(query_id, checksum) == checksum else f"{query_id}-{checksum:05x}"
+        return query_id if self._checksums.setdefault(query_id, digest) == digest else f"{query_id}-{digest:05x}"
 
     def _counted(self, stem: str) -> str:
-        counts = self._at[1]
-        counts[stem] = counts.get(stem, 0) + 1
-        return f"{stem}-{counts[stem]}"
+        number = self._counts[stem] = self._counts.get(stem, 0) + 1
+        return f"{stem}-{number}"
 
     def _time(self, value: object, row: Row) -> int | None:
         if value is None or (type(value) is str and value.strip() in NULLS) or value != value:
@@ -126,7 +127,7 @@ class Converter:
             raise SourceError(f"{self.name}:{row.line}: {error.message}", fix=error.fix) from None
 
     def _day_order(self, example: str, row: Row) -> bool:
-        times = (other.values.get(column) for other in self.again() for column in ("start_time", "end_time"))
+        times = (other.values.get(column) for other in self.reread() for column in ("start_time", "end_time"))
         shown = {day_comes_first(time) for time in times if isinstance(time, str)} - {None}
         if len(shown) != 1:
             raise SourceError(
@@ -136,7 +137,7 @@ class Converter:
         return bool(shown.pop())
 
     def _first_time(self) -> int:
-        for row in self.again() if self.has_times else ():
+        for row in self.reread() if self.has_times else ():
             try:
                 if time := self._time(row.values.get("start_time"), row) or self._time(row.values.get("end_time"), row):
                     return time

@@ -14,11 +14,10 @@ from harvester import files
 from harvester.errors import ConfigError
 from harvester.files import File
 from harvester.model.execution import RETRACTION, UNREADABLE, Execution
-from harvester.model.times import iso
 from harvester.settings.section import Strings, nearest
 from harvester.sources import FileSettings, Finding, Slice, Source, Window, to_batch
 from harvester.sources.base import check_files
-from harvester.sources.times import Clock
+from harvester.sources.times import Clock, iso_seconds
 from harvester.sql.dialects import GENERIC, rules_for
 from harvester.sql.text import script
 from harvester.sql.text.cursor import Cursor as Tokens
@@ -73,12 +72,13 @@ class Cursor(msgspec.Struct, array_like=True):
 
 class QueryLogSource(Source[QueryLogSettings]):
     settings_type = QueryLogSettings
+    cursor_type = Cursor
+    state: Cursor
     reads_in_parallel = True
 
     def __init__(self, settings: QueryLogSettings, cursor: bytes | None) -> None:
         super().__init__(settings, cursor)
         self.dialect = settings.dialect
-        self.state = msgspec.msgpack.decode(cursor, type=Cursor) if cursor else Cursor()
         self.layout = columns.layout(settings.columns)
         self.paths = files.Paths(settings.path, settings.storage_options)
         self.window = Window()
@@ -132,12 +132,9 @@ class QueryLogSource(Source[QueryLogSettings]):
     def check(self) -> Iterator[Finding]:
         yield check_files(self.paths)
 
-    def cursor(self) -> bytes:
-        return msgspec.msgpack.encode(self.state)
-
     def position(self) -> str:
         count = len(self.state.seen)
-        return f"{iso(self.state.latest)[:19]}Z, {count:,} file{'s' * (count != 1)} read" if self.state.latest else ""
+        return f"{iso_seconds(self.state.latest)}, {count:,} file{'s' * (count != 1)} read" if self.state.latest else ""
 
     def _batch(self, executions: list[Execution], timeless: set[str]) -> pa.RecordBatch:
         self.state.timeless |= timeless

@@ -22,7 +22,7 @@ _LONGEST_REMEMBERED = 20_000
 _VERBS = ("create", "replace", "drop", "undrop", "refresh")
 
 
-def parts_of(text: str) -> tuple[str, ...]:
+def _parts(text: str) -> tuple[str, ...]:
     return tuple(quoted.replace('""', '"') or plain for quoted, plain in _PART.findall(text))
 
 
@@ -52,7 +52,7 @@ class _Reader:
         domain, text = _domain(element), str(element.get("objectName") or "")
         if domain.endswith(_NOT_RELATIONS) or domain == "file format":
             return []
-        parts = parts_of(text)
+        parts = _parts(text)
         if (
             str(element.get("objectId")) == "-1"
             or domain == "truncated"

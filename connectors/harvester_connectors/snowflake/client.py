@@ -12,11 +12,13 @@ from pydantic import Field, model_validator
 from harvester.errors import SourceError
 from harvester.files import reason
 from harvester.settings.section import Secret
+from harvester.sources.base import import_driver
 from harvester_connectors.snowflake import views
-from harvester_connectors.warehouse.client import Client, Query
-from harvester_connectors.warehouse.source import (
+from harvester_connectors.warehouse.client import (
     OUR_TAG,
+    Client,
     DeniedError,
+    Query,
     TooMuchDataError,
     TransientError,
     WarehouseSettings,
@@ -72,7 +74,7 @@ class SnowflakeClient(Client):
                     cursor.execute(*query)
                 yield from cursor.fetch_arrow_batches(force_microsecond_precision=True)
         except Exception as error:
-            raise self._told(error, view) from None
+            raise self._translated(error, view) from None
 
     def _execute_bound(self, cursor: Any, query: str, value: str) -> None:
         # In the driver's default style it would write the value into the text.
@@ -82,11 +84,11 @@ class SnowflakeClient(Client):
         number = getattr(error, "errno", None) or 0
         return f"error {number}" if number > 0 else None
 
-    def _told(self, error: Exception, view: View) -> SourceError:
+    def _translated(self, error: Exception, view: View) -> SourceError:
         number, why = getattr(error, "errno", None), f"{view.name}: {self._reason(error)}"
-        lesser = " On Standard Edition, set access_history = false." * (view == views.ACCESS)
+        edition = " On Standard Edition, set access_history = false." * (view == views.ACCESS)
         if number == _NOT_AUTHORIZED or re.search(r"(?i)unsupported feature|enterprise edition", str(error)):
-            return DeniedError(why, fix=f"GRANT DATABASE ROLE SNOWFLAKE.{views.ROLES[view]} to the role.{lesser}")
+            return DeniedError(why, fix=f"GRANT DATABASE ROLE SNOWFLAKE.{views.ROLES[view]} to the role.{edition}")
         if number in _TIMED_OUT or "too much data" in str(error):
             return TooMuchDataError(why, fix="Raise timeout, or use a larger warehouse.")
         if "No active warehouse" in str(error):
@@ -104,11 +106,7 @@ class SnowflakeClient(Client):
     def _connect(self) -> Any:
         # Otherwise every login probes cloud metadata addresses. Only this variable stops it.
         os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
-        try:
-            import snowflake.connector
-        except ImportError:
-            fix = "Install the snowflake extra: pip install '.[snowflake]' in the project's folder."
-            raise SourceError("snowflake-connector-python is not installed", fix=fix) from None
+        driver = import_driver("snowflake.connector", "snowflake")
         settings = self.settings
         usual = {
             **settings.model_dump(include={"account", "user", "role", "warehouse"}, exclude_none=True),
@@ -121,7 +119,7 @@ class SnowflakeClient(Client):
             "enable_server_session_keep_alive_auto_detection": False,
         }
         try:
-            return snowflake.connector.connect(**usual | settings.options)
+            return driver.connect(**usual | settings.options)
         except Exception as error:
             kind = TransientError if getattr(error, "errno", None) == _LOGIN_FAILED else SourceError
             raise kind(f"cannot log in: {self._reason(error)}", fix="Check account, user and the credential.") from None

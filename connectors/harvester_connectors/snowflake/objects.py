@@ -6,8 +6,7 @@ from harvester.model.catalog import Definition
 from harvester.model.lineage import OWN, Name
 from harvester.model.report import Tag
 from harvester_connectors.snowflake import views
-from harvester_connectors.warehouse.source import Fetch
-from harvester_connectors.warehouse.views import Row, ordered_columns
+from harvester_connectors.warehouse.views import Fetch, Row, ordered_columns
 
 
 def describe(fetch: Fetch) -> list[Definition]:
@@ -46,4 +45,4 @@ def describe(fetch: Fetch) -> list[Definition]:
         # A dynamic table's query is not in these views, nor a secure view's. What they read is.
         sources = tuple(sorted(upstream[name])) if kind != "table" and not sql else ()
         found.append(Definition(*name[1:], listed, sql, row["table_owner"], kind, tuple(sorted(tags[name])), sources))
-    return sorted(found, key=lambda one: (one.sql is not None, one.database, one.schema, one.name))
+    return found

@@ -16,10 +16,11 @@ from harvester.sql.text.locations import storage_name, without_secrets
 from harvester_connectors.snowflake import access, objects, views
 from harvester_connectors.snowflake.client import SnowflakeClient, SnowflakeSettings
 from harvester_connectors.tabular import cells
-from harvester_connectors.warehouse.client import Client, Query
+from harvester_connectors.warehouse.client import OUR_TAG, Client, Query
+from harvester_connectors.warehouse.export import is_part, names_view
 from harvester_connectors.warehouse.groups import Groups
-from harvester_connectors.warehouse.source import OUR_TAG, Fetch, WarehouseSource
-from harvester_connectors.warehouse.views import Row, View, is_part, names_view
+from harvester_connectors.warehouse.source import WarehouseSource
+from harvester_connectors.warehouse.views import Fetch, Row, View
 
 _LONGEST_TEXT = 100_000
 _LOAD_LATENCY = timedelta(days=2)
@@ -27,7 +28,7 @@ _REFRESH = "REFRESH_DYNAMIC_TABLE"
 _NO_QUERY = dict.fromkeys(views.QUERIES.columns)
 _COUNTS = ("rows_inserted", "rows_updated", "rows_unloaded")
 _LOADS = ("INSERT", "MERGE", "COPY", "CREATE_TABLE_AS_SELECT")
-"""Every statement has counts, but only for these is 0 news."""
+"""Every statement has counts, but 0 means something only for these."""
 _TOUCHES_TABLES = ("INSERT", "MERGE", "UPDATE", "DELETE", "CREATE_TABLE_AS_SELECT")
 
 
@@ -60,12 +61,14 @@ class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
         suffix = [] if "-" in first else [*(rest or ["us-west-1"]), *["aws"] * (len(rest) < 2)]
         return "snowflake://" + ".".join([first, *suffix])
 
-    def connect(self) -> Client:
+    def new_client(self) -> Client:
         return SnowflakeClient(self.settings)
 
     def query(self, view: View, start: datetime, end: datetime) -> Query:
         times = self.bounds(start, end)
-        times["loads_start"] = start - _LOAD_LATENCY if start == moment(self.opening) and self.state.reached else start
+        times["loads_start"] = (
+            start - _LOAD_LATENCY if start == moment(self.harvest_start) and self.state.reached else start
+        )
         condition = views.CONDITIONS[view].format_map({name: f"TO_TIMESTAMP_LTZ(%({name})s)" for name in times})
         used = {name: time.isoformat() for name, time in times.items() if f"%({name})s" in condition}
         return f"SELECT {view.select()} FROM {views.SCHEMA}.{view.name} WHERE {condition}", used

@@ -8,25 +8,9 @@ _NAME = ("table_catalog", "table_schema", "table_name")
 QUERIES = View(
     "query_history",
     (
-        *(
-            "query_id",
-            "query_text",
-            "database_name",
-            "schema_name",
-            "query_type",
-            "session_id",
-            "user_name",
-            "query_tag",
-        ),
-        *(
-            "execution_status",
-            "error_message",
-            "start_time",
-            "end_time",
-            "rows_inserted",
-            "rows_updated",
-            "rows_unloaded",
-        ),
+        *("query_id", "query_text", "database_name", "schema_name", "query_type", "session_id", "user_name"),
+        *("query_tag", "execution_status", "error_message", "start_time", "end_time"),
+        *("rows_inserted", "rows_updated", "rows_unloaded"),
     ),
     times=("start_time", "end_time"),
 )
@@ -57,14 +41,8 @@ VIEWS = View("views", ("table_id", "view_definition", "deleted"), optional=True)
 TAGS = View(
     "tag_references",
     (
-        "tag_name",
-        "tag_value",
-        "domain",
-        "object_database",
-        "object_schema",
-        "object_name",
-        "column_name",
-        "object_deleted",
+        *("tag_name", "tag_value", "domain"),
+        *("object_database", "object_schema", "object_name", "column_name", "object_deleted"),
     ),
     optional=True,
 )

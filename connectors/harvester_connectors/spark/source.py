@@ -13,10 +13,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 from harvester import files
 from harvester.errors import SourceError
 from harvester.model.lineage import content_id
-from harvester.model.times import HOUR, iso
+from harvester.model.times import HOUR
 from harvester.settings.section import Secret, Strings
-from harvester.sources import Finding, Slice, Source, SourceSettings, Window, to_batch
-from harvester.sources.base import attempt
+from harvester.sources import Finding, Slice, Source, SourceSettings, Window
+from harvester.sources.base import attempt, to_batches
+from harvester.sources.times import iso_seconds
 from harvester_connectors.spark import codecs, events, jdbc, logs
 from harvester_connectors.spark.application import Application
 from harvester_connectors.spark.logs import Log
@@ -51,12 +52,13 @@ class Cursor(msgspec.Struct, array_like=True):
 
 class SparkSource(Source[SparkSettings]):
     settings_type = SparkSettings
+    cursor_type = Cursor
+    state: Cursor
     dialect = "spark"
     reads_in_parallel = True
 
     def __init__(self, settings: SparkSettings, cursor: bytes | None) -> None:
         super().__init__(settings, cursor)
-        self.state = msgspec.msgpack.decode(cursor, type=Cursor) if cursor else Cursor()
         self.paths = files.Paths(settings.path, settings.storage_options)
         self.until: int | None = None
 
@@ -76,7 +78,7 @@ class SparkSource(Source[SparkSettings]):
         return [
             Slice(log.parts[-1].name, sum(file.size for file in log.parts), log)
             for log in found
-            if (known.get(log.key) != _digest(log) or window.until is not None)
+            if (known.get(log.key) != content_id(log) or window.until is not None)
             and max(file.modified for file in log.parts) >= (window.since or 0)
         ]
 
@@ -88,11 +90,9 @@ class SparkSource(Source[SparkSettings]):
             # Events are only roughly in the order of time.
             last = math.inf if self.until is None else (self.until + HOUR) // 1000
             lines = takewhile(lambda _: application.time <= last, logs.lines(self.paths, log))
-            executions = application.executions(lines)
-            while batch := list(islice(executions, _ROWS_A_BATCH)):
-                yield to_batch(batch)
+            yield from to_batches(application.executions(lines), _ROWS_A_BATCH)
             self.state.latest = max(self.state.latest, application.time * 1000)
-        self.state.seen[log.key] = _digest(log)
+        self.state.seen[log.key] = content_id(log)
 
     def absorb(self, parts: Sequence[Slice], copy: Self) -> bool:
         keys = [part.detail.key for part in parts]
@@ -109,12 +109,9 @@ class SparkSource(Source[SparkSettings]):
 
         yield attempt("event logs", trial)
 
-    def cursor(self) -> bytes:
-        return msgspec.msgpack.encode(self.state)
-
     def position(self) -> str:
         count = len(self.state.seen)
-        return f"{iso(self.state.latest)[:19]}Z, {count:,} log{'s' * (count != 1)} read" if self.state.latest else ""
+        return f"{iso_seconds(self.state.latest)}, {count:,} log{'s' * (count != 1)} read" if self.state.latest else ""
 
     def _holds_events(self, log: Log) -> bool:
         """Other files may lie in the folder. One that bears an application's name is read whatever it holds."""
@@ -124,7 +121,3 @@ class SparkSource(Source[SparkSettings]):
         if log.parts[0].url in self.paths.named:
             raise SourceError(f"{log.parts[0].url} is not an event log", fix="Name the files in spark.eventLog.dir.")
         return False
-
-
-def _digest(log: Log) -> str:
-    return content_id(log)

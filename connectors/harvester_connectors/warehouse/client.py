@@ -1,4 +1,4 @@
-"""What the warehouses' clients share: a connection that opens when it is first needed."""
+"""What the warehouses' clients share: settings, kinds of error, and a connection that opens when it is first needed."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -6,11 +6,38 @@ from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
+from pydantic import Field
 
 from harvester.errors import SourceError
+from harvester.sources import FileSettings
 from harvester_connectors.warehouse.views import View
 
+OUR_TAG = "lineage-harvester"
+"""Marks the harvester's own queries, so that they are left out of the history."""
+
 Query = tuple[str, dict[str, Any]]
+
+
+class TransientError(SourceError):
+    """Trying again, on a new connection, may help."""
+
+
+class TooMuchDataError(SourceError):
+    """A shorter window may help."""
+
+
+class DeniedError(SourceError):
+    """A view is missing, or not granted."""
+
+
+class WarehouseSettings(FileSettings):
+    lookback_hours: float = Field(ge=0)
+    window_hours: float = Field(default=24, ge=0.1)
+    longest_query_hours: float = Field(default=48, ge=0)
+    timeout: int = Field(default=900, ge=1)
+    attempts: int = Field(default=3, ge=1, le=10)
+    catalog: bool = True
+    options: dict[str, Any] = {}
 
 
 class Client(ABC):
@@ -20,7 +47,7 @@ class Client(ABC):
     def tables(self, view: View, query: Query) -> Iterator[pa.Table]: ...
 
     def count(self, query: str, value: str) -> int:
-        """Runs a query for one number. The server binds `value`, and its errors, which may quote that, are not told."""
+        """Runs a query for one number. The server binds `value`. Its messages may quote that, so none is shown."""
         connection = self._connected()
         try:
             with connection.cursor() as cursor:

@@ -2,58 +2,39 @@
 
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from datetime import datetime, timedelta
-from itertools import islice
-from typing import Any, ClassVar, Self, TypeVar
+from typing import ClassVar, Self, TypeVar
 
 import msgspec
 import pyarrow as pa
-import tenacity
-from pydantic import Field
 
 from harvester.errors import SourceError
 from harvester.files import File
 from harvester.model.catalog import Definition
 from harvester.model.execution import UNREADABLE
 from harvester.model.times import DAY, HOUR, SECOND, iso, micros, moment
-from harvester.sources import Execution, FileSettings, Finding, Slice, Source, Window, to_batch
-from harvester.sources.base import FAILED, OK, WARNING, attempt, check_files
-from harvester_connectors.warehouse.client import Client, Query
+from harvester.sources import Execution, Finding, Slice, Source, Window, to_batch
+from harvester.sources.base import FAILED, OK, WARNING, attempt, check_files, to_batches
+from harvester.sources.times import iso_seconds
+from harvester_connectors.warehouse.client import (
+    Client,
+    DeniedError,
+    Query,
+    TooMuchDataError,
+    TransientError,
+    WarehouseSettings,
+)
+from harvester_connectors.warehouse.export import Export
 from harvester_connectors.warehouse.groups import Groups
-from harvester_connectors.warehouse.views import Export, Row, View, from_arrow
+from harvester_connectors.warehouse.views import Fetch, Row, View, from_arrow
 
-OUR_TAG = "lineage-harvester"
-
-Fetch = Callable[[View], Iterable[Row]]
 Result = TypeVar("Result")
 
 _FIRST_HARVEST = 7 * DAY
 _SMALLEST_WINDOW = 60 * SECOND
 _ROWS_A_BATCH = 5000
-
-
-class TransientError(SourceError):
-    """Trying again, on a new connection, may help."""
-
-
-class TooMuchDataError(SourceError):
-    """A shorter window may help."""
-
-
-class DeniedError(SourceError):
-    """A view is missing, or not granted."""
-
-
-class WarehouseSettings(FileSettings):
-    lookback_hours: float = Field(ge=0)
-    window_hours: float = Field(default=24, ge=0.1)
-    longest_query_hours: float = Field(default=48, ge=0)
-    timeout: int = Field(default=900, ge=1)
-    attempts: int = Field(default=3, ge=1, le=10)
-    catalog: bool = True
-    options: dict[str, Any] = {}
 
 
 class Cursor(msgspec.Struct):
@@ -70,27 +51,28 @@ def now() -> int:
 
 
 class WarehouseSource(Source[Settings]):
+    cursor_type = Cursor
+    state: Cursor
     reads_in_parallel = True
     history: tuple[View, ...]
     objects: ClassVar[tuple[View, ...]]
 
     def __init__(self, settings: Settings, cursor: bytes | None) -> None:
         super().__init__(settings, cursor)
-        self.state = msgspec.msgpack.decode(cursor, type=Cursor) if cursor else Cursor()
         self.export = Export(settings, self.unreadable) if settings.path else None
-        self.client = self.connect()
+        self.client = self.new_client()
         self._unreadable: list[Execution] = []
         self._missing: set[str] = set()
         self._stopped = False
-        self.opening = 0
+        self.harvest_start = 0
         """Where this harvest's first window starts."""
 
     @abstractmethod
-    def connect(self) -> Client: ...
+    def new_client(self) -> Client: ...
 
     @abstractmethod
     def query(self, view: View, start: datetime, end: datetime) -> Query:
-        """A view's rows for one window. Views of objects take no notice of it."""
+        """A view's rows for one window. Views of objects ignore the window."""
 
     @abstractmethod
     def gather(self, fetch: Fetch, groups: Groups) -> None:
@@ -113,7 +95,7 @@ class WarehouseSource(Source[Settings]):
             start = max(self.state.reached - int(self.settings.lookback_hours * HOUR), floor or 0)
         else:
             start = (window.until or end) - _FIRST_HARVEST if window.since is None else window.since
-        self.opening, step = start, int(self.settings.window_hours * HOUR)
+        self.harvest_start, step = start, int(self.settings.window_hours * HOUR)
         return [Slice(iso(first), 1, (first, min(first + step, end))) for first in range(start, end, step)]
 
     def read(self, part: Slice) -> Iterator[pa.RecordBatch]:
@@ -139,19 +121,18 @@ class WarehouseSource(Source[Settings]):
         if not self.settings.catalog or self._stopped:
             return ()
         if self.export:
-            return self.describe(self.export.rows)
-        return self._retried(lambda: self.describe(lambda view: self._fetch(view, 0, 0)))
+            found = self.describe(self.export.rows)
+        else:
+            found = self._retried(lambda: self.describe(lambda view: self._fetch(view, 0, 0)))
+        return sorted(found, key=lambda one: (one.sql is not None, one.database, one.schema, one.name))
 
     def count(self, database: str, query: str, value: str) -> int:
         return super().count(database, query, value) if self.export else self.client.count(query, value)
 
-    def cursor(self) -> bytes:
-        return msgspec.msgpack.encode(self.state)
-
     def position(self) -> str:
         if self.export:
             return f"an export of {len(self.state.exported):,} files"
-        return f"{iso(self.state.reached)[:19]}Z" if self.state.reached else ""
+        return iso_seconds(self.state.reached)
 
     def close(self) -> None:
         self.client.close()
@@ -161,17 +142,17 @@ class WarehouseSource(Source[Settings]):
             yield check_files(export.paths)
             yield attempt("export", lambda: ", ".join(self._export_slices(export)[0].detail))
             return
-        self.opening = now()
+        self.harvest_start = now()
         for view in (*self.history, *self.objects * self.settings.catalog):
             try:
-                sql, parameters = self.query(view, moment(self.opening), moment(self.opening))
+                sql, parameters = self.query(view, moment(self.harvest_start), moment(self.harvest_start))
                 [*self.client.tables(view, (f"SELECT * FROM ({sql}) probe WHERE 1 = 0", parameters))]
                 yield Finding(view.name, OK, "can be read")
             except DeniedError as error:
                 yield Finding(view.name, WARNING if view.optional else FAILED, str(error))
-        yield from self.check_contents()
+        yield from self._check_contents()
 
-    def check_contents(self) -> Iterator[Finding]:
+    def _check_contents(self) -> Iterator[Finding]:
         """Reads the last day, for what no grant shows: a lesser edition, or redacted text."""
         try:
             for _ in self._window(now() - DAY, now()):
@@ -248,6 +229,8 @@ class WarehouseSource(Source[Settings]):
 
     def _retried(self, work: Callable[[], Result]) -> Result:
         """A fetch that broke off cannot be resumed, so the whole window is read again."""
+        import tenacity
+
         return tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(TransientError),
             stop=tenacity.stop_after_attempt(self.settings.attempts),
@@ -257,8 +240,6 @@ class WarehouseSource(Source[Settings]):
         )(work)
 
     def _batches(self, groups: Groups) -> Iterator[pa.RecordBatch]:
-        executions = self.executions(groups)
-        while batch := list(islice(executions, _ROWS_A_BATCH)):
-            yield to_batch(batch)
+        yield from to_batches(self.executions(groups), _ROWS_A_BATCH)
         yield to_batch(self._unreadable)
         self._unreadable = []

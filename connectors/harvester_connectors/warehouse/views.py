@@ -1,18 +1,14 @@
 """A system view's rows, made the same whether a driver or an exported file gave them."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping
-from pathlib import PurePath
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from harvester import files, sources
 from harvester.errors import SourceError
 from harvester.model.catalog import Column
 from harvester.sources.times import AmbiguousDateError, Clock
-from harvester_connectors.tabular import arrow_rows, cells, formats
-from harvester_connectors.tabular.layout import Layout
+from harvester_connectors.tabular import arrow_rows, cells
 
 Row = dict[str, Any]
 
@@ -27,8 +23,11 @@ class View(NamedTuple):
     """Arrays, objects and structs, which may come as JSON text."""
     optional: bool = False
 
-    def select(self, alias: str = "") -> str:
-        return ", ".join(alias + column for column in self.columns)
+    def select(self) -> str:
+        return ", ".join(self.columns)
+
+
+Fetch = Callable[[View], Iterable[Row]]
 
 
 class Normalizer:
@@ -86,49 +85,3 @@ def ordered_columns(rows: list[Row], type_column: str) -> tuple[Column, ...]:
         return ()
     placed = sorted(zip(positions, rows, strict=True), key=lambda pair: pair[0] or 0)
     return tuple(Column(row["column_name"], row[type_column]) for _, row in placed)
-
-
-def names_view(view: View, name: str) -> bool:
-    """`history.csv`, and an unload's `history_0_1_0.csv.gz` or a browser's `history (2).csv`."""
-    return re.match(
-        rf"(?:\w+\.)*{view.name}(?:[_ (-]+\d[\w ()-]*)?(?:\.\w+)*$", name.lower()
-    ) is not None and not name.endswith(".sql")
-
-
-def is_part(name: str) -> bool:
-    """Whether a file is one of the many that an unload writes, which only its folder names."""
-    return name.startswith(("part-", "data_"))
-
-
-class Export:
-    """A folder of files, or of folders of files, named after the views."""
-
-    def __init__(self, settings: sources.FileSettings, unreadable: Callable[[str, int, str], None]) -> None:
-        self.settings = settings
-        self.paths = files.Paths(settings.path, settings.storage_options)
-        self.unreadable = unreadable
-        self.listed: list[files.File] = []
-
-    def files_of(self, view: View) -> list[files.File]:
-        def label(file: files.File) -> str:
-            return PurePath(file.url).parent.name if is_part(file.name) else file.name
-
-        return [file for file in self.listed if file.size and names_view(view, label(file))]
-
-    def rows(self, view: View) -> Iterator[Row]:
-        names = {column: [column] for column in view.columns}
-        layout = Layout(names, view.columns[0], "Export it with its header (HEADER = TRUE).")
-        normalizer = Normalizer(view, Clock(self.settings.timezone))
-        for file in self.files_of(view):
-            name, form = file.name, formats.format_of_file(self.paths, file, layout)
-            for row in formats.read(self.paths, file, form, layout, self.settings.encoding):
-                try:
-                    if row.problem:
-                        raise ValueError(row.problem)
-                    values = normalizer.row(row.values)
-                    values["file"], values["line"] = name, row.line
-                    yield values
-                except ValueError as error:
-                    self.unreadable(name, row.line, str(error))
-                except SourceError as error:
-                    raise SourceError(f"{file.url}:{row.line}: {error.message}", fix=error.fix) from None

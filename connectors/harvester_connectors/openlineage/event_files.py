@@ -23,7 +23,7 @@ class Bookmark(msgspec.Struct, array_like=True):
     rows: int
 
 
-class Folders:
+class EventFiles:
     def __init__(self, paths: files.Paths, encoding: str, bookmarks: dict[str, Bookmark]) -> None:
         self.paths = paths
         self.encoding = encoding

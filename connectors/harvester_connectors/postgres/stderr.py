@@ -1,0 +1,87 @@
+"""Reads the stderr format, in which one record may have many lines."""
+
+import re
+from collections.abc import Iterator
+from typing import IO
+
+from harvester.files import LONGEST_RECORD, TOO_LONG, decode, lines
+from harvester_connectors.postgres.prefix import Prefixes
+from harvester_connectors.postgres.records import (
+    DETAILS,
+    IGNORED_DETAILS,
+    SEVERITY,
+    TORN,
+    Place,
+    Record,
+    is_torn,
+    unreadable,
+)
+
+_STATE = re.compile(r"(?=[A-Z]*\d)[0-9A-Z]{5}: ")
+_LONGEST_PREFIX = 1000
+
+
+def starts_record(line: bytes, prefixes: Prefixes) -> bool:
+    text = decode(line[:_LONGEST_PREFIX])
+    found = SEVERITY.search(text)
+    return bool(line[:1] not in b'{"' and found and prefixes.read(text[: found.start()]))
+
+
+def read(stream: IO[bytes], place: Place, encoding: str, prefixes: Prefixes) -> Iterator[Record]:
+    """A record is certain only when the next one starts, so the last is given as provisional."""
+    record: Record | None = None
+    size = count = 0
+    for data, length, height in _messages(stream, place):
+        found = _record(decode(data, encoding), prefixes) if length <= LONGEST_RECORD else unreadable(TOO_LONG)
+        severity = found.error_severity if found else ""
+        follows = severity in DETAILS or severity in IGNORED_DETAILS
+        if record and found and follows and found.pid == record.pid:
+            if severity in DETAILS:
+                setattr(record, DETAILS[severity], found.message)
+        elif found and not follows:
+            place.move(size, count)
+            if record:
+                yield record
+            record, size, count = found, 0, 0
+        size, count = size + length, count + height
+    if record:
+        place.start, place.provisional = place.line + 1, True
+        yield record
+
+
+def _messages(stream: IO[bytes], place: Place) -> Iterator[tuple[bytes, int, int]]:
+    """Each line with the tab-indented lines that continue it, their size, and how many they are."""
+    held: list[bytes] = []
+    size = count = 0
+    for line in lines(stream):
+        if not line.endswith(b"\n"):
+            place.cut = True
+            if line[:1] == b"\t":
+                return
+            break
+        if count and line[:1] != b"\t":
+            yield b"".join(held), size, count
+            held, size, count = [], 0, 0
+        size, count = size + len(line), count + 1
+        if size <= LONGEST_RECORD:
+            held.append(line)
+    if count:
+        yield b"".join(held), size, count
+
+
+def _record(text: str, prefixes: Prefixes) -> Record | None:
+    found = SEVERITY.search(text, 0, _LONGEST_PREFIX)
+    fields = prefixes.read(text[: found.start()].removeprefix("\ufeff")) if found and text[0] != "\t" else None
+    if not found or fields is None:
+        return unreadable("not a line of a Postgres log") if text.strip("\ufeff \t\r\n") else None
+    message = text[found.end() :].rstrip("\r\n").replace("\n\t", "\n")
+    if message[5:6] == ":" and _STATE.match(message):
+        message = message[7:]
+    get = fields.get
+    if ":  " in message and is_torn(message, get("time") or ""):
+        return unreadable(TORN)
+    session, user, database = get("session"), get("user"), get("database")
+    pid = get("pid") or (str(int(session.partition(".")[2], 16)) if session else f"{user}@{database}")
+    connection = session or get("start") or get("remote")
+    time, application, vxid, tag = get("time") or "", get("application"), get("vxid"), get("tag")
+    return Record(time, pid, user, database, application, found[1], message, None, None, None, connection, vxid, tag)
