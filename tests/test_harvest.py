@@ -2,13 +2,14 @@
 
 import subprocess
 import sys
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
 
 from harvester.harvest import workers
 from harvester.model.actions import Task
-from harvester.model.catalog import Context
+from harvester.model.catalog import TABLE, Column, Context, Table
 from tests.support.product import cli, query_rows, write_jsonl
 
 COPY = "INSERT INTO t (c) SELECT x FROM a"
@@ -213,6 +214,34 @@ def test_a_statement_that_hangs_its_worker_is_one_gap(monkeypatch):
     finally:
         pool.close()
     assert [(len(analysis.inputs), len(analysis.gaps)) for analysis in found] == [(1, 0), (0, 1), (1, 0)]
+
+
+@pytest.mark.parametrize("held", [2, 100])
+def test_a_worker_sees_the_tables_of_each_task_and_no_others(monkeypatch, held):
+    monkeypatch.setattr(workers, "_MOST_FACTS_HELD", held)
+    name = ("", "db", "s", "a")
+    old, new = (Table(name, (Column(column),)) for column in "xy")
+    given = [old, old, new, None, old, new, new, old]
+    tasks = [Task("SELECT * FROM a", Context("db", ("s",)), {(TABLE, *name): t} if t else {}) for t in given]
+    with closing(workers.Workers("postgres", 1, timeout=60)) as pool:
+        found = [*pool.analyse(tasks), *(analysis for task in tasks for analysis in pool.analyse([task]))]
+    assert ["".join(analysis.reads[0].columns) for analysis in found] == ["x", "x", "y", "", "x", "y", "y", "x"] * 2
+
+
+def test_owner_to_gives_a_table_its_owner(harvest, harvester):
+    harvest(
+        "CREATE TABLE a (x int)",
+        COPY,
+        "CREATE TABLE b AS SELECT c FROM t",
+        'ALTER TABLE b OWNER TO "Finance"',
+        "ALTER TABLE b OWNER TO CURRENT_USER",
+        "BEGIN; ALTER TABLE b OWNER TO nobody; ROLLBACK",
+    )
+    owners = {row["dataset"]: row["owner"] for row in harvester.list("impact", "a.x")}
+    assert owners == {
+        "db.s.t": None,
+        "db.s.b": "Finance",
+    }
 
 
 def test_a_function_that_takes_a_table_s_name_is_followed(harvester, tmp_path):

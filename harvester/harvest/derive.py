@@ -8,9 +8,9 @@ import msgspec
 
 from harvester import __version__
 from harvester.harvest.cluster import TASKS_A_SLOT, Cluster
+from harvester.harvest.cluster.spread import Spread
 from harvester.harvest.journal import Journal, Point
 from harvester.harvest.progress import Progress
-from harvester.harvest.spread import Spread
 from harvester.harvest.stretch import Mark, Setup, Stretch
 from harvester.model.lineage import content_id
 from harvester.model.times import day_of

@@ -21,12 +21,13 @@ class Reader:
         self.memory = memory
         self.spool = spool
         self.errors: list[str] = []
+        self._shaper: Shaper | None = None
 
     def read(self, slices: Sequence[Slice], cluster: Cluster | None, progress: Progress) -> None:
         if cluster:
             self._spread(slices, cluster, progress)
             return
-        shaper = Shaper(rules_for(self.source.dialect), self.memory)
+        shaper = self._shaper = self._shaper or Shaper(rules_for(self.source.dialect), self.memory)
         for part in slices:
             try:
                 for batch in self.source.read(part):
@@ -37,6 +38,8 @@ class Reader:
             progress.advance(part.size)
 
     def close(self) -> None:
+        """Also lets go of the known shapes, which are large and need not travel back from an executor."""
+        self._shaper = None
         self.source.close()
 
     def _spread(self, slices: Sequence[Slice], cluster: Cluster, progress: Progress) -> None:

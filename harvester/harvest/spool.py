@@ -11,13 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from harvester.errors import StoreError
-from harvester.files import STORE_MARK
 from harvester.model.batches import SCHEMA, TIME, compact
 from harvester.model.times import DAY
 from harvester.sources import Window
 from harvester.store.folder import Disk, Folder
-
-SPOOLS = f"{STORE_MARK}/spools"
+from harvester.store.store import SPOOLS
 
 _SPILL_BYTES = 100_000_000
 _PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)

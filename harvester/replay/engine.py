@@ -1,8 +1,7 @@
 """The replay's outer loop: one execution after another, each on its connection."""
 
 import re
-from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import count
 from typing import TypeAlias
@@ -18,6 +17,7 @@ from harvester.model.times import DAY, HOUR
 from harvester.replay.binding import Binder
 from harvester.replay.defaults import Contexts
 from harvester.replay.ledger import Ledger
+from harvester.replay.lookahead import LookAhead
 from harvester.replay.message import Message
 from harvester.replay.planner import Plan, Planner, Shape
 from harvester.replay.policy import Policy
@@ -34,8 +34,6 @@ IDLE_CONNECTION = 7 * DAY
 
 _MOST_CALLERS = 10_000
 _MOST_JOINED = 20_000
-_ROWS_A_TASK = 40
-"""How far the look-ahead goes in search of new shapes."""
 _BRACKETS: dict[str | None, actions.Control] = {
     spelling + end: actions.Control(verb)
     for verb in ("BEGIN", "COMMIT")
@@ -72,10 +70,8 @@ class Replay:
         self._split = lru_cache(maxsize=50_000)(partial(script.split, lexicon=lexicon_for(rules)))
         self.joined: dict[Reported, Plan] = {}
         self._blank = Session()
-        self._rows: Sequence[Execution] = ()
-        self._position = self._looked_to = 0
-        self._sent: deque[tuple[int, Shape]] = deque()
-        self._looked_at: set[tuple[str | None, ...]] = set()
+        self._position = 0
+        self._ahead = LookAhead(planner, (), self._shapes)
 
     def state(self) -> State:
         ledger = self.ledger
@@ -95,8 +91,8 @@ class Replay:
 
     def play(self, rows: Sequence[Execution], numbers: Iterable[int] | None = None) -> None:
         """`rows` are shaped, and in time order. `numbers` are their places in the history, where some are left out."""
-        self._rows = rows
-        sessions, scans_results = self.sessions, self.rules.stages
+        self._ahead = LookAhead(self.planner, rows, self._shapes)
+        sessions, scans_results = self.sessions, self.rules.is_snowflake
         numbered = zip(numbers or count(self.played + 1), rows, strict=False)
         for self._position, (self.played, execution) in enumerate(numbered):
             if execution.logged_at >= self.next_sweep:
@@ -117,7 +113,7 @@ class Replay:
                     sessions.pop(key, None)
             if scans_results and execution.has_result:
                 self.previous[key] = (execution.sql or "", execution.logged_at)
-        self._forget_ahead()
+        self._ahead.forget()
 
     def take(self) -> tuple[list[Run], list[Version]]:
         """What has come of the rows played since it was last asked."""
@@ -140,7 +136,7 @@ class Replay:
             return plans[0]
         if plan := self.planner.known(shape, view):
             return plan
-        self._look_ahead()
+        self._ahead.fill(self._position)
         return self.planner.analyse(shape, view)
 
     def note_caller(self, parent: Parent) -> None:
@@ -152,6 +148,10 @@ class Replay:
         if len(self.joined) >= _MOST_JOINED:
             self.joined.clear()
         self.joined[key] = plan
+
+    def _shapes(self, execution: Execution) -> Iterator[tuple[Shape, View]]:
+        message = Message(self, execution, self.sessions.get(execution.connection) or self._blank)
+        return (((sql, message.context(sql)), message.view) for sql in self._split(execution.sql or ""))
 
     def _repeat(self, execution: Execution, session: Session) -> bool:
         """The short way, for a statement that has run before and changes nothing about its connection."""
@@ -279,33 +279,3 @@ class Replay:
             if now - session.last_seen > IDLE_TRANSACTION:
                 self.transactions.roll_back(session)
         self._disconnect([key for key, s in self.sessions.items() if s.is_blank or now - s.last_seen > IDLE_CONNECTION])
-
-    def _forget_ahead(self) -> None:
-        self.planner.forget_ahead(shape for _, shape in self._sent)
-        self._sent.clear()
-        self._looked_at.clear()
-        self._looked_to = 0
-
-    def _look_ahead(self) -> None:
-        """Keeps the workers busy with the shapes that come next, as things stand now."""
-        if self.planner.is_astray:
-            self._forget_ahead()
-        while self._sent and self._sent[0][0] < self._position:
-            self.planner.forget_ahead([self._sent.popleft()[1]])
-        room, found = self.planner.room, dict[Shape, View]()
-        self._looked_to = max(self._looked_to, self._position)
-        end = min(len(self._rows), self._position + _ROWS_A_TASK * self.planner.analyser.capacity)
-        while len(found) < room and self._looked_to < end:
-            execution = self._rows[self._looked_to]
-            self._looked_to += 1
-            if (text := (execution.sql, execution.database, execution.schema)) in self._looked_at:
-                continue
-            self._looked_at.add(text)
-            session = self.sessions.get(execution.connection) or self._blank
-            message = Message(self, execution, session)
-            for sql in self._split(execution.sql or "")[:room]:
-                shape = (sql, message.context(sql))
-                if shape not in found and self.planner.is_new(shape, message.view):
-                    found[shape] = message.view
-                    self._sent.append((self._looked_to - 1, shape))
-        self.planner.send_ahead(list(found.items()))

@@ -1,21 +1,22 @@
-"""Runs the statements of one execution, and the bodies that they call."""
+"""Runs the statements of one execution: a client's message, which may hold several."""
 
 import re
 from collections.abc import Iterable
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from harvester.model import actions
-from harvester.model.actions import Analysis, Mode, Read
-from harvester.model.catalog import TABLE, Context, Routine, Step, Table
+from harvester.model.actions import Analysis, Mode
+from harvester.model.catalog import TABLE, Context, Table
 from harvester.model.execution import Execution
-from harvester.model.lineage import EVERY, LOCAL, OWN, VARIABLE, Cause, Gap, Link, Name, merge
+from harvester.model.lineage import EVERY, LOCAL, OWN, VARIABLE, Cause, Name
 from harvester.model.report import decode
 from harvester.model.run import Parent, Run
 from harvester.replay import catalog, reported, triggers
 from harvester.replay.binding import Bound
+from harvester.replay.calls import TOP, Caller, Calls, Frame
 from harvester.replay.planner import Plan, words
 from harvester.replay.session import Effect, Local, Session, View
 from harvester.replay.temporary import Temporaries
@@ -26,42 +27,12 @@ from harvester.sql.text.lexer import lexicon_for
 if TYPE_CHECKING:
     from harvester.replay.engine import Replay
 
-_DEEPEST_CALL = 16
 _DEFINES = ("CREATE", "ALTER", "DROP", "RENAME", "UNDROP")
 _EXECUTES = re.compile(r"\bEXECUTE\b", re.IGNORECASE)
 _QUERY = re.compile(r"[\s(]*(?:SELECT|WITH)\b", re.IGNORECASE)
 _TELLS_OF_OBJECTS = re.compile(
     r"(?:SHOW|DESC|DESCRIBE|LIST|LS|EXPLAIN|INSERT|UPDATE|DELETE|MERGE|COPY)\b", re.IGNORECASE
 )
-
-
-class Caller:
-    """Gathers what a body reads, and the runs of its statements that write."""
-
-    def __init__(self) -> None:
-        self.inputs: set[Name] = set()
-        self.reads: list[Read] = []
-        self.gaps: set[Gap] = set()
-        self.children: list[Run] = []
-
-
-class Frame(NamedTuple):
-    caller: Caller | None = None
-    conditional: bool = False
-    routines: tuple[Name, ...] = ()
-    database: str | None = None
-    path: tuple[str, ...] | None = None
-    dormant: bool = False
-    """The body is not run now, as in a view's definition. Only its result matters."""
-
-
-TOP = Frame()
-
-
-class Firing(NamedTuple):
-    routine: Routine
-    rows: dict[str, Local]
-    replaces: actions.Write | None
 
 
 class Message:
@@ -161,7 +132,7 @@ class Message:
             plan, analysis = joined, joined.analysis
         changes = [_cautious(change) for change in _changes(analysis)] if frame.conditional else _changes(analysis)
         changes = [change for change in changes if change]
-        firings = self._triggered(changes, frame)
+        firings = [*triggers.firings(changes, self.view, self.rules, frame.routines)]
         if replaced := [firing.replaces for firing in firings if firing.replaces]:
             plan, changes = Plan(analysis), [change for change in changes if change not in replaced]
         bound = self._bind(sql, plan, analysis, changes, called, frame)
@@ -179,7 +150,7 @@ class Message:
             run = self._tell_caller(frame.caller, bound, run, has_children=bool(called.children))
         replay.transactions.add(session, self.execution, effects, run)
         for firing in firings:
-            self._call(firing.routine, firing.rows, called, frame)
+            self._calls.run(firing.routine, firing.rows, called, frame)
         if run and (is_caller or called.children):
             parent = Parent(self.execution.id, self.execution.logged_at, part, run.job)
             for child in called.children:
@@ -187,6 +158,10 @@ class Message:
             run.trigger = self.new_run(bound._replace(writes=True), part).trigger
             if self.execution.traced:
                 replay.note_caller(parent)
+
+    @property
+    def _calls(self) -> Calls:
+        return Calls(self.view, self.rules, self.statement)
 
     def _named(self, execute: actions.Execute) -> str | None:
         """The text of a prepared statement, or a query that gives the previous statement's result."""
@@ -210,7 +185,7 @@ class Message:
             self.lent |= {name: local for name, local in self.session.variables.items() if name != RETURNED}
 
     def _is_temporary(self, analysis: Analysis) -> bool:
-        return self.rules.depth == 2 and all(getattr(c, "target", (OWN,))[0] in LOCAL for c in _changes(analysis))
+        return self.rules.is_mysql and all(getattr(c, "target", (OWN,))[0] in LOCAL for c in _changes(analysis))
 
     def _perform(self, analysis: Analysis, called: Caller, frame: Frame) -> list[str]:
         """Carries out the actions that take hold at once. Gives the variables that hold the results of calls."""
@@ -226,13 +201,13 @@ class Message:
                     session.prepared = kept | ({name: sql} if name and sql else {})
                 case actions.Block(steps=steps):
                     outside = set(session.variables)
-                    self._steps(steps, frame._replace(caller=called, routines=(*frame.routines, ())))
-                    if not self.rules.semicolons_optional:
+                    self._calls.steps(steps, frame._replace(caller=called, routines=(*frame.routines, ())))
+                    if not self.rules.is_tsql:
                         session.variables = {
                             k: v for k, v in session.variables.items() if k in outside or k == RETURNED
                         }
                 case actions.Call(result=result):
-                    returned = self._call_with_arguments(action, called, frame)
+                    returned = self._calls.call(action, called, frame)
                     if result:
                         session.variables[result] = Local(Table((VARIABLE, result)), returned)
                         results.append(result)
@@ -286,81 +261,6 @@ class Message:
                 catalog.sight(facts, self.rules, name, (column for column in columns if column and column != EVERY))
         plan.sighted = facts.epoch
 
-    def _steps(self, steps: Iterable[Step], frame: Frame) -> None:
-        if len(frame.routines) > _DEEPEST_CALL and frame.caller:
-            frame.caller.gaps.add(Gap(Cause.LIMIT_EXCEEDED, "calls nested too deeply"))
-            return
-        for step in steps:
-            self.statement(step.sql, frame._replace(conditional=frame.conditional or step.conditional))
-
-    def _call_with_arguments(self, call: actions.Call, called: Caller, frame: Frame) -> tuple[Link, ...]:
-        links = Temporaries(self.session, self.rules).collapse(call.arguments)
-        variables = {}
-        for position, name in enumerate(call.routine.parameters, 1):
-            given = tuple(replace(link, target_column="") for link in links if link.target_column == name)
-            for alias in (name, str(position)) if self.rules.numbered_parameters else (name,):
-                variables[alias] = Local(Table((VARIABLE, alias), kind="variable"), given)
-        for parameter, name in call.outputs:
-            if (held := self.session.variables.get(name)) and held.table.kind == "rows":
-                variables[parameter] = _as_variable(held, parameter)
-        returned = self._call(call.routine, variables, called, frame)
-        for parameter, name in call.outputs:
-            self.session.variables[name] = _as_variable(variables.get(parameter, _EMPTY), name)
-        return returned
-
-    def _call(self, routine: Routine, variables: dict[str, Local], called: Caller, frame: Frame) -> tuple[Link, ...]:
-        """Gives the links of the value that the routine returns, and leaves `variables` as its body left them."""
-        if routine.steps is None or (routine.name and routine.name in frame.routines):
-            return merge(link for local in variables.values() for link in local.links)
-        session = self.session
-        outputs = {name.lower(): name for name in routine.returns if name}
-        blank = {
-            key: Local(Table((VARIABLE, key), kind="variable")) for key in outputs if self.rules.numbered_parameters
-        }
-        # Dynamic SQL has no name, and sees the variables of the text that runs it.
-        shared = session.variables if self.rules.session_variables or not routine.name else {}
-        outside = session.variables
-        session.variables = {name: held for name, held in shared.items() if name != RETURNED} | blank | variables
-        inside = frame._replace(caller=called, routines=(*frame.routines, routine.name))
-        if routine.path is not None:
-            inside = inside._replace(database=routine.database, path=routine.path)
-        self._steps(routine.steps, inside)
-        returned = [
-            replace(link, target_column=_returned_as(routine, link.target_column), inferred=True)
-            for link in session.variables.get(RETURNED, _EMPTY).links
-        ]
-        for key, name in outputs.items():
-            links = session.variables.get(key, _EMPTY).links if key in blank else ()
-            returned += (
-                replace(link, target_column=None if link.target_column is None else name, inferred=True)
-                for link in links
-            )
-        variables |= session.variables
-        session.variables = outside
-        for _, follower in triggers.fired(self.view, self.rules, routine.name, ("RUN",)) if routine.name else ():
-            self._call(follower, {}, called, inside)
-        return merge(returned)
-
-    def _triggered(self, changes: list[actions.Change], frame: Frame) -> list[Firing]:
-        found = []
-        for write in changes:
-            if isinstance(write, actions.Write) and write.events:
-                for trigger, routine in triggers.fired(self.view, self.rules, write.target, write.events):
-                    if routine.name not in frame.routines:
-                        given = replace(write, links=Temporaries(self.session, self.rules).collapse(write.links))
-                        rows = triggers.rows(self.view, self.rules, trigger, given)
-                        found.append(Firing(routine, rows, write if trigger.instead else None))
-        return found
-
-
-_EMPTY = Local(Table(()))
-
-
-def _as_variable(local: Local, name: str) -> Local:
-    return Local(
-        replace(local.table, name=(VARIABLE, name)), tuple(replace(link, inferred=True) for link in local.links)
-    )
-
 
 def _changes(analysis: Analysis) -> list[actions.Change]:
     return [action for action in analysis.actions if isinstance(action, actions.Change)]
@@ -380,12 +280,3 @@ def _cautious(change: actions.Change) -> actions.Change | None:
     if isinstance(change, actions.Write) and change.mode is not Mode.APPEND:
         return replace(change, mode=Mode.ALTER if change.table else Mode.APPEND)
     return change
-
-
-def _returned_as(routine: Routine, column: str | None) -> str | None:
-    if column is None:
-        return None
-    position, _, name = column.partition(":")
-    if routine.returns == ("",) or not position.isdigit():
-        return ""
-    return routine.returns[int(position)] if int(position) < len(routine.returns) else name

@@ -46,7 +46,7 @@ class Transactions:
             case "BEGIN" if transaction is None:
                 self.begin(session)
             case "BEGIN" if transaction:
-                transaction.depth += self.rules.semicolons_optional
+                transaction.depth += self.rules.is_tsql
                 transaction.implicit = False
             case "COMMIT" if transaction and transaction.depth > 1:
                 transaction.depth -= 1
@@ -91,7 +91,7 @@ class Transactions:
         # Where the history begins inside a transaction, a savepoint may be older than all that was seen.
         self._restore(session, transaction, transaction.savepoints[position])
         del transaction.savepoints[position + 1 :]
-        if not savepoint or (not position and self.rules.semicolons_optional):
+        if not savepoint or (not position and self.rules.is_tsql):
             self._end(session)
 
     def recover(self, session: Session, transaction: Transaction) -> None:

@@ -1,15 +1,35 @@
 """Finds the triggers and rules that a write fires, and the rows that their bodies see."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from harvester.model.actions import Write
+from msgspec.structs import replace
+
+from harvester.model.actions import Change, Write
 from harvester.model.catalog import ROUTINE, TABLE, TRIGGERS, Facts, Overloads, Routine, Table, Trigger, Triggers
 from harvester.model.lineage import EVERY, IDENTITY, VARIABLE, Link, Name
-from harvester.replay.session import Local
+from harvester.replay.session import Local, View
+from harvester.replay.temporary import Temporaries
 from harvester.sql.dialects import Rules
 
 _ONE_ROW = ("new", "old")
 _OLD_ROWS = ("old", "deleted")
+
+
+class Firing(NamedTuple):
+    routine: Routine
+    rows: dict[str, Local]
+    replaces: Write | None
+
+
+def firings(changes: Iterable[Change], view: View, rules: Rules, running: tuple[Name, ...]) -> Iterator[Firing]:
+    """A routine that is already `running` is not fired again."""
+    for write in changes:
+        if isinstance(write, Write) and write.events:
+            for trigger, routine in fired(view, rules, write.target, write.events):
+                if routine.name not in running:
+                    given = replace(write, links=Temporaries(view.session, rules).collapse(write.links))
+                    yield Firing(routine, _rows(view, rules, trigger, given), write if trigger.instead else None)
 
 
 def fired(facts: Facts, rules: Rules, target: Name, events: tuple[str, ...]) -> Iterator[tuple[Trigger, Routine]]:
@@ -23,7 +43,7 @@ def fired(facts: Facts, rules: Rules, target: Name, events: tuple[str, ...]) -> 
             yield trigger, routine
 
 
-def rows(facts: Facts, rules: Rules, trigger: Trigger, write: Write) -> dict[str, Local]:
+def _rows(facts: Facts, rules: Rules, trigger: Trigger, write: Write) -> dict[str, Local]:
     """NEW, OLD and transition tables. A write that the trigger replaces never reaches the table, so NEW holds it."""
     name = write.target
     found = facts.get(rules.key(TABLE, name))

@@ -118,7 +118,7 @@ def dispatch(statement: Statement, sql: str) -> None:
         cursor.take()
         dispatch(statement, cursor.group())
     elif handler := _HANDLERS.get(verb):
-        if statement.rules.stages and (scan := _LAST_RESULT.search(sql)) and not _DEFINES_CODE.match(sql):
+        if statement.rules.is_snowflake and (scan := _LAST_RESULT.search(sql)) and not _DEFINES_CODE.match(sql):
             statement.actions.append(Execute(None, f"{sql[: scan.start()]}(", f"){sql[scan.end() :]}"))
         handler(statement, cursor)
     elif verb not in _MOVES_NO_DATA:

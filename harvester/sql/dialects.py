@@ -24,6 +24,7 @@ class Rules:
     column_case: Case = "ignored"
     name_bytes: int | None = None
     depth: int = 3
+    """The parts of a full name."""
     default_schema: str | None = None
     current_schema_alias: str | None = None
     search_path: bool = False
@@ -63,11 +64,14 @@ class Rules:
 
     blocks: bool = False
     """BEGIN ... END may stand outside a quoted body."""
-    semicolons_optional: bool = False
     session_variables: bool = False
-    stages: bool = False
     location_is_table: bool = False
     """A table and the path where it lives are one dataset. Elsewhere an external table only reads its path."""
+
+    is_mysql: bool = False
+    is_snowflake: bool = False
+    is_tsql: bool = False
+    """These three families each have much syntax that no other shares."""
 
     @cached_property
     def dialect(self) -> Dialect:
@@ -160,7 +164,7 @@ _TSQL = Rules(
     hash_temp=True,
     implicit_recursion=True,
     blocks=True,
-    semicolons_optional=True,
+    is_tsql=True,
     string_aliases=True,
     writable_views=True,
 )
@@ -168,6 +172,7 @@ _MYSQL = Rules(
     "mysql",
     table_case="exact",
     depth=2,
+    is_mysql=True,
     writable_views=True,
     string_aliases=True,
     json_arrows=True,
@@ -209,7 +214,7 @@ _RULES = (
         undrop=True,
         blocks=True,
         session_variables=True,
-        stages=True,
+        is_snowflake=True,
         overloads=True,
     ),
     _DATABRICKS,

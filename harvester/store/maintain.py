@@ -20,7 +20,7 @@ from harvester.store import mirror
 from harvester.store.commit import Commit
 from harvester.store.folder import Disk
 from harvester.store.manifest import Checkpoint, DataFile, Manifest, SourceEntry
-from harvester.store.store import COMMITS, STAGING, STATE, Store, manifest_path
+from harvester.store.store import COMMITS, SPOOLS, STAGING, STATE, Store, manifest_path
 from harvester.store.tables import BY_DATE, EDGES, EXECUTIONS, LINEAGE, ROWS_A_FILE, RUNS, SCHEMAS, TABLES, VERSIONS
 
 SEALED = 0
@@ -29,7 +29,6 @@ SEALED = 0
 _ATTEMPTS = 3
 _MOST_BYTES = 16_000_000
 _OURS = re.compile(r"[0-9a-f]{32}\.(?:parquet|zst)|\.[0-9a-f]{32}\.tmp")
-_SPOOLS = f"{STORE_MARK}/spools/"
 _LONGEST_SPARK_HARVEST = 3 * DAY
 _IDS = {LINEAGE: "lineage_id", EDGES: "edge_set_id", SCHEMAS: "schema_id"}
 
@@ -155,7 +154,7 @@ def sweep(store: Store, grace: int, *, dry_run: bool = False) -> list[File]:
     stored = [file for folder in (*TABLES, STORE_MARK) for file in store.folder.walk(folder)]
     young = {file.url for file in stored if now - file.modified < grace}
     ours = [file for file in stored if _is_ours(file) and file.url not in young]
-    ours += [f for f in stored if f.url.startswith(_SPOOLS) and now - f.modified > max(grace, _LONGEST_SPARK_HARVEST)]
+    ours += [f for f in stored if f.url.startswith(SPOOLS) and now - f.modified > max(grace, _LONGEST_SPARK_HARVEST)]
     while True:
         before = store.latest()
         shown = mirror.mirrored(store)

@@ -13,7 +13,7 @@ from harvester.store.folder import open_folder, storing
 from harvester.store.manifest import FORMAT_VERSION, DataFile, Manifest
 from harvester.store.tables import TABLES
 
-COMMITS, STATE, STAGING = (f"{STORE_MARK}/{name}" for name in ("commits", "state", "staging"))
+COMMITS, STATE, STAGING, SPOOLS = (f"{STORE_MARK}/{name}" for name in ("commits", "state", "staging", "spools"))
 
 
 class _Version(msgspec.Struct):

@@ -11,7 +11,7 @@ import msgspec
 
 from harvester.errors import HarvesterError, StoreError
 from harvester.files import STORE_MARK
-from harvester.harvest.harvest import harvest
+from harvester.harvest.nightly import harvest
 from harvester.harvest.update import Job
 from harvester.settings import Settings
 from harvester.sources import SourceSettings, Window, registry

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from harvester.harvest import spark, spread
+from harvester.harvest.cluster import spark, spread
 
 
 class Pickled:

@@ -8,6 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harvester.harvest.cluster import grouped
+from harvester.harvest.progress import Silent
+from harvester.harvest.reading import Reader
+from harvester.harvest.shaping import Memory
+from harvester.harvest.spool import Spool
+from harvester.sources import Window
+from harvester.sources.registry import settings_of
+from harvester.store.folder import Disk
+from harvester_connectors.query_log import QueryLogSource
 from tests.engine.histories import DIALECT, SECRET, by_day, traffic
 from tests.postgres import sample
 from tests.support.product import Harvester, cli, query_rows, write_jsonl
@@ -45,6 +53,16 @@ def test_a_later_night_goes_on_from_a_cluster_s_checkpoint(cluster, tmp_path):
 @pytest.mark.parametrize("log", [*sample.LOGS, BUNDLED / "snowflake", BUNDLED / "databricks"], ids=lambda log: log.name)
 def test_each_kind_of_source(cluster, tmp_path, log):
     assert both(tmp_path, log).list("edges")
+
+
+def test_a_notice_is_told_once_however_many_copies_read(cluster, tmp_path):
+    logs = by_day(tmp_path / "logs", traffic(days=8, units_a_day=2))
+    source = QueryLogSource(settings_of({"kind": "query-log", "path": str(logs), "dialect": "postgres"}, ""), None)
+    source.notices.append("mind the gap")
+    reader = Reader(source, Memory({}, {}), Spool(Disk(str(tmp_path / "spool")), "", Window(), 0))
+    reader.read(reader.source.slices(Window()), cluster, Silent())
+    assert reader.source.notices == ["mind the gap"]
+    assert cluster.calls["_read"] > 1
 
 
 def test_a_wrong_prediction_is_made_good(cluster, tmp_path):

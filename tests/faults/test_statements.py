@@ -1,10 +1,12 @@
 """A statement that takes its worker down is one gap, and large ordinary ones work."""
 
 import sys
+from functools import reduce
 from pathlib import Path
 
 import pytest
 
+from harvester import analyze
 from harvester.harvest import workers
 from tests.store.history import harvest
 from tests.support.product import query_rows
@@ -69,6 +71,18 @@ def test_brackets_too_deep(harvester):
     harvest(harvester, query_rows([f"INSERT INTO t (x) SELECT {deep} FROM a", "INSERT INTO u (x) SELECT x FROM a"]))
     assert gaps_of(harvester) == [["limit_exceeded"], []]
     assert harvester.flows() == {"db.s.u.x": {"db.s.a.x"}}
+
+
+@pytest.mark.parametrize("call", ["struct({})", "ARRAY[{}]", "date(lower({}))"])
+def test_constructors_too_deep(call):
+    def copied(depth):
+        value = reduce(lambda inner, _: call.format(inner), range(depth), "x")
+        return analyze(f"INSERT INTO t (c) SELECT {'abs(' * 20}{value}{')' * 20} FROM a", dialect="databricks")
+
+    assert [str(gap) for gap in copied(40).gaps] == [
+        "limit_exceeded: calls named after a type nested more than 16 deep"
+    ]
+    assert [edge.source_column for edge in copied(8).edges] == ["x"]
 
 
 def test_large_ordinary_statements(harvester):

@@ -97,3 +97,12 @@ def test_trap(case):
     assert columns == {column: set(sources) for column, sources in case["columns"].items()}
     assert indirect >= {(table, column) for table, listed in case["indirect"].items() for column in listed}
     assert result.gaps == []
+
+
+@pytest.mark.parametrize(
+    ("dialect", "others"),
+    [("hive", ""), ("postgres", ", UNIQUE (key)"), ("clickhouse", ", INDEX i value TYPE minmax GRANULARITY 1")],
+)
+def test_key_is_a_column_where_it_opens_no_index(dialect, others):
+    script = f"CREATE TABLE a (key int, value int{others}); CREATE TABLE t AS SELECT * FROM a"
+    assert [edge.target_column for edge in analyze(script, dialect=dialect).edges] == ["key", "value"]

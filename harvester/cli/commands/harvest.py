@@ -73,7 +73,7 @@ def harvest(
     """Both `run` and `backfill`, which take the same options."""
     from harvester.cli.sources import chosen, refuse_secrets
     from harvester.harvest.backfill import backfill
-    from harvester.harvest.harvest import harvest as run
+    from harvester.harvest.nightly import harvest as run
     from harvester.sources import Window
     from harvester.store.store import Store
 
@@ -96,7 +96,7 @@ def rebuild(
     config: ConfigOption = None,
 ) -> None:
     """Derive all lineage again from the store alone. Run it after an upgrade."""
-    from harvester.harvest.harvest import rebuild as rebuild_one
+    from harvester.harvest.nightly import rebuild as rebuild_one
     from harvester.store.store import Store
 
     settings = _settings(config, store, None, workers)
@@ -124,8 +124,8 @@ def update_sources(
 ) -> None:
     """Does the work on each source, then publishes. One that fails holds up no other, but ends in exit code 1."""
     from harvester.cli.output import progress
-    from harvester.harvest.harvest import rebuild as rebuild_one
-    from harvester.harvest.spark import spark
+    from harvester.harvest.cluster.spark import spark
+    from harvester.harvest.nightly import rebuild as rebuild_one
     from harvester.harvest.update import Job
 
     # A harvest makes millions of small records and few cycles, so the collector's usual pace is wasted.

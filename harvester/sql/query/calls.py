@@ -17,9 +17,9 @@ from harvester.sql.text.dynamic import ARGUMENT, variable_key
 _NAMED = (exp.Table, exp.TableAlias, exp.Column, exp.DataType, exp.ColumnDef)
 _METHOD = re.compile(r"value|query|exist|nodes|ST[A-Z]\w+|ToString|Get(?:Level|Ancestor|Descendant)|IsDescendantOf")
 _BUILT_IN_SCHEMAS = {
-    *("pg_catalog", "information_schema", "snowflake", "system", "builtin", "sys", "safe"),
-    *("net", "ml", "ai", "keys", "aead", "hll_count", "kll_quantiles", "obj", "bqutil"),
-}
+    "pg_catalog", "information_schema", "snowflake", "system", "builtin", "sys", "safe", "net", "ml", "ai", "keys",
+    "aead", "hll_count", "kll_quantiles", "obj", "bqutil",
+}  # fmt: skip
 _BUILT_IN = re.compile(
     r"(?:pg|has|current|txid|lo|inet|to|jsonb?|array|regexp|make|gen|uuid|st|ts|brin|gin|obj|col|row|quote|format)_"
     r"|set_config|setseed|\w*val$|version|\w*timestamp|timeofday|age$|\w*_to_|hashtext|crypt|digest|postgis",
@@ -32,7 +32,7 @@ def result(statement: Statement, node: exp.Expr, scope: Scope) -> exp.Expr | Non
     name = node.name.upper()
     if name == "IDENTIFIER":
         return exp.DynamicIdentifier(this=node.expressions[0].copy())
-    if name in ("VALUES", "VALUE") and statement.rules.depth == 2 and len(node.expressions) == 1:
+    if name in ("VALUES", "VALUE") and statement.rules.is_mysql and len(node.expressions) == 1:
         return exp.Column(this=exp.to_identifier(node.expressions[0].name), table=exp.to_identifier("excluded"))
     if name == "TABLE" and len(node.expressions) == 1:
         return exp.TableFromRows(this=node.expressions[0].copy())
@@ -67,7 +67,7 @@ def _is_name(node: exp.Expr) -> bool:
 
 
 def _is_method(statement: Statement, function: exp.Expr) -> bool:
-    return statement.rules.semicolons_optional and _METHOD.fullmatch(function.name) is not None
+    return statement.rules.is_tsql and _METHOD.fullmatch(function.name) is not None
 
 
 def receiver(statement: Statement, dot: exp.Expr) -> exp.Expr:

@@ -11,11 +11,11 @@ from harvester.sql.text.cursor import Part
 NOTHING = Field("", "", frozenset())
 
 _PSEUDO_COLUMNS = {
-    *("ctid", "xmin", "xmax", "cmin", "cmax", "tableoid", "rowid", "rownum", "_metadata", "_partitiontime"),
-    *("_partitiondate", "_table_suffix", "_file_name", "nextval", "currval", "sysdate", "systimestamp", "default"),
-    *("current_schema", "current_catalog", "current_role", "current_user", "session_user", "system_user"),
-    *("localtime", "localtimestamp", "connect_by_isleaf", "$action"),
-}
+    "ctid", "xmin", "xmax", "cmin", "cmax", "tableoid", "rowid", "rownum", "_metadata", "_partitiontime",
+    "_partitiondate", "_table_suffix", "_file_name", "nextval", "currval", "sysdate", "systimestamp", "default",
+    "current_schema", "current_catalog", "current_role", "current_user", "session_user", "system_user", "localtime",
+    "localtimestamp", "connect_by_isleaf", "$action",
+}  # fmt: skip
 _BODY_CONSTANTS = {"found", "sqlerrm", "sqlstate", "sqlcode", "sqlrowcount", "tg_op", "tg_table_name", "tg_name"}
 
 

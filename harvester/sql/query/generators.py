@@ -25,9 +25,9 @@ _COLUMNS: dict[str, tuple[str, ...]] = {
     **{f"JSON{b}_ARRAY_ELEMENTS{text}": ("value",) for b in ("", "B") for text in ("", "_TEXT")},
 }
 _ONE_COLUMN = {
-    *("GENERATE_SERIES", "GENERATE_SUBSCRIPTS", "REGEXP_SPLIT_TO_TABLE", "REGEXP_MATCHES", "STRING_TO_TABLE"),
-    *("JSON_OBJECT_KEYS", "JSONB_OBJECT_KEYS", "JSONB_PATH_QUERY", "UNNEST"),
-}
+    "GENERATE_SERIES", "GENERATE_SUBSCRIPTS", "REGEXP_SPLIT_TO_TABLE", "REGEXP_MATCHES", "STRING_TO_TABLE",
+    "JSON_OBJECT_KEYS", "JSONB_OBJECT_KEYS", "JSONB_PATH_QUERY", "UNNEST",
+}  # fmt: skip
 _READERS = ("READ_", "CLOUD_FILES", "PARQUET_SCAN", "DELTA_SCAN", "ICEBERG_SCAN")
 _QUERIES = {"CROSSTAB", "QUERY", "TO_QUERY"}
 _OPAQUE = {"DBLINK", "OPENQUERY", "OPENROWSET", "EXTERNAL_QUERY", "REMOTE_QUERY", "RESULT_SCAN", *_QUERIES}
@@ -109,7 +109,7 @@ def _relabel(statement: Statement, fields: list[Field], labels: Iterable[str]) -
 def _name(statement: Statement, function: exp.Expr | None) -> str:
     if isinstance(function, exp.Anonymous):
         return function.name.upper()
-    if isinstance(function, exp.Explode) and statement.rules.stages:
+    if isinstance(function, exp.Explode) and statement.rules.is_snowflake:
         return "FLATTEN"
     if isinstance(function, exp.GenerateSeries):
         return "GENERATE_SERIES"

@@ -1,11 +1,11 @@
-"""SELECT, set operations, VALUES and common table expressions."""
+"""SELECT, VALUES and common table expressions."""
 
 from collections.abc import Iterator
 
 from sqlglot import exp
 
 from harvester.model.lineage import FILTER, GROUP_BY, JOIN, SORT, TRANSFORMATION
-from harvester.sql.query import columns, generators, reshape, sources, stars, values, writes
+from harvester.sql.query import columns, generators, reshape, set_operations, sources, stars, values, writes
 from harvester.sql.query.scope import CommonTable, Field, Relation, Scope, Source, recast
 from harvester.sql.statement import Statement
 
@@ -21,7 +21,7 @@ def query(statement: Statement, node: exp.Expr, outer: Scope) -> Relation:
     if isinstance(node, exp.Select):
         return select(statement, node, outer)
     if isinstance(node, exp.SetOperation):
-        return _ordered(statement, node, _set_operation(statement, node, outer), outer)
+        return _ordered(statement, node, set_operations.combine(statement, node, outer), outer)
     if isinstance(node, exp.Subquery | exp.Paren):
         return _ordered(statement, node, query(statement, node.this, outer), outer)
     if isinstance(node, exp.Values):
@@ -104,29 +104,28 @@ def select(statement: Statement, node: exp.Select, outer: Scope, given: Scope | 
         scope.add(Source((), pivoted))
     scope.windows = {window.name.lower(): window for window in args.get("windows") or ()}
     if connect := args.get("connect"):
-        scope.merged |= {
-            field.key: field for field in [statement.field(statement.rules.column_name("level", False), ())]
-        }
+        level = statement.field(statement.rules.column_name("level", quoted=False), ())
+        scope.merged[level.key] = level
         values.condition(statement, connect.args.get("start"), scope, FILTER)
         values.condition(statement, connect.args.get("connect"), scope, JOIN)
 
     if group := args.get("group"):
         _time_window(statement, group, scope)
-    fields, aggregated = project(statement, node.expressions, scope)
+    fields, items = project(statement, node.expressions, scope)
     if not statement.rules.lateral_aliases:
         values.condition(statement, args.get("where"), scope, FILTER)
     scope.aliases = {field.key: field for field in reversed(fields) if field.key}
     if statement.rules.lateral_aliases:
         values.condition(statement, args.get("where"), scope, FILTER)
     if group:
-        _group(statement, group, scope, fields, aggregated)
+        _group(statement, group, scope, fields, items)
     values.condition(statement, args.get("having"), scope, FILTER)
     values.condition(statement, args.get("qualify"), scope, FILTER)
     if distinct := args.get("distinct"):
         if keys := distinct.args.get("on"):
             _keys(statement, [keys], scope, fields, GROUP_BY)
         else:
-            _deduplicate(statement, scope.result.with_fields(fields))
+            deduplicate(statement, scope.result.with_fields(fields))
     _modifiers(statement, node, scope, fields)
     if args.get("kind") == "VALUE" and len(fields) == 1:
         fields = list(fields[0].members or fields)
@@ -211,10 +210,7 @@ def _modifiers(statement: Statement, node: exp.Expr, scope: Scope, fields: list[
         if clause := node.args.get(name):
             _keys(statement, clause.expressions, scope, fields, SORT)
     for name in ("limit", "offset"):
-        if (clause := node.args.get(name)) and type(count := clause.args.get("expression")) not in (
-            exp.Literal,
-            type(None),
-        ):
+        if (clause := node.args.get(name)) and type(count := clause.args.get("expression")) is not exp.Literal:
             values.condition(statement, count, scope, FILTER)
 
 
@@ -251,7 +247,7 @@ def _flatten(keys: list[exp.Expr]) -> Iterator[exp.Expr]:
             yield key
 
 
-def _deduplicate(statement: Statement, relation: Relation) -> None:
+def deduplicate(statement: Statement, relation: Relation) -> None:
     """DISTINCT groups by every column, so each can change how many rows the others have."""
     statement.read(relation.fields)
     relation.rows |= recast(relation.fields, GROUP_BY)
@@ -264,61 +260,6 @@ def _ordered(statement: Statement, node: exp.Expr, relation: Relation, outer: Sc
     scope.add(Source((), relation))
     _modifiers(statement, node, scope, relation.fields)
     return scope.result.with_fields(relation.fields)
-
-
-def _set_operation(statement: Statement, node: exp.SetOperation, outer: Scope) -> Relation:
-    operations = [node]
-    while isinstance(left := operations[-1].this, exp.SetOperation) and not left.args.get("with_"):
-        operations.append(left)
-    first = query(statement, operations[-1].this, outer)
-    result = Relation(first.fields, set(first.rows), set(first.tables))
-    names = [(field.name, field.key, field.type) for field in first.fields]
-    gathered = [set(field.flows) for field in first.fields]
-    distinct = False
-
-    def fields() -> list[Field]:
-        return [
-            Field(name, key, frozenset(flows), type_) for (name, key, type_), flows in zip(names, gathered, strict=True)
-        ]
-
-    for operation in reversed(operations):
-        right = query(statement, operation.expression, outer)
-        result.absorb(right)
-        distinct |= bool(operation.args.get("distinct")) or not isinstance(operation, exp.Union)
-        if not isinstance(operation, exp.Union):
-            # The right side of INTERSECT or EXCEPT only decides which rows stay.
-            statement.read(right.fields)
-            result.rows |= recast(right.fields, FILTER)
-        elif operation.args.get("by_name"):
-            places = {key: place for place, (_, key, _) in enumerate(names)}
-            for field in right.fields:
-                if field.key in places:
-                    gathered[places[field.key]] |= field.flows
-                else:
-                    names.append((field.name, field.key, field.type))
-                    gathered.append(set(field.flows))
-            if kept := _corresponding(statement, operation, [*places], [field.key for field in right.fields]):
-                order = [place for key in kept for place, name in enumerate(names) if name[1] == key]
-                names[:], gathered[:] = [names[place] for place in order], [gathered[place] for place in order]
-        else:
-            for flows, field in zip(gathered, by_position(statement, right.fields, [n[0] for n in names]), strict=True):
-                flows |= field.flows
-    result.fields = fields()
-    if distinct:
-        _deduplicate(statement, result)
-    return result
-
-
-def _corresponding(
-    statement: Statement, operation: exp.Expr, left: list[str | None], right: list[str | None]
-) -> list[str | None]:
-    """The columns that a union by name keeps, if not all."""
-    if listed := operation.args.get("on"):
-        return [sources.alias_key(statement, column) for column in listed]
-    if operation.text("side").upper() == "LEFT":
-        return left
-    is_inner = operation.text("kind").upper() == "INNER" and None not in (*left, *right)
-    return [key for key in left if key in right] if is_inner else []
 
 
 def by_position(statement: Statement, fields: list[Field], names: list[str | None]) -> list[Field]:

@@ -93,7 +93,7 @@ def _named(statement: Statement, node: exp.Expr, scope: Scope) -> Source | None:
         return None
     if isinstance(name, exp.Dot) and isinstance(name.expression, exp.Func):
         return None
-    if isinstance(name, exp.Placeholder) or (isinstance(name, exp.Parameter) and statement.rules.stages):
+    if isinstance(name, exp.Placeholder) or (isinstance(name, exp.Parameter) and statement.rules.is_snowflake):
         raise UnknownNameError
     return _plain(statement, statement.table_parts(node), scope)
 

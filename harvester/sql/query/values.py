@@ -1,54 +1,17 @@
 """Follows an expression down to its columns, typing each by the way that it is used."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Callable
 
 from sqlglot import exp
 
-from harvester.model.lineage import (
-    AGGREGATION,
-    CONDITIONAL,
-    DIRECT,
-    FILTER,
-    IDENTITY,
-    SORT,
-    TRANSFORMATION,
-    WINDOW,
-)
+from harvester.model.lineage import CONDITIONAL, DIRECT, IDENTITY, TRANSFORMATION
 from harvester.sql.query import calls, columns, select, sources, stars, structs
-from harvester.sql.query.scope import CHAINED, COUNTED, MASKED, Field, Flow, Relation, Scope, Source, recast
+from harvester.sql.query.operands import COUNTING, use_by, use_by_name
+from harvester.sql.query.scope import CHAINED, Field, Flow, Relation, Scope, Source, recast
 from harvester.sql.statement import Statement
 from harvester.sql.text.cursor import Part
 
-Operands: TypeAlias = Iterator[tuple[Any, str]]
-"""Each child of a node, and how the node uses it."""
-Plan: TypeAlias = tuple[Callable[[Any, Scope], Operands] | None, str | None, int]
-"""For a kind of node: its own way to list its operands, or else one use for all of them; and its flags."""
-
-_PLANS: dict[type[exp.Expr], Plan] = {}
-_MASKING = {
-    *("MD5", "MD5_DIGEST", "MD5_HEX", "MD5_BINARY", "MD5_NUMBER_LOWER64", "MD5_NUMBER_UPPER64", "SHA", "SHA1", "SHA2"),
-    *("SHA1_DIGEST", "SHA2_DIGEST", "SHA1_HEX", "SHA2_HEX", "SHA224", "SHA256", "SHA384", "SHA512", "CRC32", "HASH"),
-    *("HASHBYTES", "HASH_AGG", "HASHTEXT", "XXHASH64", "FARM_FINGERPRINT", "FNV_HASH", "MURMUR3", "DIGEST", "HMAC"),
-    *("CRYPT", "MASK", "ENCRYPT", "ENCRYPT_RAW", "AES_ENCRYPT", "PGP_SYM_ENCRYPT", "PGP_PUB_ENCRYPT", "CHECKSUM"),
-    *("AI_MASK", "AI_REDACT", "CITY_HASH64", "STANDARD_HASH", "ORA_HASH", "FUNC_SHA1"),
-}
-_COUNTING = {"COUNT", "COUNT_IF", "COUNT_BIG", "APPROX_DISTINCT", "APPROX_COUNT_DISTINCT", "REGR_COUNT"}
-_AGGREGATES = {
-    "EVERY",
-    "BIT_AND",
-    "BIT_OR",
-    "JSON_AGG",
-    "JSONB_AGG",
-    "XMLAGG",
-    "RANGE_AGG",
-    "HASH_AGG",
-    "COUNT_BIG",
-    "MEASURE",
-    "AGG",
-}
 _WRAPPERS = (exp.Paren, exp.Where, exp.Having, exp.Qualify)
-_INERT = (exp.Literal, exp.Identifier, exp.Null, exp.Boolean, exp.DataType, exp.Var, exp.JSONPath, exp.NextValueFor)
 
 
 def flows(statement: Statement, root: exp.Expr, scope: Scope, subtype: str = IDENTITY) -> set[Flow]:
@@ -67,13 +30,13 @@ def flows(statement: Statement, root: exp.Expr, scope: Scope, subtype: str = IDE
         elif leaf := _LEAVES.get(kind):
             inflows = leaf(statement, node, scope)
         else:
-            operands, step, marks = _PLANS.get(kind) or _PLANS.setdefault(kind, _plan(kind))
+            operands, step, marks = use_by(kind)  # type: ignore[arg-type]
             if kind is exp.Anonymous:
                 if (result := calls.result(statement, node, scope)) is not None:
                     is_call = isinstance(result, exp.Placeholder)
                     stack.append((result, CHAINED[use][TRANSFORMATION] if is_call else use, flags))
                     continue
-                step, marks = _by_name(node.name.upper())
+                step, marks = use_by_name(node.name.upper())
             flags |= marks
             if operands:
                 for child, step in operands(node, scope):
@@ -113,118 +76,6 @@ def condition(statement: Statement, root: exp.Expr | None, scope: Scope, subtype
             scope.result.rows |= flows(statement, node, scope, subtype)
 
 
-def _plan(kind: type[exp.Expr]) -> Plan:
-    if issubclass(kind, _INERT):
-        return None, None, 0
-    step, marks = _by_name(kind.sql_name()) if issubclass(kind, exp.Func) else (TRANSFORMATION, 0)
-    if issubclass(kind, exp.AggFunc):
-        step = AGGREGATION
-    elif kind in (exp.Alias, exp.Paren, exp.Ordered, exp.Distinct, exp.IgnoreNulls, exp.RespectNulls):
-        step = IDENTITY
-    return _OPERANDS.get(kind), step, marks
-
-
-def _by_name(function: str) -> tuple[str, int]:
-    marks = MASKED if function in _MASKING or function.startswith("MASK_") else COUNTED * (function in _COUNTING)
-    return AGGREGATION if function in _AGGREGATES or function.endswith("_AGG") else TRANSFORMATION, marks
-
-
-def _case(node: exp.Case, _: Scope) -> Operands:
-    yield node.this, CONDITIONAL
-    yield from ((branch, TRANSFORMATION) for branch in (*node.args["ifs"], node.args.get("default")))
-
-
-def _if(node: exp.If | exp.Nvl2, _: Scope) -> Operands:
-    yield node.this, CONDITIONAL
-    yield from ((node.args.get(branch), TRANSFORMATION) for branch in ("true", "false"))
-
-
-def _decode(node: exp.DecodeCase, _: Scope) -> Operands:
-    last = len(node.expressions) - 1
-    for position, argument in enumerate(node.expressions):
-        is_result = position > 0 and (position % 2 == 0 or position == last)
-        yield argument, TRANSFORMATION if is_result else CONDITIONAL
-
-
-def _coalesce(node: exp.Coalesce, _: Scope) -> Operands:
-    arguments = [node.this, *node.expressions]
-    yield from ((argument, TRANSFORMATION) for argument in arguments)
-    yield from ((argument, CONDITIONAL) for argument in arguments[:-1] if _is_simple(argument))
-
-
-def _is_simple(node: exp.Expr) -> bool:
-    # Walking a subquery twice would repeat its calls, and nested COALESCEs would cost 2^depth.
-    return type(node) is exp.Column or node.find(exp.Coalesce, exp.Query, exp.Anonymous) is None
-
-
-def _nullif(node: exp.Nullif, _: Scope) -> Operands:
-    yield node.this, TRANSFORMATION
-    yield node.expression, CONDITIONAL
-
-
-def _window(node: exp.Window, scope: Scope) -> Operands:
-    yield node.this, AGGREGATION
-    definition: exp.Expr | None = node
-    seen = set()
-    while definition is not None and id(definition) not in seen:
-        seen.add(id(definition))
-        yield from ((key, WINDOW) for key in definition.args.get("partition_by") or ())
-        yield definition.args.get("order"), WINDOW
-        base = definition.args.get("alias")
-        definition = scope.windows.get(base.name.lower()) if base else None
-
-
-def _order(node: exp.Order, _: Scope) -> Operands:
-    yield node.this, IDENTITY
-    yield from ((key, SORT) for key in node.expressions)
-
-
-def _within_group(node: exp.WithinGroup, _: Scope) -> Operands:
-    yield node.this, AGGREGATION
-    # LISTAGG has a value of its own to sort. PERCENTILE_CONT and MODE take theirs from the ordering.
-    sorts = isinstance(node.this, exp.GroupConcat | exp.ArrayAgg | exp.JSONArrayAgg) or node.this.find(exp.Column)
-    yield from ((key, SORT if sorts else AGGREGATION) for key in node.expression.expressions)
-
-
-def _first_then(value: str, others: str) -> Callable[[exp.Expr, Scope], Operands]:
-    def operands(node: exp.Expr, _: Scope) -> Operands:
-        yield node.this, value
-        yield node.args.get("expression"), others
-
-    return operands
-
-
-def _all_as(subtype: str) -> Callable[[exp.Expr, Scope], Operands]:
-    return lambda node, _: ((child, subtype) for child in node.iter_expressions())
-
-
-def _only(argument: str) -> Callable[[exp.Expr, Scope], Operands]:
-    return lambda node, _: iter([(node.args.get(argument), TRANSFORMATION)])
-
-
-_OPERANDS: dict[type[exp.Expr], Callable[[Any, Scope], Operands]] = {
-    exp.Case: _case,
-    exp.If: _if,
-    exp.Nvl2: _if,
-    exp.DecodeCase: _decode,
-    exp.Coalesce: _coalesce,
-    exp.Nullif: _nullif,
-    exp.Window: _window,
-    exp.Order: _order,
-    exp.WithinGroup: _within_group,
-    exp.Filter: _first_then(IDENTITY, FILTER),
-    exp.ArrayFilter: _first_then(TRANSFORMATION, CONDITIONAL),
-    exp.ArgMax: _first_then(AGGREGATION, SORT),
-    exp.ArgMin: _first_then(AGGREGATION, SORT),
-    exp.HavingMax: _first_then(IDENTITY, SORT),
-    exp.Grouping: _all_as("GROUP_BY"),
-    exp.GroupingId: _all_as("GROUP_BY"),
-    exp.Collate: _only("this"),
-    exp.Kwarg: _only("expression"),
-    exp.PropertyEQ: _only("expression"),
-}
-
-
 def _subquery(statement: Statement, node: exp.Expr, scope: Scope) -> frozenset[Flow]:
     relation = select.query(statement, node, scope)
     scope.result.tables |= relation.tables
@@ -241,7 +92,7 @@ def _exists(statement: Statement, node: exp.Expr, scope: Scope) -> frozenset[Flo
 
 def _star(statement: Statement, node: exp.Expr, scope: Scope) -> frozenset[Flow]:
     if isinstance(node.parent, exp.Count) or (
-        isinstance(node.parent, exp.Anonymous) and node.parent.name.upper() in _COUNTING
+        isinstance(node.parent, exp.Anonymous) and node.parent.name.upper() in COUNTING
     ):
         return frozenset()
     fields = stars.expand(statement, node, scope) or []
@@ -253,7 +104,7 @@ def _parameter(statement: Statement, node: exp.Expr, scope: Scope) -> frozenset[
     name = node.name if node.this else ""
     if variable := statement.names.variable(name):
         return columns.variable_field(statement, variable).flows
-    if statement.rules.stages and isinstance(node, exp.Parameter):
+    if statement.rules.is_snowflake and isinstance(node, exp.Parameter):
         return columns.by_position(statement, scope.star, name).flows
     return frozenset()
 

@@ -138,7 +138,7 @@ def _as_target(statement: Statement, source: Source) -> Target | None:
 
 
 def _single_target(statement: Statement, node: exp.Expr, others: list[exp.Expr], scope: Scope) -> Target:
-    if statement.rules.semicolons_optional and (others or scope.common_table(node.name.lower())):
+    if statement.rules.is_tsql and (others or scope.common_table(node.name.lower())):
         for other in others or [node]:
             sources.add(statement, other, scope)
         name, others = node.args["alias"].this if node.alias and not others else node, []
@@ -200,7 +200,7 @@ def delete(statement: Statement, node: exp.Delete, outer: Scope) -> Relation:
     others = list(node.args.get("using") or ())
     if named and not node.this:
         targets = [_single_target(statement, named[0], others, scope)]
-    elif named or (others and statement.rules.depth == 2):
+    elif named or (others and statement.rules.is_mysql):
         for item in others or [node.this]:
             sources.add(statement, item, scope)
         targets = [

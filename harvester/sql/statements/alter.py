@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from harvester.model.actions import (
     ChangeSchema,
     DefineRoutine,
+    Describe,
     DropRoutine,
     EnableTrigger,
     Mode,
@@ -21,25 +22,16 @@ from harvester.sql.names import UNKNOWN
 from harvester.sql.query import sources
 from harvester.sql.query.target import Target
 from harvester.sql.statement import Statement
-from harvester.sql.statements import objects, queries, session, tables, tasks, triggers
+from harvester.sql.statements import column_lists, objects, queries, session, tables, tasks, triggers
 from harvester.sql.text.cursor import Cursor, Part
 from harvester.sql.text.lexer import QUOTED, WORD
 
 _NOT_COLUMNS = (
-    *("CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "PARTITION", "IF NOT EXISTS PARTITION", "IF EXISTS PARTITION"),
-    *(
-        "SEARCH OPTIMIZATION",
-        "ROW ACCESS",
-        "ALL ROW",
-        "ROW FILTER",
-        "CLUSTERING KEY",
-        "DATA METRIC",
-        "FEATURE",
-        "INDEX",
-    ),
-    *("SORTKEY", "DISTKEY", "DISTSTYLE", "COMPOUND SORTKEY", "STORAGE LIFECYCLE", "SCHEDULE EVERY", "SCHEDULE CRON"),
-    *("AGGREGATION POLICY", "JOIN POLICY", "PRIVACY POLICY", "SCHEDULE REFRESH", "TRIGGER ON", "FILES ("),
-)
+    "CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "PARTITION", "IF NOT EXISTS PARTITION", "IF EXISTS PARTITION",
+    "SEARCH OPTIMIZATION", "ROW ACCESS", "ALL ROW", "ROW FILTER", "CLUSTERING KEY", "DATA METRIC", "FEATURE", "INDEX",
+    "SORTKEY", "DISTKEY", "DISTSTYLE", "COMPOUND SORTKEY", "STORAGE LIFECYCLE", "SCHEDULE EVERY", "SCHEDULE CRON",
+    "AGGREGATION POLICY", "JOIN POLICY", "PRIVACY POLICY", "SCHEDULE REFRESH", "TRIGGER ON", "FILES (",
+)  # fmt: skip
 
 
 def alter(statement: Statement, cursor: Cursor) -> None:
@@ -73,7 +65,7 @@ def alter(statement: Statement, cursor: Cursor) -> None:
         tables.create_stage(statement, cursor)
     elif kind in ("PROCEDURE", "FUNCTION") and cursor.has("RENAME TO"):
         _rename_routine(statement, cursor)
-    elif kind in ("PROCEDURE", "FUNCTION", "TRIGGER") and statement.rules.semicolons_optional:
+    elif kind in ("PROCEDURE", "FUNCTION", "TRIGGER") and statement.rules.is_tsql:
         objects.create(statement, cursor.over(cursor.text))
 
 
@@ -107,13 +99,17 @@ def _new_name(statement: Statement, old: Name, parts: list[Part]) -> Name:
 
 def _table(statement: Statement, cursor: Cursor, table: Table) -> None:
     name = table.name
-    bare = statement.rules.depth == 2 and cursor.peek().word not in ("COLUMN", "INDEX", "KEY")
+    bare = statement.rules.is_mysql and cursor.peek().word not in ("COLUMN", "INDEX", "KEY")
     if cursor.accept("RENAME TO", "RENAME AS", *["RENAME"] * bare):
         statement.actions.append(Rename(name, _new_name(statement, name, cursor.name())))
     elif cursor.accept("SWAP WITH"):
         statement.actions.append(Rename(name, statement.names.table(cursor.name()).name, swap=True))
     elif cursor.accept("SET SCHEMA"):
         statement.actions.append(Rename(name, (*statement.names.schema(cursor.name()), name[-1])))
+    elif cursor.accept("OWNER TO", "SET OWNER TO"):
+        is_named = cursor.word not in ("CURRENT_ROLE", "CURRENT_USER", "SESSION_USER")
+        if is_named and table.kind != UNKNOWN and name[0] not in LOCAL:
+            statement.actions.append(Describe(table, statement.rules.column_name(*cursor.part())))
     elif cursor.accept("REFRESH"):
         statement.actions.append(Refresh(name))
     elif cursor.accept("AS") or (statement.verb == "ALTER VIEW" and statement.rules.blocks and cursor.seek("AS")):
@@ -170,7 +166,7 @@ def _columns(statement: Statement, cursor: Cursor, table: Table) -> None:
         # `ADD a int, b int` goes on with the verb before.
         verb = item.accept("ADD", "DROP", "RENAME", "ALTER", "MODIFY", "CHANGE", "REPLACE", "SET") or verb
         explicit = item.accept("COLUMN", "COLUMNS")
-        if not explicit and (item.accept(*_NOT_COLUMNS) or tables.is_constraint(statement, item)):
+        if not explicit and (item.accept(*_NOT_COLUMNS) or column_lists.is_constraint(statement, item)):
             verb = ""
             continue
         item.accept("IF NOT EXISTS", "IF EXISTS")
@@ -199,7 +195,7 @@ class _Editor:
         if item.peek().text == ".":
             return  # A struct's field: edges name only the top-level column.
         if verb in ("ADD", "REPLACE"):
-            self._place(tables.read_column(statement, item), item, len(self.columns))
+            self._place(column_lists.read_column(statement, item), item, len(self.columns))
             return
         start = item.token
         old = spelled(statement, self.table, item.part())
@@ -212,12 +208,12 @@ class _Editor:
         elif item.accept("TYPE", "SET DATA TYPE"):
             new = replace(current, type=item.until("USING", "COLLATE"))
         elif verb == "CHANGE" and item.word not in ("COMMENT", "FIRST", "AFTER", "SET", "DROP"):
-            new = tables.read_column(statement, item)
+            new = column_lists.read_column(statement, item)
         elif item.word in ("FIRST", "AFTER"):
             new = current
-        elif (verb == "MODIFY" or statement.rules.semicolons_optional) and item.word not in ("SET", "DROP", "UNSET"):
+        elif (verb == "MODIFY" or statement.rules.is_tsql) and item.word not in ("SET", "DROP", "UNSET"):
             item.token = start
-            new = replace(current, type=tables.read_column(statement, item).type or current.type)
+            new = replace(current, type=column_lists.read_column(statement, item).type or current.type)
         else:
             return
         if new is None or new.name != old:

@@ -27,21 +27,11 @@ from harvester.sql.text.lexer import WORD
 CONTAINERS = ("SCHEMA", "DATABASE", "CATALOG", "NAMESPACE")
 
 _MODIFIERS = {
-    *("OR", "REPLACE", "REFRESH", "ALTER", "TEMP", "TEMPORARY", "VOLATILE", "LOCAL", "GLOBAL", "TRANSIENT", "UNLOGGED"),
-    *("MATERIALIZED", "DYNAMIC", "STREAMING", "LIVE", "EXTERNAL", "FOREIGN", "ICEBERG", "HYBRID", "EVENT", "SECURE"),
-    *(
-        "RECURSIVE",
-        "CONSTRAINT",
-        "SNAPSHOT",
-        "PRIVATE",
-        "AGGREGATE",
-        "MULTISET",
-        "FORCE",
-        "INTERACTIVE",
-        "TRANSACTIONAL",
-        "SEMANTIC",
-    ),
-}
+    "OR", "REPLACE", "REFRESH", "ALTER", "TEMP", "TEMPORARY", "VOLATILE", "LOCAL", "GLOBAL", "TRANSIENT", "UNLOGGED",
+    "MATERIALIZED", "DYNAMIC", "STREAMING", "LIVE", "EXTERNAL", "FOREIGN", "ICEBERG", "HYBRID", "EVENT", "SECURE",
+    "RECURSIVE", "CONSTRAINT", "SNAPSHOT", "PRIVATE", "AGGREGATE", "MULTISET", "FORCE", "INTERACTIVE", "TRANSACTIONAL",
+    "SEMANTIC",
+}  # fmt: skip
 
 
 def object_kind(cursor: Cursor) -> tuple[str, set[str]]:
@@ -57,7 +47,7 @@ def object_kind(cursor: Cursor) -> tuple[str, set[str]]:
         else:
             break
     kind = (
-        cursor.accept("TABLE FUNCTION", "CORTEX SEARCH SERVICE", *["DATABASE ROLE"] * cursor.lexicon.rules.stages)
+        cursor.accept("TABLE FUNCTION", "CORTEX SEARCH SERVICE", *["DATABASE ROLE"] * cursor.lexicon.rules.is_snowflake)
         or cursor.take().word
     )
     return {"TABLE FUNCTION": "FUNCTION", "PROC": "PROCEDURE", "ROUTINE": "FUNCTION"}.get(kind, kind), modifiers
@@ -115,7 +105,7 @@ def _create_container(statement: Statement, cursor: Cursor, kind: str, *, replac
         _create_members(statement, cursor, name)
     elif not if_missing and cursor.seek("CLONE", "TEMPLATE =", "TEMPLATE"):
         statement.actions.append(ChangeSchema("clone", name, container(statement, cursor, kind)))
-    elif not if_missing and statement.rules.stages:
+    elif not if_missing and statement.rules.is_snowflake:
         # Snowflake makes the new one current.
         statement.actions.append(
             Use(name[1] if len(name) > 2 or kind != "SCHEMA" else None, (name[-1] if kind == "SCHEMA" else "PUBLIC",))

@@ -18,9 +18,9 @@ from harvester.sql.text.cursor import Cursor, Part, UnknownNameError
 from harvester.sql.text.masking import parseable
 
 VERBS = (
-    *("SELECT", "WITH", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT"),
-    *("INSERT", "REPLACE", "UPSERT", "UPDATE", "DELETE", "MERGE"),
-)
+    "SELECT", "WITH", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "INSERT", "REPLACE", "UPSERT", "UPDATE", "DELETE",
+    "MERGE",
+)  # fmt: skip
 
 _CALLED = re.compile(r"(?<![\w.\"])\w++(?=\()")
 _EVERYWHERE = {"COUNT", "SUM", "MIN", "MAX", "AVG", "COALESCE", "NOW", "LOWER", "UPPER", "ARRAY", "ROW_NUMBER"}
@@ -74,7 +74,7 @@ def run(statement: Statement, cursor: Cursor) -> None:
     may_select_into = statement.verb in ("SELECT", "WITH") or "RETURNING" in upper
     if may_select_into and "INTO" in upper and _into(statement, cursor):
         return
-    if statement.rules.semicolons_optional and _transact_sql(statement, statement.cursor(sql), upper):
+    if statement.rules.is_tsql and _transact_sql(statement, statement.cursor(sql), upper):
         return
     tree = parse(statement, sql)
     if isinstance(tree, exp.MultitableInserts) and cursor.over(sql).accept("INSERT OVERWRITE"):
@@ -90,7 +90,7 @@ def run(statement: Statement, cursor: Cursor) -> None:
     else:
         statement.verb = "SELECT"
     statement.consume(result)
-    if statement.rules.depth == 2 and ":=" in sql:
+    if statement.rules.is_mysql and ":=" in sql:
         for item, field in zip(tree.expressions, result.fields, strict=False):
             if isinstance(item := item.unalias(), exp.PropertyEQ):
                 variables.bind(statement, [item.this.name], result.with_fields([field]))
@@ -119,7 +119,7 @@ def _set_config(statement: Statement, tree: exp.Expr) -> None:
 
 def _into(statement: Statement, cursor: Cursor) -> bool:
     """Handles an INTO that names variables or a file, which sqlglot would take for a table."""
-    if statement.rules.semicolons_optional:
+    if statement.rules.is_tsql:
         return False
     sql = cursor.text
     if cursor.word not in ("SELECT", "WITH", "(") and not cursor.seek("RETURNING"):

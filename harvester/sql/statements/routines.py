@@ -1,4 +1,4 @@
-"""Defining and running procedures, functions, tasks, triggers, prepared statements and dynamic SQL."""
+"""Defining and running procedures, functions, prepared statements and dynamic SQL."""
 
 import re
 
@@ -12,7 +12,7 @@ from harvester.model.lineage import Cause, dotted
 from harvester.sql.query import calls
 from harvester.sql.query.scope import Field, Relation, Scope
 from harvester.sql.statement import Statement
-from harvester.sql.statements import alter, queries, session, signatures, tables, tasks, variables
+from harvester.sql.statements import alter, column_lists, queries, session, signatures, tasks, variables
 from harvester.sql.text import script
 from harvester.sql.text.cursor import Cursor, Part, UnknownNameError
 from harvester.sql.text.dynamic import ARGUMENT, variable_key
@@ -94,7 +94,7 @@ def _returns(statement: Statement, cursor: Cursor) -> tuple[str, ...]:
         cursor.take()
     if cursor.accept("TABLE"):
         items = cursor.over(cursor.until(">")[1:]).items() if cursor.word == "<" else cursor.grouped_items()
-        return tuple(column.name for column in tables.read_columns(statement, items).columns)
+        return tuple(column.name for column in column_lists.read_columns(statement, items).columns)
     cursor.accept("SETOF")
     if cursor.token.kind not in (WORD, QUOTED) or cursor.word == "RECORD":
         return ()
@@ -138,7 +138,7 @@ def prepare(statement: Statement, cursor: Cursor) -> None:
         return
     name = statement.rules.written_key(*cursor.part())
     cursor.seek("AS", "FROM")
-    sql = dynamic_text(statement, cursor) if statement.rules.depth == 2 else cursor.rest
+    sql = dynamic_text(statement, cursor) if statement.rules.is_mysql else cursor.rest
     statement.actions.append(Prepare(name, sql))
 
 
@@ -168,7 +168,7 @@ def execute(statement: Statement, cursor: Cursor) -> None:
         rows = call(statement, cursor)
         if cursor.accept("INTO") and (names := variables.targets(statement, cursor)):
             variables.bind(statement, names, rows)
-    elif statement.rules.semicolons_optional:
+    elif statement.rules.is_tsql:
         exec_(statement, cursor)
     elif cursor.accept("IMMEDIATE FROM", "DBT PROJECT", "NOTEBOOK"):
         statement.gap(Cause.UNKNOWN_ROUTINE, f"the code in {cursor.string() or cursor.take().text}")
@@ -222,7 +222,7 @@ def _sp_rename(statement: Statement, cursor: Cursor) -> None:
 
 def _run_text(statement: Statement, cursor: Cursor, columns: int = 0) -> Relation:
     statement.verb = "EXECUTE"
-    if cursor.peek().text == "=" and statement.rules.semicolons_optional:
+    if cursor.peek().text == "=" and statement.rules.is_tsql:
         cursor.seek("=")
     if (text := dynamic_text(statement, cursor)) is None:
         return Relation()
@@ -277,9 +277,8 @@ def _result(statement: Statement, routine: Routine, arguments: list[exp.Expr], c
 def _is_selected(statement: Statement, sql: str) -> bool:
     """Whether a T-SQL statement sends rows to its caller."""
     cursor = statement.cursor(sql)
-    if cursor.seek("SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "DECLARE", "CREATE") != "SELECT" or cursor.has(
-        "INTO"
-    ):
+    verb = cursor.seek("SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "DECLARE", "CREATE")
+    if verb != "SELECT" or cursor.has("INTO"):
         return False
     return not _ASSIGNS.search(cursor.until("FROM", "WHERE")) and not sql.startswith("SELECT 1 WHERE")
 

@@ -10,21 +10,8 @@ from harvester.sql.text.cursor import Cursor, UnknownNameError
 from harvester.sql.text.lexer import QUOTED, WORD
 
 _NOT_TABLES = {
-    "SELECT",
-    "WITH",
-    "LATERAL",
-    "TABLE",
-    "UNNEST",
-    "VALUES",
-    "STREAM",
-    "STDIN",
-    "ONLY",
-    "WHERE",
-    "FIRST",
-    "LAST",
-}
-
-
+    "SELECT", "WITH", "LATERAL", "TABLE", "UNNEST", "VALUES", "STREAM", "STDIN", "ONLY", "WHERE", "FIRST", "LAST",
+}  # fmt: skip
 _NEXT_STATEMENT = ("CREATE", "ALTER", "DROP", "TRUNCATE", "INSERT", "MERGE", "CALL")
 
 

@@ -14,7 +14,7 @@ def transaction(statement: Statement, cursor: Cursor) -> None:
     verb = _VERBS.get(word, word)
     if word == "START" and cursor.word != "TRANSACTION":
         return
-    named = cursor.accept("TRANSACTION", "TRAN", "WORK") and statement.rules.semicolons_optional
+    named = cursor.accept("TRANSACTION", "TRAN", "WORK") and statement.rules.is_tsql
     name = None
     if cursor.accept("PREPARED"):
         verb, name = f"{verb} PREPARED", cursor.rest

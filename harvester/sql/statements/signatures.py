@@ -23,9 +23,9 @@ def read(statement: Statement, items: list[Cursor], kind: str) -> Routine:
         name = variable_key(first.text.strip('"`'))
         if item.done or item.word in ("(", "[", ".", "DEFAULT", "=") or first.word in _TYPE_STARTS:
             name, item.token = str(len(names) + 1) if statement.rules.numbered_parameters else name, first
-        elif statement.rules.stages:
+        elif statement.rules.is_snowflake:
             mode = item.accept("IN", "INPUT", "OUT", "OUTPUT") or mode
-        if "OUT" in mode or (statement.rules.semicolons_optional and item.has("OUT", "OUTPUT", "READONLY")):
+        if "OUT" in mode or (statement.rules.is_tsql and item.has("OUT", "OUTPUT", "READONLY")):
             outputs.append(name)
         if mode == "OUT" and kind == "FUNCTION":
             continue
@@ -57,7 +57,7 @@ def _family(statement: Statement, written: str) -> str:
         parsed = exp.DataType.build(re.sub(r"\([^)]*\)", "", written), dialect=statement.rules.dialect)
     except (SqlglotError, ValueError):
         return written.rpartition(".")[2].lower()
-    if statement.rules.stages:
+    if statement.rules.is_snowflake:
         families = {
             "text": exp.DataType.TEXT_TYPES,
             "float": exp.DataType.FLOAT_TYPES,

@@ -1,7 +1,6 @@
 """CREATE TABLE, VIEW, STREAM and STAGE. The header is read by tokens, so that no vendor's option can hide the query."""
 
 import re
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,6 +12,7 @@ from harvester.sql.query import select, sources
 from harvester.sql.query.scope import Relation, Scope, Source, relation_of
 from harvester.sql.statement import Statement
 from harvester.sql.statements import queries, transfer
+from harvester.sql.statements.column_lists import ColumnList, read_column, read_columns
 from harvester.sql.text.cursor import Cursor, Part
 from harvester.sql.text.locations import storage_name
 
@@ -20,73 +20,6 @@ _QUERY_STARTS = ("SELECT", "WITH", "(", "TABLE", "VALUES", "FROM", "PIVOT", "UNP
 _AFTER_QUERY = re.compile(
     r"\sWITH\s+(?:(NO\s+)?DATA|(?:CASCADED\s+|LOCAL\s+)?CHECK\s+OPTION|NO\s+SCHEMA\s+BINDING|READ\s+ONLY)\s*$", re.I
 )
-_AFTER_TYPE = (
-    *("NOT", "NULL", "DEFAULT", "PRIMARY", "UNIQUE", "REFERENCES", "CHECK", "CONSTRAINT", "GENERATED", "COLLATE"),
-    *("COMMENT", "AS", "IDENTITY", "AUTOINCREMENT", "AUTO_INCREMENT", "ENCODE", "MASK", "MASKING", "TAG", "OPTIONS"),
-    *("DISTKEY", "SORTKEY", "FIRST", "AFTER", "USING", "WITH"),
-)
-_CONSTRAINTS = (
-    "CONSTRAINT",
-    "PRIMARY KEY",
-    "FOREIGN KEY",
-    "UNIQUE",
-    "CHECK (",
-    "EXCLUDE USING",
-    "EXCLUDE (",
-    "PERIOD FOR",
-)
-_INDEXES = ("KEY", "INDEX", "FULLTEXT", "SPATIAL")
-
-
-class Definition(NamedTuple):
-    columns: tuple[Column, ...] = ()
-    complete: bool = True
-    computed: tuple[tuple[str, str], ...] = ()
-    automatic: tuple[str, ...] = ()
-
-
-def is_constraint(statement: Statement, item: Cursor) -> bool:
-    has_indexes = statement.rules.depth == 2 or statement.rules.semicolons_optional
-    return item.over(item.rest).accept(*_CONSTRAINTS, *_INDEXES * has_indexes) is not None
-
-
-def read_column(statement: Statement, item: Cursor) -> Column:
-    name = statement.rules.column_name(*item.part())
-    item.accept(":")
-    type_ = item.until(*_AFTER_TYPE)
-    if zone := item.accept("WITH TIME ZONE", "WITH LOCAL TIME ZONE"):
-        type_ += " " + zone.lower()
-    return Column(name, " ".join(type_.split()) or None)
-
-
-def read_columns(statement: Statement, items: list[Cursor]) -> Definition:
-    columns: list[Column] = []
-    computed, automatic, complete = [], [], True
-    for item in items:
-        if item.accept("LIKE"):
-            model = statement.names.table(item.name())
-            columns += model.columns
-            complete &= model.complete
-        elif item.word not in (
-            "CONSTRAINT",
-            "PRIMARY",
-            "FOREIGN",
-            "UNIQUE",
-            "CHECK",
-            "EXCLUDE",
-            "PERIOD",
-            *_INDEXES,
-        ) or (not is_constraint(statement, item)):
-            columns.append(read_column(statement, item))
-            if not item.done and statement.rules.semicolons_optional and item.has("IDENTITY"):
-                automatic.append(columns[-1].name)
-            if not item.done and item.seek("AS") and item.word != "IDENTITY" and item.word != "ROW":
-                computed.append(
-                    (columns[-1].name, item.group() if item.word == "(" else item.until("PERSISTED", "NOT"))
-                )
-    if statement.rules.semicolons_optional or statement.rules.stages:
-        automatic += (name for name, _ in computed)
-    return Definition(tuple(columns), complete, tuple(computed), tuple(automatic))
 
 
 def create(statement: Statement, cursor: Cursor, kind: str, modifiers: set[str]) -> None:
@@ -108,7 +41,7 @@ def create(statement: Statement, cursor: Cursor, kind: str, modifiers: set[str])
     items = cursor.grouped_items() if has_list else []
     definition = read_columns(statement, items)
     table = Table(name, definition.columns, definition.complete, f"{qualifier} {kind.lower()}".strip())
-    if "EXTERNAL" in modifiers and statement.rules.stages:
+    if "EXTERNAL" in modifiers and statement.rules.is_snowflake:
         table = replace(table, columns=(Column("VALUE", "VARIANT"), *table.columns))
     options = cursor.over(cursor.rest)
     table, origin = _options(statement, cursor, table, has_list)
@@ -253,7 +186,7 @@ def _from_query(statement: Statement, table: Table, mode: Mode, query: str, *, r
     statement.create(table, mode, fields, rows)
 
 
-def _generated(statement: Statement, table: Table, definition: Definition) -> tuple[Link, ...]:
+def _generated(statement: Statement, table: Table, definition: ColumnList) -> tuple[Link, ...]:
     if not definition.computed:
         return ()
     scope = Scope()

@@ -78,7 +78,7 @@ def _copy_into(statement: Statement, cursor: Cursor) -> None:
     start = cursor.token.start
     table = statement.names.table(parts := cursor.name())
     header = cursor.text[start : cursor.token.start] + (f"({cursor.group()})" if cursor.word == "(" else "")
-    by_position = cursor.accept("BY POSITION") or statement.rules.stages or "(" in header
+    by_position = cursor.accept("BY POSITION") or statement.rules.is_snowflake or "(" in header
     if not cursor.seek("FROM"):
         _load(statement, table, sources.stage(statement, "@%" + parts[-1].text).name)
     elif cursor.word != "(":
@@ -86,7 +86,7 @@ def _copy_into(statement: Statement, cursor: Cursor) -> None:
     else:
         by_name = "" if by_position else "BY NAME"
         query = cursor.group()
-        if not statement.rules.stages:
+        if not statement.rules.is_snowflake:
             query = _with_readers(statement, query)
         known = set(statement.gaps)
         queries.relation(statement, f"INSERT INTO {header} {by_name} {query}")
@@ -153,7 +153,7 @@ def put(statement: Statement, cursor: Cursor) -> None:
 
 def get(statement: Statement, cursor: Cursor) -> None:
     cursor.take()
-    if statement.rules.stages and (stage := tables.location(statement, cursor)):
+    if statement.rules.is_snowflake and (stage := tables.location(statement, cursor)):
         _load(statement, Table(storage_name(cursor.string() or cursor.take().text)), stage)
 
 

@@ -21,11 +21,11 @@ def create_trigger(statement: Statement, cursor: Cursor) -> None:
     name = label("TRIGGER", cursor)
     words = {token.word for token in statement.lexicon.tokens(cursor.until("ON"))}
     cursor.take()
-    if statement.rules.semicolons_optional and cursor.word in ("DATABASE", "ALL"):
+    if statement.rules.is_tsql and cursor.word in ("DATABASE", "ALL"):
         return
     table = statement.names.table(cursor.name()).name
     body = function = None
-    if statement.rules.semicolons_optional:
+    if statement.rules.is_tsql:
         cursor.accept("WITH EXECUTE AS")
         words = {token.word for token in statement.lexicon.tokens(cursor.until("AS"))}
         cursor.take()

@@ -8,7 +8,7 @@ from harvester.model.lineage import IDENTITY, TRANSFORMATION, VARIABLE, Cause
 from harvester.sql.query import select
 from harvester.sql.query.scope import Field, Relation, recast, relation_of
 from harvester.sql.statement import Statement
-from harvester.sql.statements import queries, routines, tables
+from harvester.sql.statements import column_lists, queries, routines
 from harvester.sql.text.cursor import Cursor
 from harvester.sql.text.dynamic import variable_key
 from harvester.sql.text.lexer import QUOTED, WORD
@@ -110,7 +110,7 @@ def set_each(statement: Statement, cursor: Cursor, *, declared: bool = False) ->
         names = [re.sub(r"(?i)^(?:system\.)?session\.", "", name) for name in names]
         if (
             declared
-            or statement.rules.stages
+            or statement.rules.is_snowflake
             or names[0][0] == "@"
             or statement.names.variable(names[0].partition(".")[0])
         ):
@@ -140,10 +140,10 @@ def declare(statement: Statement, cursor: Cursor) -> None:
         if item.done:
             continue
         if item.accept("TABLE", "AS TABLE"):
-            columns = tables.read_columns(statement, item.grouped_items()).columns
+            columns = column_lists.read_columns(statement, item.grouped_items()).columns
             table = Table((VARIABLE, variable_key(waiting[0])), columns, kind="rows")
             statement.emit(Write(table.name, Mode.OVERWRITE, table=table))
-        elif statement.rules.semicolons_optional and (row := _row_type(statement, item)):
+        elif statement.rules.is_tsql and (row := _row_type(statement, item)):
             table = Table((VARIABLE, variable_key(waiting[0])), row.columns, kind="rows")
             statement.emit(Write(table.name, Mode.OVERWRITE, table=table))
         else:

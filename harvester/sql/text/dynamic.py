@@ -49,8 +49,10 @@ _UNKNOWN_VALUE = re.compile(
 )
 _FORMAT_SLOT = re.compile(r"%(?:(\d+)\$)?([sILd%])")
 _STATEMENT_STARTS = {"", ";", "BEGIN", "THEN", "ELSE", "LOOP", "DO", "DECLARE"}
-_DECLARERS = ("LET", "SET VARIABLE", "SET VAR", "SET", "DECLARE OR REPLACE VARIABLE", "DECLARE OR REPLACE")
-_DECLARERS_TOO = ("DECLARE VARIABLE", "DECLARE")
+_DECLARERS = (
+    "LET", "SET VARIABLE", "SET VAR", "SET",
+    "DECLARE OR REPLACE VARIABLE", "DECLARE OR REPLACE", "DECLARE VARIABLE", "DECLARE",
+)  # fmt: skip
 _ENDS = {"", ";", ")", ",", "INTO", "USING", "LOOP", "END"}
 _OPENERS = {"EXECUTE", "SP_EXECUTESQL", "IDENTIFIER", "TABLE", "QUERY_TABLE"}
 _DEFINED = {"PROCEDURE", "PROC", "FUNCTION", "MACRO"}
@@ -84,7 +86,7 @@ def signature(sql: str, lexicon: Lexicon) -> tuple[str, list[str]] | None:
     if not cursor.accept("PROCEDURE", "PROC", "FUNCTION", "MACRO"):
         return None
     cursor.accept("IF NOT EXISTS")
-    name = _last_part(cursor.until("(", "AS") if not lexicon.rules.semicolons_optional else cursor.take().text)
+    name = _last_part(cursor.until("(", "AS") if not lexicon.rules.is_tsql else cursor.take().text)
     while cursor.accept("."):
         name = _last_part(cursor.take().text)
     items = cursor.grouped_items() if cursor.word == "(" else cursor.over(cursor.until("AS")).items()
@@ -120,7 +122,7 @@ class _Inliner:
         self.cursor = Cursor(sql, lexicon)
         self.lexicon = lexicon
         self.variables = variables
-        self.loose = lexicon.rules.semicolons_optional
+        self.is_tsql = lexicon.rules.is_tsql
         self.in_branch = False
         self.set_in_branch: set[str] = set()
 
@@ -128,7 +130,7 @@ class _Inliner:
         pieces: list[str] = []
         cursor, position, previous = self.cursor, 0, ""
         while not cursor.done:
-            if previous in _STATEMENT_STARTS or (self.loose and cursor.word in ("SET", "DECLARE")):
+            if previous in _STATEMENT_STARTS or (self.is_tsql and cursor.word in ("SET", "DECLARE")):
                 self._assignment()
             if procedures and _last_part(cursor.token.text) in procedures and previous not in _DEFINED:
                 for first, end, name in self._name_arguments(procedures):
@@ -152,7 +154,7 @@ class _Inliner:
         """The place and the value of each argument that the called procedure uses as a name."""
         cursor = copy(self.cursor)
         name = cursor.take().text
-        if not cursor.accept("(") and not self.loose:
+        if not cursor.accept("(") and not self.is_tsql:
             return
         parameters = procedures.get(_last_part(name), [])
         for parameter in parameters:
@@ -173,7 +175,7 @@ class _Inliner:
         cursor = self.cursor
         if cursor.word == "PREPARE" and self.lexicon.token_at(cursor.text, cursor.peek().end).word == "FROM":
             return cursor.seek("FROM") is not None
-        if cursor.word in ("EXEC", "EXECUTE") and self.loose:
+        if cursor.word in ("EXEC", "EXECUTE") and self.is_tsql:
             # EXEC @name runs the procedure of that name; only EXEC (@text) runs text.
             return cursor.accept("EXEC (", "EXECUTE (") is not None
         phrases = ("EXECUTE IMMEDIATE", "EXECUTE", "SP_EXECUTESQL", "IDENTIFIER (", "TABLE (", "QUERY_TABLE (")
@@ -190,7 +192,7 @@ class _Inliner:
             self.in_branch = False
         if word in ("FOR", "FOREACH") and (items := self._looped_over()):
             self._set(variable_key(self.cursor.token.text), items)
-        elif word in ("INTO", "FOR", "FOREACH", "UNSET") or (self.loose and word == "SELECT"):
+        elif word in ("INTO", "FOR", "FOREACH", "UNSET") or (self.is_tsql and word == "SELECT"):
             targets = copy(self.cursor)
             targets.accept("STRICT", "(")
             while True:
@@ -211,7 +213,7 @@ class _Inliner:
     def _assignment(self) -> None:
         cursor = self.cursor
         start = cursor.token
-        declared = cursor.accept(*_DECLARERS, *_DECLARERS_TOO)
+        declared = cursor.accept(*_DECLARERS)
         if declared and cursor.word == "(":
             names = [variable_key(item.rest) for item in cursor.grouped_items()]
             values = cursor.grouped_items() if cursor.accept("=") else []
@@ -233,16 +235,16 @@ class _Inliner:
         self.variables[name] = value if len(value) <= _LONGEST_TEXT else _UNKNOWN
         if self.in_branch:
             self.set_in_branch.add(name)
-            if self.loose:
+            if self.is_tsql:
                 # T-SQL's branches have no closing word to tell where the value stops holding.
                 self.variables[name] = _UNKNOWN
 
     def _at_end(self) -> bool:
-        return self.cursor.word in _ENDS or (self.loose and self.cursor.token.kind == WORD)
+        return self.cursor.word in _ENDS or (self.is_tsql and self.cursor.token.kind == WORD)
 
     def _expression(self) -> str:
         text = self._operand()
-        while self.cursor.accept("||", *(["+"] * self.loose)):
+        while self.cursor.accept("||", *(["+"] * self.is_tsql)):
             text += self._operand()
             if len(text) > _LONGEST_TEXT:
                 raise TangledError

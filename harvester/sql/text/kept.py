@@ -140,7 +140,7 @@ def places(skeleton: str, cues: set[str], rules: Rules) -> Iterator[tuple[tuple[
 def aliases(skeleton: str, rules: Rules) -> Iterator[int]:
     """The places of strings that name a column: `x AS 'name'`, and T-SQL's `'name' = x`."""
     for match in _ALIASES.finditer(skeleton):
-        if match[1] or (rules.semicolons_optional and _in_select_list(skeleton, match.start(2))):
+        if match[1] or (rules.is_tsql and _in_select_list(skeleton, match.start(2))):
             yield match.start(match.lastindex or 0)
 
 

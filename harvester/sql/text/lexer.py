@@ -76,7 +76,7 @@ class Lexicon:
         suffix = r"(?:[eE][+-]?\d+)?(?:[bB][dD]|[lLsSyYdDfF])?\b"
         self.number = rf"\b0[xXbBoO][0-9a-fA-F_]+\b|\b{digits}(?:\.\d*)?{suffix}|\B\.\d+{suffix}"
 
-        self.address = r"@[\w.~%$]+/[^\s;(),']*|\bfile://[^\s;(),']*" if rules.stages else ""
+        self.address = r"@[\w.~%$]+/[^\s;(),']*|\bfile://[^\s;(),']*" if rules.is_snowflake else ""
         """Unquoted paths, in which `//` opens no comment."""
         structure = [r"(?:[$#]|[^\x00-\x7f])\d\w*", rf"\b(?i:{_SIZED_TYPES}) ?\(\d{{1,8}}(?:, ?\d{{1,2}})?\)"]
         structure += [r"\b[A-Za-z]\w*(?:-\w+){0,8}-\d\w*\.[A-Za-z_]"] * (rules.name == "bigquery")

@@ -212,7 +212,7 @@ class _Masker:
 
     def _keep_aliases(self) -> None:
         """A string that names a column becomes a quoted name."""
-        quote = "`" if self.lexicon.rules.depth == 2 else '"'
+        quote = "`" if self.lexicon.rules.is_mysql else '"'
         for at in kept.aliases(self.skeleton, self.lexicon.rules):
             self.sensitive = True
             if _ALIAS.fullmatch(value := self._value(at)):

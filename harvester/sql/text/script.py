@@ -30,7 +30,7 @@ def without_client_commands(script: str, lexicon: Lexicon) -> str:
     script = script.removeprefix("\ufeff")
     if lexicon.rules.search_path:
         return _PSQL.sub(blank, script)
-    if lexicon.rules.depth == 2:
+    if lexicon.rules.is_mysql:
         for delimiter in set(_DELIMITER.findall(script)) - {";"}:
             script = re.sub(rf"(?m){re.escape(delimiter)}[ \t\r]*$", ";", script)
         return _DELIMITER.sub("", script)
@@ -54,7 +54,7 @@ def spans(script: str, lexicon: Lexicon) -> Iterator[tuple[int, int]]:
 
 
 def _spans(script: str, lexicon: Lexicon) -> Iterator[tuple[int, int]]:
-    if lexicon.rules.semicolons_optional:
+    if lexicon.rules.is_tsql:
         yield from tsql.batch_spans(script, lexicon)
         return
     body = script.rstrip().rstrip(";")
@@ -80,7 +80,7 @@ def _spans(script: str, lexicon: Lexicon) -> Iterator[tuple[int, int]]:
 def block_steps(cursor: Cursor) -> tuple[Step, ...]:
     """The steps of a statement that is made of several, and nothing for any other."""
     rules, sql = cursor.lexicon.rules, cursor.text
-    if rules.stages and "->>" in sql and cursor.has("->>"):
+    if rules.is_snowflake and "->>" in sql and cursor.has("->>"):
         return _piped(cursor.over(sql))
     # A block's own steps include DECLARE and FOR, each without the semicolons of a whole one.
     is_step = cursor.word in ("DECLARE", "FOR") and ";" not in sql
@@ -101,7 +101,7 @@ def _is_block(cursor: Cursor) -> bool:
     rules = cursor.lexicon.rules
     if not rules.blocks:
         return False
-    if rules.semicolons_optional:
+    if rules.is_tsql:
         return cursor.word in ("IF", "WHILE") or (cursor.word == "BEGIN" and not tsql.begins_transaction(cursor))
     if cursor.word == "DECLARE":
         # Elsewhere DECLARE is a statement of its own.
@@ -113,7 +113,7 @@ def _is_block(cursor: Cursor) -> bool:
 
 def steps(body: str, lexicon: Lexicon) -> tuple[Step, ...]:
     """Control flow is flattened: every branch counts, and a loop's query becomes an assignment."""
-    if lexicon.rules.semicolons_optional:
+    if lexicon.rules.is_tsql:
         return tsql.steps(body, lexicon)
     walk = _Walk(lexicon)
     for start, end in _clauses(body, lexicon):

@@ -7,26 +7,13 @@ from harvester.sql.text.cursor import Cursor
 from harvester.sql.text.lexer import Lexicon, Token
 
 _STARTERS = {
-    *("SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "WITH", "CREATE", "ALTER", "DROP", "TRUNCATE", "BULK"),
-    *("DECLARE", "SET", "EXEC", "EXECUTE", "USE", "PRINT", "RETURN", "THROW", "RAISERROR", "GRANT", "WAITFOR"),
-    *("IF", "ELSE", "WHILE", "BEGIN", "END", "BREAK", "CONTINUE", "COMMIT", "ROLLBACK", "SAVE"),
-    *("OPEN", "FETCH", "CLOSE", "DEALLOCATE", "GO"),
-}
+    "SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "WITH", "CREATE", "ALTER", "DROP", "TRUNCATE", "BULK", "DECLARE",
+    "SET", "EXEC", "EXECUTE", "USE", "PRINT", "RETURN", "THROW", "RAISERROR", "GRANT", "WAITFOR", "IF", "ELSE", "WHILE",
+    "BEGIN", "END", "BREAK", "CONTINUE", "COMMIT", "ROLLBACK", "SAVE", "OPEN", "FETCH", "CLOSE", "DEALLOCATE", "GO",
+}  # fmt: skip
 _CONTINUED_AFTER = {
-    "UNION",
-    "ALL",
-    "EXCEPT",
-    "INTERSECT",
-    "AS",
-    "FOR",
-    "THEN",
-    "OR",
-    "ON",
-    "BULK",
-    ",",
-    "ROWS",
-    "GRANT",
-}
+    "UNION", "ALL", "EXCEPT", "INTERSECT", "AS", "FOR", "THEN", "OR", "ON", "BULK", ",", "ROWS", "GRANT",
+}  # fmt: skip
 _ROUTINES = ("PROCEDURE", "PROC", "FUNCTION", "TRIGGER")
 
 

@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from harvester.harvest.cluster import TASKS_A_SLOT, Cluster
-from harvester.harvest.condense import Condensed, condense
+from harvester.harvest.cluster.condense import Condensed, condense
 from harvester.harvest.progress import Progress
 from harvester.harvest.stretch import Setup, Stretch
 from harvester.harvest.workers import Workers

@@ -67,7 +67,7 @@ class _Condenser:
 
     def __init__(self, rules: Rules) -> None:
         self.lexicon = lexicon_for(rules)
-        self.scans_results = rules.stages
+        self.scans_results = rules.is_snowflake
         self.kind_of = cache(self._kind_of)
         self.connections: dict[str, _Connection] = {}
         self.last_seen: dict[str, int | None] = {}

@@ -11,9 +11,9 @@ from typing import Any
 from harvester import __version__
 from harvester.errors import ConfigError, HarvesterError
 from harvester.harvest.cluster import Item, Result
-from harvester.harvest.spool import SPOOLS
 from harvester.harvest.update import describe
 from harvester.store.folder import Folder
+from harvester.store.store import SPOOLS
 
 _CREDENTIALS = ("AWS_", "AZURE_", "GOOGLE_", "PG")
 _SHIPPING = "Ship the archive of `make archive`, as docs/backfill.md shows."

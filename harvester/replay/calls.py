@@ -1,0 +1,121 @@
+"""Runs the bodies of blocks, routines and triggers, each with variables of its own."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from harvester.model import actions
+from harvester.model.actions import Read
+from harvester.model.catalog import Routine, Step, Table
+from harvester.model.lineage import VARIABLE, Cause, Gap, Link, Name, merge
+from harvester.model.run import Run
+from harvester.replay import triggers
+from harvester.replay.session import Local, View
+from harvester.replay.temporary import Temporaries
+from harvester.sql.dialects import Rules
+from harvester.sql.statements.variables import RETURNED
+
+_DEEPEST_CALL = 16
+_EMPTY = Local(Table(()))
+
+
+class Caller:
+    """Gathers what a body reads, and the runs of its statements that write."""
+
+    def __init__(self) -> None:
+        self.inputs: set[Name] = set()
+        self.reads: list[Read] = []
+        self.gaps: set[Gap] = set()
+        self.children: list[Run] = []
+
+
+class Frame(NamedTuple):
+    caller: Caller | None = None
+    conditional: bool = False
+    routines: tuple[Name, ...] = ()
+    database: str | None = None
+    path: tuple[str, ...] | None = None
+    dormant: bool = False
+    """The body is not run now, as in a view's definition. Only its result matters."""
+
+
+TOP = Frame()
+
+
+class Calls:
+    def __init__(self, view: View, rules: Rules, run_statement: Callable[[str, Frame], None]) -> None:
+        self.view = view
+        self.session = view.session
+        self.rules = rules
+        self.run_statement = run_statement
+
+    def steps(self, steps: Iterable[Step], frame: Frame) -> None:
+        if len(frame.routines) > _DEEPEST_CALL and frame.caller:
+            frame.caller.gaps.add(Gap(Cause.LIMIT_EXCEEDED, "calls nested too deeply"))
+            return
+        for step in steps:
+            self.run_statement(step.sql, frame._replace(conditional=frame.conditional or step.conditional))
+
+    def call(self, call: actions.Call, called: Caller, frame: Frame) -> tuple[Link, ...]:
+        links = Temporaries(self.session, self.rules).collapse(call.arguments)
+        variables = {}
+        for position, name in enumerate(call.routine.parameters, 1):
+            given = tuple(replace(link, target_column="") for link in links if link.target_column == name)
+            for alias in (name, str(position)) if self.rules.numbered_parameters else (name,):
+                variables[alias] = Local(Table((VARIABLE, alias), kind="variable"), given)
+        for parameter, name in call.outputs:
+            if (held := self.session.variables.get(name)) and held.table.kind == "rows":
+                variables[parameter] = _as_variable(held, parameter)
+        returned = self.run(call.routine, variables, called, frame)
+        for parameter, name in call.outputs:
+            self.session.variables[name] = _as_variable(variables.get(parameter, _EMPTY), name)
+        return returned
+
+    def run(self, routine: Routine, variables: dict[str, Local], called: Caller, frame: Frame) -> tuple[Link, ...]:
+        """Gives the links of the value that the routine returns, and leaves `variables` as its body left them."""
+        if routine.steps is None or (routine.name and routine.name in frame.routines):
+            return merge(link for local in variables.values() for link in local.links)
+        session = self.session
+        outputs = {name.lower(): name for name in routine.returns if name}
+        blank = {
+            key: Local(Table((VARIABLE, key), kind="variable")) for key in outputs if self.rules.numbered_parameters
+        }
+        # Dynamic SQL has no name, and sees the variables of the text that runs it.
+        shared = session.variables if self.rules.session_variables or not routine.name else {}
+        outside = session.variables
+        session.variables = {name: held for name, held in shared.items() if name != RETURNED} | blank | variables
+        inside = frame._replace(caller=called, routines=(*frame.routines, routine.name))
+        if routine.path is not None:
+            inside = inside._replace(database=routine.database, path=routine.path)
+        self.steps(routine.steps, inside)
+        returned = [
+            replace(link, target_column=_returned_as(routine, link.target_column), inferred=True)
+            for link in session.variables.get(RETURNED, _EMPTY).links
+        ]
+        for key, name in outputs.items():
+            links = session.variables.get(key, _EMPTY).links if key in blank else ()
+            returned += (
+                replace(link, target_column=None if link.target_column is None else name, inferred=True)
+                for link in links
+            )
+        variables |= session.variables
+        session.variables = outside
+        for _, follower in triggers.fired(self.view, self.rules, routine.name, ("RUN",)) if routine.name else ():
+            self.run(follower, {}, called, inside)
+        return merge(returned)
+
+
+def _as_variable(local: Local, name: str) -> Local:
+    return Local(
+        replace(local.table, name=(VARIABLE, name)), tuple(replace(link, inferred=True) for link in local.links)
+    )
+
+
+def _returned_as(routine: Routine, column: str | None) -> str | None:
+    if column is None:
+        return None
+    position, _, name = column.partition(":")
+    if routine.returns == ("",) or not position.isdigit():
+        return ""
+    return routine.returns[int(position)] if int(position) < len(routine.returns) else name

@@ -1,0 +1,61 @@
+"""UNION, INTERSECT and EXCEPT, by position or by name."""
+
+from sqlglot import exp
+
+from harvester.model.lineage import FILTER
+from harvester.sql.query import select, sources
+from harvester.sql.query.scope import Field, Relation, Scope, recast
+from harvester.sql.statement import Statement
+
+
+def combine(statement: Statement, node: exp.SetOperation, outer: Scope) -> Relation:
+    """Loops, because 5,000 branches are a tree 5,000 deep."""
+    operations = [node]
+    while isinstance(left := operations[-1].this, exp.SetOperation) and not left.args.get("with_"):
+        operations.append(left)
+    first = select.query(statement, operations[-1].this, outer)
+    result = Relation(first.fields, set(first.rows), set(first.tables))
+    names = [(field.name, field.key, field.type) for field in first.fields]
+    gathered = [set(field.flows) for field in first.fields]
+    distinct = False
+    for operation in reversed(operations):
+        right = select.query(statement, operation.expression, outer)
+        result.absorb(right)
+        distinct |= bool(operation.args.get("distinct")) or not isinstance(operation, exp.Union)
+        if not isinstance(operation, exp.Union):
+            # The right side of INTERSECT or EXCEPT only decides which rows stay.
+            statement.read(right.fields)
+            result.rows |= recast(right.fields, FILTER)
+        elif operation.args.get("by_name"):
+            places = {key: place for place, (_, key, _) in enumerate(names)}
+            for field in right.fields:
+                if field.key in places:
+                    gathered[places[field.key]] |= field.flows
+                else:
+                    names.append((field.name, field.key, field.type))
+                    gathered.append(set(field.flows))
+            if kept := _corresponding(statement, operation, [*places], [field.key for field in right.fields]):
+                order = [place for key in kept for place, name in enumerate(names) if name[1] == key]
+                names[:], gathered[:] = [names[place] for place in order], [gathered[place] for place in order]
+        else:
+            placed = select.by_position(statement, right.fields, [name for name, _, _ in names])
+            for flows, field in zip(gathered, placed, strict=True):
+                flows |= field.flows
+    result.fields = [
+        Field(n, key, frozenset(flows), type_) for (n, key, type_), flows in zip(names, gathered, strict=True)
+    ]
+    if distinct:
+        select.deduplicate(statement, result)
+    return result
+
+
+def _corresponding(
+    statement: Statement, operation: exp.Expr, left: list[str | None], right: list[str | None]
+) -> list[str | None]:
+    """The columns that a union by name keeps, if not all."""
+    if listed := operation.args.get("on"):
+        return [sources.alias_key(statement, column) for column in listed]
+    if operation.text("side").upper() == "LEFT":
+        return left
+    is_inner = operation.text("kind").upper() == "INNER" and None not in (*left, *right)
+    return [key for key in left if key in right] if is_inner else []

@@ -1,0 +1,63 @@
+"""The list of columns and constraints in CREATE TABLE and its kin."""
+
+from copy import copy
+from typing import NamedTuple
+
+from harvester.model.catalog import Column
+from harvester.sql.statement import Statement
+from harvester.sql.text.cursor import Cursor
+
+_AFTER_TYPE = (
+    "NOT", "NULL", "DEFAULT", "PRIMARY", "UNIQUE", "REFERENCES", "CHECK", "CONSTRAINT", "GENERATED", "COLLATE",
+    "COMMENT", "AS", "IDENTITY", "AUTOINCREMENT", "AUTO_INCREMENT", "ENCODE", "MASK", "MASKING", "TAG", "OPTIONS",
+    "DISTKEY", "SORTKEY", "FIRST", "AFTER", "USING", "WITH",
+)  # fmt: skip
+_CONSTRAINTS = (
+    "CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "UNIQUE", "CHECK (", "EXCLUDE USING", "EXCLUDE (", "PERIOD FOR",
+)  # fmt: skip
+_INDEXES = ("KEY", "INDEX", "FULLTEXT", "SPATIAL")
+_MAY_OPEN_CONSTRAINT = {"PROJECTION", *_INDEXES, *(phrase.split()[0] for phrase in _CONSTRAINTS)}
+
+
+class ColumnList(NamedTuple):
+    columns: tuple[Column, ...] = ()
+    complete: bool = True
+    computed: tuple[tuple[str, str], ...] = ()
+    automatic: tuple[str, ...] = ()
+
+
+def is_constraint(statement: Statement, item: Cursor) -> bool:
+    """Where a table's indexes stand elsewhere, `key` is a column like any other."""
+    rules = statement.rules
+    indexes = _INDEXES if rules.is_mysql or rules.is_tsql else ("INDEX", "PROJECTION") * (rules.name == "clickhouse")
+    return item.word in _MAY_OPEN_CONSTRAINT and copy(item).accept(*_CONSTRAINTS, *indexes) is not None
+
+
+def read_column(statement: Statement, item: Cursor) -> Column:
+    name = statement.rules.column_name(*item.part())
+    item.accept(":")
+    type_ = item.until(*_AFTER_TYPE)
+    if zone := item.accept("WITH TIME ZONE", "WITH LOCAL TIME ZONE"):
+        type_ += " " + zone.lower()
+    return Column(name, " ".join(type_.split()) or None)
+
+
+def read_columns(statement: Statement, items: list[Cursor]) -> ColumnList:
+    columns: list[Column] = []
+    computed, automatic, complete = [], [], True
+    for item in items:
+        if item.accept("LIKE"):
+            model = statement.names.table(item.name())
+            columns += model.columns
+            complete &= model.complete
+        elif not is_constraint(statement, item):
+            columns.append(read_column(statement, item))
+            if not item.done and statement.rules.is_tsql and item.has("IDENTITY"):
+                automatic.append(columns[-1].name)
+            if not item.done and item.seek("AS") and item.word != "IDENTITY" and item.word != "ROW":
+                computed.append(
+                    (columns[-1].name, item.group() if item.word == "(" else item.until("PERSISTED", "NOT"))
+                )
+    if statement.rules.is_tsql or statement.rules.is_snowflake:
+        automatic += (name for name, _ in computed)
+    return ColumnList(tuple(columns), complete, tuple(computed), tuple(automatic))
