@@ -26,6 +26,7 @@ class Bench(NamedTuple):
     corpus: Path | None
     dialect: str
     cases: Path
+    tpc: Path | None
 
     def count(self, full: int) -> int:
         return max(round(full * self.scale), 1)

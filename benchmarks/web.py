@@ -1,17 +1,14 @@
-"""The CPU time of `serve` and its page, on the tests' two large graphs and under a stream of events.
-
-python -m benchmarks.web
-"""
+"""The CPU time of `serve` and its page."""
 
 import os
 import statistics
-import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import httpx
 
+from benchmarks.measure import Bench, Figure
 from harvester.settings import StoreSettings
 from harvester.store.store import Store
 from tests.support.product import Harvester
@@ -67,18 +64,15 @@ def receiving(harvester: Harvester) -> float:
     return sum(os.times()[2:4]) - before
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        large = histories.large(Path(folder))
-        with serving(large) as server:
-            for dataset, column in GRAPHS.items():
-                answer, (draw, light) = answering(large, dataset), drawing(server.url, dataset, column)
-                print(f"{dataset}: server {answer:.2f} s, page {draw:.2f} s, lighting a column {light:.2f} s")
-        empty = Harvester(Path(folder, "events"))
-        seconds = receiving(empty)
-        commits = Store(StoreSettings(path=str(empty.store))).manifest.commit
-        print(f"{len(empty.list('runs')):,} runs in {commits} commits, {1000 * seconds / EVENTS:.1f} ms an event")
-
-
-if __name__ == "__main__":
-    main()
+def web(bench: Bench) -> Iterator[Figure]:
+    """The page on the tests' two large graphs, and the server under a stream of events. Needs Chromium."""
+    large = histories.large(bench.folder)
+    with serving(large) as server:
+        for dataset, column in GRAPHS.items():
+            draw, light = drawing(server.url, dataset, column)
+            yield Figure(f"{dataset}: the server's answer", f"{answering(large, dataset):.2f} s")
+            yield Figure(f"{dataset}: drawing, and lighting a column", f"{draw:.2f} s, {light:.2f} s")
+    empty = Harvester(bench.folder / "events")
+    seconds = receiving(empty)
+    commits = Store(StoreSettings(path=str(empty.store))).manifest.commit
+    yield Figure(f"{len(empty.list('runs')):,} runs in {commits} commits", f"{1000 * seconds / EVENTS:.1f} ms an event")

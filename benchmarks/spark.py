@@ -1,21 +1,15 @@
-"""How much of the TPC queries' lineage is read from the event log of a real Spark that writes them out.
-
-Usage: python -m benchmarks.spark_plans CORPUS
-
-CORPUS is a folder with `schema.json` (suite, table, column, type) and `queries.jsonl` (`id`, `sql`, and for each of
-the `columns` its `direct` sources). It is outside data, so it is not in this repository.
-"""
+"""How much of the TPC queries' lineage is read from the event log of a real Spark that writes them out."""
 
 import json
 import os
-import sys
-import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
 from benchmarks import measure
+from benchmarks.measure import Bench, Figure
 from tests.spark.jobs import application
 from tests.support.product import Harvester
 
@@ -57,25 +51,19 @@ def score(store: Harvester, queries: list[dict[str, Any]]) -> tuple[int, int, in
     return len(key) - len(missed), len(missed & in_gaps), len(missed - in_gaps)
 
 
-def main(corpus: Path) -> int:
-    suites = json.loads((corpus / "schema.json").read_text(encoding="utf-8"))
-    queries = [json.loads(line) for line in (corpus / "queries.jsonl").read_text(encoding="utf-8").splitlines()]
+def plans(bench: Bench) -> Iterator[Figure]:
+    """Spark's plans of the queries in --tpc, against their answer key. Without it, nothing."""
+    if bench.tpc is None:
+        return
+    suites = json.loads((bench.tpc / "schema.json").read_text(encoding="utf-8"))
+    queries = [json.loads(line) for line in (bench.tpc / "queries.jsonl").read_text(encoding="utf-8").splitlines()]
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    is_met = True
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+    with chdir(bench.folder):
         for name, target in _TARGETS.items():
             write_log(name, suites, queries)
-            store = Harvester(Path(folder, "stores", name))
-            cost = measure.cost(sys.executable, "-m", "harvester", "run", f"logs/{name}", *store.options)
+            store = Harvester(bench.folder / "stores" / name)
+            cost = measure.harvest(store.store, f"logs/{name}")
             exact, gaps, silent = score(store, queries)
-            is_met &= exact >= target and not silent
-            print(
-                f"{name}: {exact} of {exact + gaps + silent} columns exact (at least {target}), {gaps} named in gaps, "
-                f"{silent} missed silently; harvested in {cost.cpu:.1f} s of CPU",
-                flush=True,
-            )
-    return int(not is_met)
-
-
-if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]).absolute()) if len(sys.argv) == 2 else __doc__)
+            what = f"{name}: {gaps} in gaps, {silent} missed silently, {cost.cpu:.1f} s"
+            is_met = exact >= target and not silent
+            yield Figure(what, f"{exact} of {exact + gaps + silent} columns exact", f"at least {target}", is_met)
