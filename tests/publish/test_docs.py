@@ -1,3 +1,4 @@
+import os
 import re
 import tomllib
 
@@ -26,8 +27,10 @@ def test_the_example_destination(sample, server, tmp_path, monkeypatch):
     (installed / "METADATA").write_text("Name: batch-server\nVersion: 1\n")
     (installed / "entry_points.txt").write_text(f"[{group}]\nbatch = {points['batch']}\n")
     installed.with_name("batch_server.py").write_text(code)
-    monkeypatch.syspath_prepend(installed.parent)
+    monkeypatch.setenv("PYTHONPATH", str(installed.parent), prepend=os.pathsep)
     sample.configure(batches={"kind": "batch", "url": server.url})
-    sample.publish()
+    # A process of its own, since entry points are looked up only once.
+    with sample.start_publishing() as process:
+        assert "events sent" in process.communicate()[1]
     assert [event for batch in server.events for event in batch] == sample.events()
     assert len(server.events[0]) == 100
