@@ -16,6 +16,8 @@ from harvester.store.tables import BY_DATE, TABLES
 
 _MARK = f"{files.STORE_MARK}/mirrored"
 _ATTEMPTS = 5
+_PROPERTIES = {"delta.checkpointInterval": "10"}
+"""Each harvest reads every table's log from its last checkpoint on, and by default those are 100 commits apart."""
 
 
 def mirrored(store: Store) -> int:
@@ -66,7 +68,13 @@ def _update_log(store: Store, manifest: Manifest, table: str) -> None:
                 delta = DeltaTable(url, storage_options=options)
             except TableNotFoundError:
                 delta = DeltaTable.create(
-                    url, schema, mode="ignore", partition_by=partitions, name=table, storage_options=options
+                    url,
+                    schema,
+                    mode="ignore",
+                    partition_by=partitions,
+                    name=table,
+                    configuration=_PROPERTIES,
+                    storage_options=options,
                 )
             present = set(delta.get_add_actions().column("path").to_pylist())
             now = int(time.time() * 1000)
