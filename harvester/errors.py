@@ -27,6 +27,10 @@ class SourceError(HarvesterError):
     """A source, or one slice of it, cannot be read."""
 
 
+class QueryError(SourceError):
+    """The source was reached, and refused one query."""
+
+
 class StoreError(HarvesterError):
     """The store cannot be read or written."""
 

@@ -1,7 +1,8 @@
 """Dataset names, edges and gaps."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from enum import StrEnum
+from functools import lru_cache
 from hashlib import blake2b
 from typing import TypeAlias
 
@@ -106,6 +107,12 @@ def dotted(name: Name) -> str:
 
 def content_id(value: object) -> str:
     return blake2b(msgspec.msgpack.encode(value), digest_size=12).hexdigest()
+
+
+@lru_cache(maxsize=4096)
+def shared_id(value: Hashable) -> str:
+    """The same, for a large value that many statements name."""
+    return content_id(value)
 
 
 def chain(inner: str | None, outer: str | None) -> str | None:

@@ -1,11 +1,12 @@
 """What the replay hands to the store."""
 
 import msgspec
+from msgspec.structs import replace
 
 from harvester.model.actions import Read
 from harvester.model.catalog import Column
 from harvester.model.execution import Execution
-from harvester.model.lineage import Gap, Link, Name, Value, content_id
+from harvester.model.lineage import Gap, Link, Name, Value, content_id, shared_id
 from harvester.model.report import Tag
 
 SCHEDULED, AD_HOC = "scheduled", "ad_hoc"
@@ -23,7 +24,7 @@ class EdgeSet(Value, frozen=True):
         return cls(content_id((scope, target, links)), target, links)
 
 
-class Dataset(Value, frozen=True):
+class Dataset(Value, frozen=True, cache_hash=True):
     """A dataset as a run saw it."""
 
     name: Name
@@ -50,6 +51,12 @@ class Lineage(Value, frozen=True):
     gaps: tuple[Gap, ...] = ()
     inferred: bool = False
     disagreements: tuple[str, ...] = ()
+
+    def address(self, scope: str) -> str:
+        """Datasets and edges are most of it, and count by the addresses that they already have."""
+        inputs = [shared_id(dataset) for dataset in self.inputs]
+        outputs = [(shared_id(o.dataset), o.edges and o.edges.id, o.lifecycle, o.previous) for o in self.outputs]
+        return content_id((scope, replace(self, inputs=(), outputs=()), inputs, outputs))
 
 
 class Addressed(Value, frozen=True):

@@ -10,15 +10,15 @@ from harvester.questions.names import UnknownNameError
 from harvester.questions.nodes import Node
 from harvester.questions.questions import Questions
 from harvester.questions.tags import Tagged, Tags
-from harvester.questions.trace import Blind, Consumer, Reached, Trace
-from harvester.questions.usage import Reader, Unused, Usage, Waste
+from harvester.questions.trace import Consumer, DatasetGap, Reached, Trace
+from harvester.questions.usage import Reader, UnusedColumn, UnusedColumns, Usage
 
 __all__ = [
     "Activity",
-    "Blind",
     "Change",
     "Check",
     "Consumer",
+    "DatasetGap",
     "Description",
     "Erasure",
     "Holder",
@@ -32,8 +32,8 @@ __all__ = [
     "Tags",
     "Trace",
     "UnknownNameError",
-    "Unused",
+    "UnusedColumn",
+    "UnusedColumns",
     "Usage",
     "Version",
-    "Waste",
 ]

@@ -12,7 +12,7 @@ from harvester.questions.nodes import Node
 from harvester.questions.runs import Run, runs_writing
 from harvester.questions.statements import RENAME, Statements
 from harvester.questions.tags import Tagged
-from harvester.questions.trace import Blind, blind_spots
+from harvester.questions.trace import DatasetGap, gaps_of
 from harvester.questions.usage import Reader, usage
 
 _RECENT_RUNS = 5
@@ -36,7 +36,7 @@ class Description(msgspec.Struct, frozen=True):
     other_names: list[Node]
     columns: list[Field]
     tags: list[Tagged]
-    gaps: list[Blind]
+    gaps: list[DatasetGap]
 
 
 class Writer(msgspec.Struct, frozen=True):
@@ -73,7 +73,7 @@ def describe(statements: Statements, nodes: list[Node], tags: list[Tagged]) -> l
                 [Node(*name) for name in snapshot.names(place)[1:]],
                 [Field(column.name, column.type, said.get(column.name)) for column in snapshot.columns(place)],
                 tagged[place],
-                sorted(set(blind_spots(place, (write.statement for write in behind[place])))),
+                sorted(set(gaps_of(place, (write.statement for write in behind[place])))),
             )
         )
     return found

@@ -11,13 +11,13 @@ from typing import Any
 import msgspec
 
 from harvester import __version__
-from harvester.errors import HarvesterError, StoreError
+from harvester.errors import HarvesterError, QueryError, StoreError
 from harvester.model.lineage import IDENTITY, JOIN, TRANSFORMATION, Edge
 from harvester.questions.nodes import Node, Place, source_of
 from harvester.questions.probes import Queried, queried
 from harvester.questions.statements import Statements
 from harvester.questions.tags import keeps_data
-from harvester.questions.trace import Blind, blind_spots, with_table_only
+from harvester.questions.trace import DatasetGap, gaps_of, with_table_only
 from harvester.questions.usage import Reader, usage
 from harvester.questions.walk import Step, Walk
 from harvester.sources import Source, registry
@@ -64,7 +64,7 @@ class Erasure(msgspec.Struct, frozen=True):
     holders: list[Holder]
     readers: list[Reader]
     related: list[Node]
-    gaps: list[Blind]
+    gaps: list[DatasetGap]
     edges: list[Edge]
 
     def save(self, folder: str | Path) -> Path:
@@ -98,9 +98,9 @@ class _Connections:
                     return msgspec.structs.replace(
                         planned, rows=self._source(name).count(database, planned.query, value)
                     )
+            except QueryError as error:
+                return msgspec.structs.replace(planned, error=error.message)
             except HarvesterError as error:
-                if error.message.startswith("the query failed"):
-                    return msgspec.structs.replace(planned, error=error.message)
                 # Each further try would wait for the same timeout.
                 self._down[name, database] = error.message
             errors.append(f"{name}: {self._down[name, database]}")
@@ -149,7 +149,7 @@ class Search:
             for reader in read.readers
             if reader.job is None and held[reader.namespace, reader.dataset].intersection([None, *reader.columns])
         ]
-        unplaced = blind_spots(("", "(any dataset)"), self.statements.unplaced())
+        unplaced = gaps_of(("", "(any dataset)"), self.statements.unplaced())
         return Erasure(
             datetime.now(UTC).replace(microsecond=0),
             snapshot.moment,

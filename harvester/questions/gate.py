@@ -6,7 +6,7 @@ from harvester.questions.nodes import Node
 from harvester.questions.trace import Trace
 
 
-class Breaking(NamedTuple):
+class BreakingChange(NamedTuple):
     """A dataset or column that a script drops, renames or retypes."""
 
     node: Node
@@ -17,7 +17,7 @@ class Breaking(NamedTuple):
 class Migration(NamedTuple):
     """`unknown` names the changed tables that the store has never seen. `unread` statements may change anything."""
 
-    changes: list[Breaking]
+    changes: list[BreakingChange]
     unknown: list[str]
     unread: list[str]
 

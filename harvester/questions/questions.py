@@ -14,15 +14,15 @@ from harvester.questions.checks import Check, checks
 from harvester.questions.describe import Activity, Description, activity, describe
 from harvester.questions.diagnosis import Suspect, diagnose
 from harvester.questions.erasure import Erasure, Search
-from harvester.questions.gate import Breaking, Migration
+from harvester.questions.gate import BreakingChange, Migration
 from harvester.questions.names import Names
 from harvester.questions.nodes import Node
 from harvester.questions.snapshot import Snapshot
 from harvester.questions.statements import Statements
 from harvester.questions.tables import Tables
 from harvester.questions.tags import Tags
-from harvester.questions.trace import Blind, Trace, gaps_behind
-from harvester.questions.usage import Usage, Waste, unused, usage
+from harvester.questions.trace import DatasetGap, Trace, gaps_behind
+from harvester.questions.usage import UnusedColumns, Usage, unused, usage
 from harvester.questions.walk import Walk, carries_values
 from harvester.settings import Settings, load
 from harvester.settings.section import nearest
@@ -111,7 +111,7 @@ class Questions:
         after._look_at(self._snapshot.without(reading.dropped))
         reads = after._since(since)
         traces = (Trace(after._walk([node], depth, direct=direct), after._statements, reads) for node in changes)
-        return Migration([*map(Breaking, changes, changes.values(), traces)], unknown, unread)
+        return Migration([*map(BreakingChange, changes, changes.values(), traces)], unknown, unread)
 
     def history(self, name: Name) -> list[Version]:
         return history(self._statements, self.find(name))
@@ -128,7 +128,7 @@ class Questions:
         nodes = [Node(*place) for place in self._snapshot.places] if name is None else [self.find(name)]
         return usage(self._since(since), nodes)
 
-    def unused(self, name: Name | None = None, *, since: date | None = None) -> Waste:
+    def unused(self, name: Name | None = None, *, since: date | None = None) -> UnusedColumns:
         """The written columns that nobody reads."""
         return unused(self._statements, self._since(since), None if name is None else self.find(name))
 
@@ -155,7 +155,7 @@ class Questions:
     def check(self) -> list[Check]:
         return [*checks(self._statements, self._settings)]
 
-    def gaps(self, *names: Name) -> list[Blind]:
+    def gaps(self, *names: Name) -> list[DatasetGap]:
         """The gaps in the statements behind these datasets' contents."""
         return gaps_behind(self._statements, {node.place for node in self._datasets(names)})
 

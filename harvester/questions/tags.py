@@ -12,7 +12,7 @@ from harvester.model.report import ALIAS, DESCRIPTION
 from harvester.questions.nodes import Node, is_table_only
 from harvester.questions.snapshot import Snapshot
 from harvester.questions.statements import Statements
-from harvester.questions.trace import Blind, Trace
+from harvester.questions.trace import DatasetGap, Trace
 from harvester.questions.walk import Step, Walk, carries_values
 from harvester.settings import TagRule
 
@@ -76,7 +76,7 @@ class Tags:
         return sorted(found, key=lambda row: (row.node.order, row.key, row.value))
 
     @cached_property
-    def gaps(self) -> list[Blind]:
+    def gaps(self) -> list[DatasetGap]:
         """Where a tag may have gone further than is known, or have come from."""
         walk = self._walk
         if self._node:

@@ -20,7 +20,7 @@ TABLE_ONLY, ALL_ROWS = "table only", "all rows"
 _KINDS = (DASHBOARD, JOB, ANALYST, OWNER)
 
 
-class Blind(msgspec.Struct, frozen=True, order=True):
+class DatasetGap(msgspec.Struct, frozen=True, order=True):
     """A gap at one dataset, because of which an answer may be incomplete."""
 
     dataset: str
@@ -87,24 +87,26 @@ def how(edge: Edge) -> str:
     return TABLE_ONLY if is_table_only(edge) else "count"
 
 
-def blind_spots(place: Place, statements: Iterable[Statement]) -> Iterator[Blind]:
+def gaps_of(place: Place, statements: Iterable[Statement]) -> Iterator[DatasetGap]:
     for statement in statements:
         for gap in statement.gaps:
-            yield Blind(place[1], place[0], gap["cause"], gap["detail"] or "", statement.runs[0].job)
+            yield DatasetGap(place[1], place[0], gap["cause"], gap["detail"] or "", statement.runs[0].job)
 
 
-def gaps_behind(statements: Statements, places: set[Place]) -> list[Blind]:
+def gaps_behind(statements: Statements, places: set[Place]) -> list[DatasetGap]:
     behind = statements.behind(places)
-    return sorted({gap for place in behind for gap in blind_spots(place, (w.statement for w in behind[place]))})
+    return sorted({gap for place in behind for gap in gaps_of(place, (w.statement for w in behind[place]))})
 
 
-def with_table_only(gaps: Iterable[Blind], steps: Iterable[Step]) -> list[Blind]:
+def with_table_only(gaps: Iterable[DatasetGap], steps: Iterable[Step]) -> list[DatasetGap]:
     """A producer may name only tables, and report no gap."""
     found = set(gaps)
     explained = {(gap.namespace, gap.dataset) for gap in found}
     for step in steps:
         if is_table_only(step.edge) and (place := target_of(step.edge).place) not in explained:
-            found.add(Blind(place[1], place[0], "table_only", f"no columns are known from {step.edge.source_dataset}"))
+            found.add(
+                DatasetGap(place[1], place[0], "table_only", f"no columns are known from {step.edge.source_dataset}")
+            )
     return sorted(found)
 
 
@@ -154,7 +156,7 @@ class Trace:
         return rows
 
     @cached_property
-    def gaps(self) -> list[Blind]:
+    def gaps(self) -> list[DatasetGap]:
         """Unless this is empty, the answer may be incomplete."""
         if self.upstream:
             involved = {place: [write.statement for write in writes] for place, writes in self._behind.items()}
@@ -165,7 +167,7 @@ class Trace:
             }
             for place in {step.far.place for step in self._walk.steps if is_table_only(step.edge)}:
                 involved.setdefault(place, []).extend(write.statement for write in self._behind[place])
-        gaps = (gap for place, statements in involved.items() for gap in blind_spots(place, statements))
+        gaps = (gap for place, statements in involved.items() for gap in gaps_of(place, statements))
         return with_table_only(gaps, self._walk.steps)
 
     @cached_property

@@ -11,7 +11,7 @@ from harvester.model.run import AD_HOC
 from harvester.model.times import moment
 from harvester.questions.nodes import Node, Place, is_table_only, source_of
 from harvester.questions.statements import Read, Runs, Statements
-from harvester.questions.trace import Blind, blind_spots
+from harvester.questions.trace import DatasetGap, gaps_of
 
 
 class Reader(msgspec.Struct, frozen=True):
@@ -28,7 +28,7 @@ class Reader(msgspec.Struct, frozen=True):
     columns: list[str]
 
 
-class Unused(msgspec.Struct, frozen=True):
+class UnusedColumn(msgspec.Struct, frozen=True):
     """A column that is written and not read."""
 
     namespace: str
@@ -43,20 +43,20 @@ class Usage(msgspec.Struct, frozen=True):
     """With `gaps`, someone may read more than is known."""
 
     readers: list[Reader]
-    gaps: list[Blind]
+    gaps: list[DatasetGap]
 
 
-class Waste(msgspec.Struct, frozen=True):
+class UnusedColumns(msgspec.Struct, frozen=True):
     """Datasets with `gaps` have readers whose columns are not known, and are left out."""
 
-    columns: list[Unused]
-    gaps: list[Blind]
+    columns: list[UnusedColumn]
+    gaps: list[DatasetGap]
 
 
 def usage(statements: Statements, nodes: list[Node]) -> Usage:
     reads = statements.reads({node.place for node in nodes})
     readers = [reader for node in nodes for reader in _readers(statements, node, reads[node.place])]
-    gaps = {gap for place in reads for gap in blind_spots(place, (read.statement for read in reads[place]))}
+    gaps = {gap for place in reads for gap in gaps_of(place, (read.statement for read in reads[place]))}
     return Usage(sorted(readers, key=lambda r: (r.dataset, -r.runs, r.user or "", r.job or "")), sorted(gaps))
 
 
@@ -82,18 +82,18 @@ def _readers(statements: Statements, node: Node, reads: list[Read]) -> Iterator[
         )
 
 
-def unused(statements: Statements, recent: Statements, node: Node | None) -> Waste:
+def unused(statements: Statements, recent: Statements, node: Node | None) -> UnusedColumns:
     """`recent` has the reads that count."""
     snapshot = statements.snapshot
     places, wanted = ({node.place}, node.column) if node else (set(snapshot.places), None)
     places = {place for place in places if snapshot.kind(place) != DASHBOARD and not snapshot.is_dropped(place)}
     reads, behind = recent.reads(places), statements.behind(places)
     read = {place: set[str]().union(*(one.columns for one in reads[place])) for place in places}
-    gaps = {gap for place in places for gap in blind_spots(place, (one.statement for one in reads[place]))}
+    gaps = {gap for place in places for gap in gaps_of(place, (one.statement for one in reads[place]))}
     names = snapshot.dataset_names(places)
     for _, edge in snapshot.edges.of_columns("source", {(name, None) for name in names}):
         if is_table_only(edge) and (place := snapshot.known_as(source_of(edge).place)) in places:
-            gaps.add(Blind(place[1], place[0], "table_only", f"unknown columns go to {edge.target_dataset}"))
+            gaps.add(DatasetGap(place[1], place[0], "table_only", f"unknown columns go to {edge.target_dataset}"))
     # These read without a run of their own.
     standing = {place for place in snapshot.places if snapshot.kind(place) in ("view", DASHBOARD)}
     for _, edge in snapshot.edges_at("target", standing):
@@ -113,5 +113,5 @@ def unused(statements: Statements, recent: Statements, node: Node | None) -> Was
             if (is_loaded or key in written[place]) and key not in read[place] and wanted in (None, column):
                 write = by_set.get(written[place].get(key, "")) or next(iter(behind[place]), None)
                 job, time = (write.statement.runs[0].job, moment(write.statement.last)) if write else (None, None)
-                found.append(Unused(*place, column, snapshot.owner(place), job, time))
-    return Waste(found, sorted(gaps))
+                found.append(UnusedColumn(*place, column, snapshot.owner(place), job, time))
+    return UnusedColumns(found, sorted(gaps))

@@ -103,7 +103,7 @@ class Binder:
         if any(pattern.search(text) for pattern in _SERIAL_CUES):
             text = _SERIAL.sub("", text)
         job = f"{_SERIAL.sub('', subject).rstrip('_')}.{content_id((text, sorted(set(sources))))[:8]}"
-        return Addressed(content_id((self.scope, lineage)), job, lineage)
+        return Addressed(lineage.address(self.scope), job, lineage)
 
     def dataset(self, name: Name, facts: Facts, columns_used: set[str] | tuple[()] = ()) -> Dataset:
         """Without a definition, the columns that the statement used are all that can be listed."""
@@ -121,7 +121,7 @@ class Binder:
         """Work that failed or was rolled back names its targets, but wrote nothing and has nothing to resolve."""
         outputs = tuple(replace(output, edges=None) for output in addressed.lineage.outputs)
         lineage = replace(addressed.lineage, outputs=outputs, gaps=gaps)
-        return Addressed(content_id((self.scope, lineage)), addressed.job, lineage)
+        return Addressed(lineage.address(self.scope), addressed.job, lineage)
 
     def _edges(self, write: actions.Write, facts: Facts, temporaries: Temporaries, *, inferred: bool) -> EdgeSet | None:
         links = write.links
@@ -173,7 +173,13 @@ class Binder:
 
 
 def describe(table: Table, columns_used: set[str] | tuple[()] = ()) -> Dataset:
-    columns = table.columns
-    if not table.complete:
-        columns += tuple(map(Column, sorted(set(columns_used).difference([column.name for column in columns]))))
-    return Dataset(table.name, table.kind, columns, table.location)
+    if table.complete:
+        return _as_defined(table)
+    unlisted = sorted(set(columns_used).difference([column.name for column in table.columns]))
+    return replace(_as_defined(table), columns=(*table.columns, *map(Column, unlisted)))
+
+
+@lru_cache(maxsize=4096)
+def _as_defined(table: Table) -> Dataset:
+    """One object for all statements, so that it is hashed once."""
+    return Dataset(table.name, table.kind, table.columns, table.location)

@@ -8,8 +8,8 @@ from typing import Protocol, TypeAlias
 import msgspec
 
 from harvester.model.actions import Analysis, Task
-from harvester.model.catalog import ROUTINE, SEEN, SIGHTING, TABLE, Answer, Context, Facts, Key, Question, answer
-from harvester.model.lineage import OWN, Cause, content_id
+from harvester.model.catalog import ROUTINE, SEEN, SIGHTING, TABLE, Answer, Context, Facts, Key, Question, Table, answer
+from harvester.model.lineage import OWN, Cause, content_id, shared_id
 from harvester.replay.binding import Bound
 from harvester.replay.session import View
 from harvester.sql.text.lexer import word_splitter
@@ -50,13 +50,13 @@ class Plan:
 
     def holds(self, view: View) -> bool:
         answers = _answers(self.analysis, view)
-        if self.answers != (content_id(answers) if isinstance(self.answers, str) else answers):
+        if self.answers != (_digest(answers) if isinstance(self.answers, str) else answers):
             return False
         self.answers = answers
         return True
 
     def saved(self) -> tuple[Analysis, str]:
-        return self.analysis, self.answers if isinstance(self.answers, str) else content_id(self.answers)
+        return self.analysis, self.answers if isinstance(self.answers, str) else _digest(self.answers)
 
 
 def words(sql: str) -> set[str]:
@@ -164,6 +164,10 @@ def _stable(shape: Shape) -> tuple[object, ...]:
 
 def _answers(analysis: Analysis, facts: Facts) -> list[Answer]:
     return [answer(facts, question) for question in analysis.asked]
+
+
+def _digest(answers: list[Answer]) -> str:
+    return content_id([shared_id(one) if isinstance(one, Table) else one for one in answers])
 
 
 def _awaited(task: Task, future: Future[list[Analysis]], position: int) -> Plan:

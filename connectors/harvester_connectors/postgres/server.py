@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
 
 from harvester import files
-from harvester.errors import SourceError
+from harvester.errors import QueryError, SourceError
 from harvester.model.catalog import Column, Definition
 from harvester.model.times import micros
 from harvester.sources.base import OK, WARNING, Finding, import_driver
@@ -105,7 +105,7 @@ class Server:
                 return int(driver.RawCursor(connection).execute(query, (value,)).fetchall()[0][0])
             except driver.Error as error:
                 # The server's message may quote the value.
-                raise SourceError(f"the query failed: {type(error).__name__}") from None
+                raise QueryError(f"the query failed: {type(error).__name__}") from None
 
     def check_logging(self) -> Iterator[Finding]:
         with self._errors("the server's settings", "Check dsn."), self._connect("") as connection:

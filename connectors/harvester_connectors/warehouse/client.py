@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 from pydantic import Field
 
-from harvester.errors import SourceError
+from harvester.errors import QueryError, SourceError
 from harvester.sources import FileSettings
 from harvester_connectors.warehouse.views import View
 
@@ -56,7 +56,7 @@ class Client(ABC):
         except SourceError:
             raise
         except Exception as error:
-            raise SourceError(f"the query failed: {self._code(error) or type(error).__name__}") from None
+            raise QueryError(f"the query failed: {self._code(error) or type(error).__name__}") from None
 
     def close(self) -> None:
         connection, self._connection = self._connection, None

@@ -112,7 +112,7 @@ def impact(
         one_of(LISTS, form, "--consumers")
     questions = _open(config, store, as_of)
     from harvester.cli.output import answers, markdown, traces
-    from harvester.questions.gate import Breaking, Migration
+    from harvester.questions.gate import BreakingChange, Migration
 
     start = moment_of(since, "--since")
     if name is None:
@@ -120,7 +120,7 @@ def impact(
         found = questions.migration(*scripts, source=source, depth=depth, direct=direct, since=start)
     else:
         trace = questions.impact(name, depth=depth, direct=direct, since=start)
-        found = Migration([Breaking(trace.starts[0], "", trace)], [], [])
+        found = Migration([BreakingChange(trace.starts[0], "", trace)], [], [])
     if form is Format.MARKDOWN:
         print(markdown.report(found))
     elif name is None:

@@ -11,7 +11,18 @@ from harvester.cli.output import count, note, printable, when
 from harvester.cli.output.diagrams import Arrow, Diagram
 from harvester.cli.output.rows import print_rows, print_table
 from harvester.cli.output.trees import Branch, print_tree
-from harvester.questions import Blind, Change, Check, Consumer, Node, Reader, Suspect, Tagged, Unused, Version
+from harvester.questions import (
+    Change,
+    Check,
+    Consumer,
+    DatasetGap,
+    Node,
+    Reader,
+    Suspect,
+    Tagged,
+    UnusedColumn,
+    Version,
+)
 from harvester.questions.wording import some
 
 _MOST_NOTES = 10
@@ -32,7 +43,7 @@ def show(
         as_text()
 
 
-def gap_notes(gaps: Iterable[Blind]) -> list[str]:
+def gap_notes(gaps: Iterable[DatasetGap]) -> list[str]:
     notes = [*dict.fromkeys(f"incomplete: {gap.dataset}: {gap}" for gap in gaps)]
     return notes[:_MOST_NOTES] + [f"incomplete: and {len(notes) - _MOST_NOTES:,} more gaps"] * (
         len(notes) > _MOST_NOTES
@@ -138,7 +149,7 @@ def readers(rows: list[Reader], form: Format) -> None:
     show(form, Reader, rows, as_text, lambda: Diagram((), arrows))
 
 
-def unused(rows: list[Unused], form: Format) -> None:
+def unused(rows: list[UnusedColumn], form: Format) -> None:
     def as_text() -> None:
         print_table(
             rows,
@@ -148,7 +159,7 @@ def unused(rows: list[Unused], form: Format) -> None:
             last_written=lambda row: when(row.last_written),
         )
 
-    show(form, Unused, rows, as_text, lambda: Diagram((Node(r.namespace, r.dataset, r.column) for r in rows), ()))
+    show(form, UnusedColumn, rows, as_text, lambda: Diagram((Node(r.namespace, r.dataset, r.column) for r in rows), ()))
 
 
 def tagged(rows: list[Tagged], form: Format) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from harvester.cli.output import printable, when
 from harvester.questions import Migration
-from harvester.questions.gate import Breaking
+from harvester.questions.gate import BreakingChange
 from harvester.questions.wording import some
 
 _MOST_ROWS = 50
@@ -45,7 +45,7 @@ def report(migration: Migration) -> str:
     return "\n".join(lines).rstrip()
 
 
-def _section(change: Breaking) -> Iterator[str]:
+def _section(change: BreakingChange) -> Iterator[str]:
     impact = change.impact
     yield from (f"### {_code(str(change.node))}{f': {_text(change.change)}' * bool(change.change)}", "")
     yield from _notes("May be incomplete", (f"{_code(gap.dataset)}: {_text(str(gap))}" for gap in impact.gaps))
