@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 from harvester.files import File, Paths
 from harvester.model.lineage import dotted
 from harvester.model.report import decode
-from harvester_connectors.spark import codecs, jdbc
+from harvester_connectors.spark import jdbc
 from harvester_connectors.spark.application import Application
-from harvester_connectors.spark.logs import Line, Log, lines
+from harvester_connectors.spark.logs import codecs
+from harvester_connectors.spark.logs.reading import Line, Log, lines
 from tests.spark.cases import SECRET
 from tests.spark.jobs import CODECS
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from harvester_connectors.spark import logs
+from harvester_connectors.spark.logs import reading
 from tests.engine.conftest import cluster  # noqa: F401
 from tests.spark.jobs import CODECS
 from tests.support.product import Harvester, cli
@@ -120,13 +120,13 @@ def test_executors_read_applications_side_by_side_to_the_same_store(spark, tmp_p
 
 def test_a_log_that_has_not_changed_is_not_opened_again(plain, harvester, monkeypatch):
     harvester.run(plain)
-    monkeypatch.setattr(logs, "lines", lambda *_: pytest.fail("it was read again"))
+    monkeypatch.setattr(reading, "lines", lambda *_: pytest.fail("it was read again"))
     harvester.run(plain)
     assert targets(harvester) == ["first", "second"]
 
 
 def test_an_event_that_is_too_long_is_skipped(plain, harvester, tmp_path, monkeypatch):
-    monkeypatch.setattr(logs, "LONGEST_EVENT", 1 << 20)
+    monkeypatch.setattr(reading, "LONGEST_EVENT", 1 << 20)
     first, rest = plain.read_bytes().split(b"\n", 1)
     (tmp_path / plain.name).write_bytes(b"\n".join([first, b"x" * (3 << 20), rest]))
     harvester.run(plain.name)
@@ -135,7 +135,7 @@ def test_an_event_that_is_too_long_is_skipped(plain, harvester, tmp_path, monkey
 
 
 def test_a_file_that_unpacks_without_end_is_given_up(harvester, tmp_path, monkeypatch):
-    monkeypatch.setattr(logs, "LONGEST_EVENT", 1 << 20)
+    monkeypatch.setattr(reading, "LONGEST_EVENT", 1 << 20)
     (tmp_path / "local-1700000000000.zstd").write_bytes(pa.compress(b"x" * (64 << 20), "zstd", asbytes=True))
     assert "unpacks to over 2,000 times its size" in harvester.run("local-1700000000000.zstd", code=1).err
 

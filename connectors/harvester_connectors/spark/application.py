@@ -10,12 +10,13 @@ from msgspec.structs import replace
 from harvester.model.execution import FAILED, SUCCESS, UNKNOWN, UNREADABLE, Execution
 from harvester.model.lineage import Cause, Gap
 from harvester.model.report import Report
-from harvester_connectors.spark import events
 from harvester_connectors.spark.datasets import SESSION_CATALOG, Datasets
 from harvester_connectors.spark.jdbc import Databases
-from harvester_connectors.spark.logs import Line, Log
-from harvester_connectors.spark.statements import Outcome, Statement, Step
-from harvester_connectors.spark.walk import Results
+from harvester_connectors.spark.logs import events
+from harvester_connectors.spark.logs.reading import Line, Log
+from harvester_connectors.spark.statements import Outcome, Statement
+from harvester_connectors.spark.steps import Step
+from harvester_connectors.spark.tracing.walk import Results
 
 _SQL = re.compile(
     r"\s*(?:(?:--[^\n]*\n|/\*.*?\*/)\s*)*+(?:INSERT\s+(?:INTO|OVERWRITE)\s|MERGE\s+INTO\s|DELETE\s+FROM\s|UPDATE\s[^;]*?\sSET\s"
@@ -44,11 +45,11 @@ class Application:
         self.user: str | None = None
         self.names = Datasets({}, databases, session_catalog)
         self.time = 0
-        """The latest that the log has told, in milliseconds."""
+        """The latest time in the log so far, in milliseconds."""
         self._has_ended = False
         self._open: dict[int, Step] = {}
-        self._families: dict[int, list[Step]] = {}
-        """By root, the executions that no other one holds yet."""
+        self._by_root: dict[int, list[Step]] = {}
+        """The executions that no other one holds yet."""
         self._jobs: dict[int, _Job] = {}
         self._stages: dict[int, _Job] = {}
         self._results: Results = {}
@@ -66,7 +67,7 @@ class Application:
             if event:
                 yield from self._guarded(self._take(event, line), line)
         # A busy driver drops events.
-        for step in (step for family in self._families.values() for step in family if self._has_ended):
+        for step in (step for steps in self._by_root.values() for step in steps if self._has_ended):
             yield from self._guarded(self._statements(step), Line(step.file, step.line, b""))
 
     def _guarded(self, executions: Iterator[Execution], line: Line) -> Iterator[Execution]:
@@ -114,14 +115,14 @@ class Application:
         running = [other for other in self._open.values() if _root(other.start) == root]
         # Threads may run several at once, and only a command runs others.
         parent = next((other for other in reversed(running) if other.commands), running[0] if running else None)
-        (parent.steps if parent else self._families.setdefault(root, [])).append(step)
+        (parent.steps if parent else self._by_root.setdefault(root, [])).append(step)
         self._open[event.execution_id] = step
 
     def _end(self, step: Step) -> Iterator[Execution]:
         root = _root(step.start)
         # Those that planning ran begin before their root does.
         if root == step.start.execution_id:
-            for member in self._families.pop(root, ()):
+            for member in self._by_root.pop(root, ()):
                 yield from self._statements(member)
             for key in list(islice(self._results, max(len(self._results) - _MOST_RESULTS, 0))):
                 del self._results[key]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from harvester.model.lineage import OWN, Cause, Gap, Name
 from harvester.sql.text.locations import storage_name, without_secrets
-from harvester_connectors.spark import syntax
 from harvester_connectors.spark.jdbc import Databases
+from harvester_connectors.spark.plans import syntax
 
 SESSION_CATALOG = "spark_catalog"
 

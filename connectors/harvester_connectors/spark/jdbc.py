@@ -17,7 +17,7 @@ from harvester.sql.names import Names
 from harvester.sql.text.cursor import Cursor, UnknownNameError
 from harvester.sql.text.lexer import lexicon_for
 from harvester.sql.text.masking import mask
-from harvester_connectors.spark.fields import Trace, Traces, column
+from harvester_connectors.spark.tracing.fields import Trace, Traces, column
 
 _URL = re.compile(
     r"(?:jdbc:)?(\w+)://(?:[^/?;]*@)?(\[[\da-f:]+\]|[\w.-]+)(?::(\d+))?[^/?;]*(?:/([^?;]*))?(.*)", re.I | re.S
@@ -79,7 +79,7 @@ class Databases:
             if _fits(name := _table(text, candidate), pattern):
                 return name, None
         name = _table(text, _UNKNOWN)
-        return name, _unplaced(name)
+        return name, _unknown_database(name)
 
     def read(self, relation: str, columns: Sequence[str]) -> tuple[list[Traces], Traces]:
         """The traces of each column of a table or a subquery, and those of its rows."""
@@ -93,7 +93,7 @@ class Databases:
             found = list(_query(relation, columns, candidate))
             names = {trace.source for _, trace in found if isinstance(trace, Flow)}
             if candidate is _UNKNOWN:
-                found += [(None, _unplaced(name)) for name in names]
+                found += [(None, _unknown_database(name)) for name in names]
             elif any(_fits(name, pattern) for name in names):
                 break
         by_position = [frozenset(t for place, t in found if place == str(n)) for n in range(len(columns))]
@@ -104,7 +104,7 @@ def _fits(name: Name, pattern: str) -> bool:
     return any(fnmatchcase(".".join(name[start:]).lower(), pattern) for start in range(1, len(name)))
 
 
-def _unplaced(name: Name) -> Gap:
+def _unknown_database(name: Name) -> Gap:
     return Gap(Cause.AMBIGUOUS_TABLE, f"{dotted(name)} is read or written through JDBC; name its database in `jdbc`")
 
 

@@ -9,13 +9,14 @@ from typing import Any
 from harvester.errors import ConfigError
 from harvester.model.lineage import OWN, Edge, Gap, dotted, to_edge
 from harvester.sql.dialects import default_namespace, rules_for
-from harvester_connectors.spark import datasets, plans
+from harvester_connectors.spark import datasets
 from harvester_connectors.spark.datasets import Datasets
 from harvester_connectors.spark.jdbc import Databases
-from harvester_connectors.spark.operators import operator
-from harvester_connectors.spark.scans import Scans
-from harvester_connectors.spark.statements import gaps_of, reads_of, written_by
-from harvester_connectors.spark.walk import Walk
+from harvester_connectors.spark.plans import trees
+from harvester_connectors.spark.reports import gaps_of, reads_of, written_by
+from harvester_connectors.spark.tracing.operators import operator
+from harvester_connectors.spark.tracing.scans import Scans
+from harvester_connectors.spark.tracing.walk import Walk
 
 _IN_FULL = dict.fromkeys(("spark.sql.debug.maxToStringFields", "spark.sql.maxMetadataStringLength"), "100000")
 
@@ -35,7 +36,7 @@ def lineage(frame: Any, *, jdbc: str | Mapping[str, str] | None = None) -> Linea
     `jdbc` is the address of the database behind JDBC tables, or maps patterns of their names to addresses.
     """
     text = _explained(frame)
-    plan = plans.parse(text)
+    plan = trees.parse(text)
     if not plan.trees:
         raise ConfigError("Spark printed no analyzed plan", fix="Check spark.sql.maxPlanStringLength.")
     databases = Databases({"*": jdbc} if isinstance(jdbc, str) else jdbc or {})

@@ -18,16 +18,17 @@ from harvester.settings.section import Secret, Strings
 from harvester.sources import Finding, Slice, Source, SourceSettings, Window
 from harvester.sources.base import attempt, to_batches
 from harvester.sources.times import iso_seconds
-from harvester_connectors.spark import codecs, events, jdbc, logs
-from harvester_connectors.spark.application import Application
-from harvester_connectors.spark.logs import Log
+from harvester_connectors.spark.logs import codecs, events, reading
+from harvester_connectors.spark.logs.reading import Log
 
 _ROWS_A_BATCH = 1000
 _NAMES = re.compile(r"(?:appstatus_|events_\d+_)?(?:app-\d{14}|local-\d{13}|application_\d{13}|spark-[0-9a-f]{32})")
 
 
 def _url(url: SecretStr) -> SecretStr:
-    if jdbc.database(url.get_secret_value()) is None:
+    from harvester_connectors.spark.jdbc import database
+
+    if database(url.get_secret_value()) is None:
         raise ValueError("this is no database's address, such as jdbc:postgresql://host:5432/database")
     return url
 
@@ -67,10 +68,10 @@ class SparkSource(Source[SparkSettings]):
         if re.match(rb'\W{0,8}"Event"\s*:\s*"(?:SparkListener|org\.apache\.spark\.)', head):
             return 3
         is_archive = name.startswith("eventlogs-") and name.endswith(".zip")
-        return 2 if codecs.is_javas(head) or is_archive or _NAMES.match(name) else 0
+        return 2 if codecs.has_java_framing(head) or is_archive or _NAMES.match(name) else 0
 
     def slices(self, window: Window) -> Sequence[Slice]:
-        found, self.until = logs.logs(self.paths.list()), window.until
+        found, self.until = reading.logs(self.paths.list()), window.until
         if not found:
             self.notices.append("no event log was found. Spark writes them if spark.eventLog.enabled is true.")
         # Spark's cleaner deletes old logs.
@@ -83,13 +84,17 @@ class SparkSource(Source[SparkSettings]):
         ]
 
     def read(self, part: Slice) -> Iterator[pa.RecordBatch]:
+        # Imported late, since every `harvester run PATH` loads this module to ask for its `fit`.
+        from harvester_connectors.spark.application import Application
+        from harvester_connectors.spark.jdbc import Databases
+
         log: Log = part.detail
         if self._holds_events(log):
             urls = {pattern: url.get_secret_value() for pattern, url in self.settings.jdbc.items()}
-            application = Application(log, jdbc.Databases(urls), self.settings.catalog)
+            application = Application(log, Databases(urls), self.settings.catalog)
             # Events are only roughly in the order of time.
             last = math.inf if self.until is None else (self.until + HOUR) // 1000
-            lines = takewhile(lambda _: application.time <= last, logs.lines(self.paths, log))
+            lines = takewhile(lambda _: application.time <= last, reading.lines(self.paths, log))
             yield from to_batches(application.executions(lines), _ROWS_A_BATCH)
             self.state.latest = max(self.state.latest, application.time * 1000)
         self.state.seen[log.key] = content_id(log)
@@ -102,7 +107,7 @@ class SparkSource(Source[SparkSettings]):
 
     def check(self) -> Iterator[Finding]:
         def trial() -> str:
-            found = sorted(logs.logs(self.paths.list()), key=lambda log: -log.parts[-1].modified)
+            found = sorted(reading.logs(self.paths.list()), key=lambda log: -log.parts[-1].modified)
             if not any(map(self._holds_events, found)):
                 raise SourceError("there are none", fix="Check the path, and that spark.eventLog.enabled is true.")
             return f"{len(found):,} found, and the newest can be read"
@@ -115,7 +120,7 @@ class SparkSource(Source[SparkSettings]):
 
     def _holds_events(self, log: Log) -> bool:
         """Other files may lie in the folder. One that bears an application's name is read whatever it holds."""
-        first = list(islice(logs.lines(self.paths, log), 5))
+        first = list(islice(reading.lines(self.paths, log), 5))
         if any(events.is_event(line.data) for line in first) or _NAMES.match(log.parts[0].name):
             return True
         if log.parts[0].url in self.paths.named:

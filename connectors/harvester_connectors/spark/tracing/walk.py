@@ -3,12 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 
-from harvester.model.lineage import (
-    TRANSFORMATION,
-    Name,
-)
-from harvester_connectors.spark import syntax
-from harvester_connectors.spark.expressions import (
+from harvester.model.lineage import TRANSFORMATION, Name
+from harvester_connectors.spark.plans import syntax
+from harvester_connectors.spark.plans.trees import Node, Plan
+from harvester_connectors.spark.tracing.expressions import (
     LEFT_OUT,
     TRUNCATED,
     UNREADABLE,
@@ -17,12 +15,11 @@ from harvester_connectors.spark.expressions import (
     named,
     value,
 )
-from harvester_connectors.spark.fields import NOTHING, Field, Relation, Traces
-from harvester_connectors.spark.plans import Node, Plan
-from harvester_connectors.spark.scans import Scans
+from harvester_connectors.spark.tracing.fields import NOTHING, Field, Relation, Traces
+from harvester_connectors.spark.tracing.scans import Scans
 
 Results = dict[tuple[str, ...], Relation]
-"""Earlier executions' outputs, by their ids. A checkpoint keeps those."""
+"""Earlier executions' outputs, by their attribute ids, which a checkpoint keeps."""
 
 _HOLDS_SUBQUERY = re.compile(r"(subquery|exists)#(s\d+)")
 
@@ -30,8 +27,8 @@ _HOLDS_SUBQUERY = re.compile(r"(subquery|exists)#(s\d+)")
 class Walk:
     """The operators of one statement, which may span several executions."""
 
-    def __init__(self, leaves: Scans, results: Results, operator: Callable[["Walk", Node], Relation]) -> None:
-        self.leaves = leaves
+    def __init__(self, scans: Scans, results: Results, operator: Callable[["Walk", Node], Relation]) -> None:
+        self.scans = scans
         self.results = results
         self.operator = operator
         self.earlier: dict[str, Field] = {}
@@ -40,10 +37,10 @@ class Walk:
         self.assigning: set[Node] = set()
         """Projections that only cast a query to its target's types."""
         self.updating = False
+        self.ctes: dict[str, Relation] = {}
         self._plan = Plan()
         self._done: dict[Node, Relation] = {}
         self._begun: set[Node] = set()
-        self.ctes: dict[str, Relation] = {}
 
     def follow(self, plan: Plan, root: Node) -> Relation:
         self._plan = plan
@@ -112,6 +109,7 @@ class Walk:
 
 
 def replacing(below: Relation, fields: Sequence[Field], rows: Traces = NOTHING, *, keeps_all: bool = False) -> Relation:
+    """A relation of these fields alone. With `keeps_all`, those that were cut from the lists below pass too."""
     found = below.then(fields, rows)
     if any(field is LEFT_OUT for field in fields):
         found.cut = TRUNCATED
@@ -121,13 +119,16 @@ def replacing(below: Relation, fields: Sequence[Field], rows: Traces = NOTHING, 
 
 
 def declared(text: str, traces: Traces = NOTHING) -> list[Field]:
+    """The attributes that a list brings into being."""
     return [attribute(item, traces) if item else LEFT_OUT for item in syntax.items(text)]
 
 
 def listed(node: Node, position: int = 0) -> str:
+    """The contents of one of the lists among its arguments."""
     found = syntax.lists(node.arguments)
     return found[position] if found and position < len(found) else ""
 
 
 def each_as(text: str, scope: Scope, use: str) -> Traces:
+    """The traces of a list of expressions that all have the same use, such as sort keys."""
     return NOTHING.union(*(value(part, scope, use).traces for part in syntax.split(text)))

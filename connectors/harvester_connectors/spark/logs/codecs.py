@@ -19,7 +19,7 @@ class DamagedError(Exception):
     """The stream is cut short or corrupt. All that came before has been given."""
 
 
-def is_javas(head: bytes) -> bool:
+def has_java_framing(head: bytes) -> bool:
     return head.startswith((_LZ4, _SNAPPY, _LZF + b"\0", _LZF + b"\1"))
 
 
@@ -50,7 +50,7 @@ def _zstd(raw: IO[bytes]) -> Iterator[bytes]:
         try:
             size = stream.readinto(buffer)
         except OSError as error:
-            if not _is_codecs(error):
+            if not _is_bad_data(error):
                 raise
             # What was unpacked before the cut is in the buffer.
             yield bytes(buffer.rstrip(b"\0"))
@@ -60,7 +60,7 @@ def _zstd(raw: IO[bytes]) -> Iterator[bytes]:
         yield bytes(buffer[:size])
 
 
-def _is_codecs(error: OSError) -> bool:
+def _is_bad_data(error: OSError) -> bool:
     """Arrow reports bad data as it reports a failing disk."""
     return "compress" in str(error).lower()
 

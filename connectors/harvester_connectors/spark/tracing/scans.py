@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from harvester.model.lineage import FILTER, OWN, Cause, Gap, Name
 from harvester.model.report import Described, Flow
-from harvester_connectors.spark import datasets, syntax
+from harvester_connectors.spark import datasets
 from harvester_connectors.spark.datasets import Datasets, Scan
-from harvester_connectors.spark.expressions import LEFT_OUT, TRUNCATED, UNREADABLE
-from harvester_connectors.spark.fields import NOTHING, Field, Relation, Trace, column, through
-from harvester_connectors.spark.plans import Node
-from harvester_connectors.spark.syntax import PLAIN, Item
+from harvester_connectors.spark.plans import syntax
+from harvester_connectors.spark.plans.syntax import PLAIN, Item
+from harvester_connectors.spark.plans.trees import Node
+from harvester_connectors.spark.tracing.expressions import LEFT_OUT, TRUNCATED, UNREADABLE
+from harvester_connectors.spark.tracing.fields import NOTHING, Field, Relation, Trace, column, through
 
 OPERATORS = frozenset(
     """Scan BatchScan MicroBatchScan Relation RelationV2 LogicalRelation HiveTableRelation DataSourceV2Relation
@@ -100,17 +101,17 @@ class Scans:
         if table[0] == OWN:
             # Pruning lists partitions, and one of those may live anywhere.
             is_pruned = node.listed("PartitionFilters") or (scan and scan.is_pruned)
-            is_home = len(paths) == 1 and (not is_pruned or "=" in texts[0] or "DeltaFileIndex" in node.body)
+            is_location = len(paths) == 1 and (not is_pruned or "=" in texts[0] or "DeltaFileIndex" in node.body)
             is_whole = "Output" not in node.properties and len(labels) == len(listed) and "Scan" not in node.name
             columns = tuple((label, "") for label in labels if is_whole and not METADATA.fullmatch(label))
-            self.describe(Described(table, columns=columns, location=paths[0] if is_home else ()))
+            self.describe(Described(table, columns=columns, location=paths[0] if is_location else ()))
         return [table], frozenset([Flow(table)])
 
-    def describe(self, news: Described) -> None:
-        known = self.described.get(news.dataset, news)
-        columns, location = news.columns or known.columns, news.location or known.location
+    def describe(self, found: Described) -> None:
+        known = self.described.get(found.dataset, found)
+        columns, location = found.columns or known.columns, found.location or known.location
         if columns or location:
-            self.described[news.dataset] = Described(news.dataset, news.kind or known.kind, columns, location)
+            self.described[found.dataset] = Described(found.dataset, found.kind or known.kind, columns, location)
 
     def _table(self, node: Node) -> Name | None:
         text = node.arguments

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from harvester.model.lineage import Cause, Gap, Name
 from harvester.model.report import APPEND, OVERWRITE, SCHEMA, Changed
 from harvester.sql.text.locations import storage_name
-from harvester_connectors.spark import datasets, syntax
+from harvester_connectors.spark import datasets
 from harvester_connectors.spark.datasets import Datasets
-from harvester_connectors.spark.plans import Node
-from harvester_connectors.spark.syntax import CUT
+from harvester_connectors.spark.plans import syntax
+from harvester_connectors.spark.plans.syntax import CUT
+from harvester_connectors.spark.plans.trees import Node
 
 CREATE, REPLACE = "create", "replace"
 ROW_LEVEL = ("MERGE", "UPDATE", "DELETE", "REWRITE")

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from harvester.model.lineage import CONDITIONAL, IDENTITY, TRANSFORMATION, Cause, Gap, chain
-from harvester_connectors.spark import functions, syntax
-from harvester_connectors.spark.fields import NOTHING, Field, Relation, Trace, Traces, through
-from harvester_connectors.spark.syntax import CUT, ID, PLAIN, Item
+from harvester_connectors.spark.plans import syntax
+from harvester_connectors.spark.plans.syntax import CUT, ID, PLAIN, Item
+from harvester_connectors.spark.tracing import functions
+from harvester_connectors.spark.tracing.fields import NOTHING, Field, Relation, Trace, Traces, through
 
 TRUNCATED = Gap(Cause.TRUNCATED_PLAN, "a list is cut short")
 UNREADABLE = Gap(Cause.UNPARSED, "a constant or a name reads as part of the plan")
@@ -104,7 +105,7 @@ class _Call:
 def value(text: str, scope: Scope, use: str = TRANSFORMATION) -> Value:
     if "invoke(" in text:
         text = _PADDING.sub(lambda padded: padded[1] or padded[2], text)
-    return _Reading(text, scope, use).value()
+    return _Reader(text, scope, use).value()
 
 
 def condition(text: str, scope: Scope, use: str) -> Traces:
@@ -136,7 +137,7 @@ def named(item: Item, scope: Scope, use: str = TRANSFORMATION) -> Field:
     known = scope.get(item.id)
     if known and known.label.lower() == item.text.lower():
         return known if known.label == item.text else known._replace(label=item.text)
-    text, label = _parted(item, scope)
+    text, label = _split_alias(item, scope)
     if text is None:
         name = item.text if PLAIN.fullmatch(item.text) else ""
         return Field(item.text, item.id, frozenset([scope.relation.cut or UNREADABLE]), name, name or "?")
@@ -151,7 +152,7 @@ def named(item: Item, scope: Scope, use: str = TRANSFORMATION) -> Field:
     return field._replace(members=found.same_as.members if found.same_as else _members(text, scope))
 
 
-def _parted(item: Item, scope: Scope) -> tuple[str | None, str]:
+def _split_alias(item: Item, scope: Scope) -> tuple[str | None, str]:
     """Both the expression and its alias may hold ` AS `."""
     text, found, label = item.text.rpartition(" AS ")
     if not found or PLAIN.fullmatch(label):
@@ -190,7 +191,9 @@ def _references(text: str, scope: Scope) -> list[_Reference]:
         place, field = mark.start(), scope.get(mark[1])
         start = place - len(field.label) if field else -1
         if field and start >= 0 and text[start:place].lower() == field.label.lower():
-            found.append(_along(text, _Reference(start, mark.end(), field), found[-1].start if found else len(text)))
+            found.append(
+                _with_path(text, _Reference(start, mark.end(), field), found[-1].start if found else len(text))
+            )
         elif (lost := UNPRINTED if mark[1][0] == "s" else scope.relation.cut) and (
             word := _LAST_WORD.search(text, max(place - 255, 0), place)
         ):
@@ -200,7 +203,7 @@ def _references(text: str, scope: Scope) -> list[_Reference]:
     return found[::-1]
 
 
-def _along(text: str, reference: _Reference, limit: int) -> _Reference:
+def _with_path(text: str, reference: _Reference, limit: int) -> _Reference:
     """Takes in a path into a struct. Where the plan built the struct, that leads to one member."""
     start, end, field, _ = reference
     if field.label == "spark_grouping_id" and (bit := _GROUPING.match(text, end)):
@@ -216,7 +219,7 @@ def _names_member(text: str, place: int, name: str) -> bool:
     return not (after.isalnum() or after == "_")
 
 
-class _Reading:
+class _Reader:
     """One pass, with a stack of its own: a chain of 5,000 ORs is 5,000 brackets deep."""
 
     def __init__(self, text: str, scope: Scope, use: str) -> None:

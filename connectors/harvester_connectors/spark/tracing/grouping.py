@@ -2,23 +2,13 @@
 
 import re
 
-from harvester.model.lineage import (
-    AGGREGATION,
-    GROUP_BY,
-    TRANSFORMATION,
-)
-from harvester_connectors.spark import syntax
-from harvester_connectors.spark.expressions import (
-    LEFT_OUT,
-    TRUNCATED,
-    UNREADABLE,
-    named,
-    value,
-)
-from harvester_connectors.spark.fields import NOTHING, Field, Relation, only_read, through
-from harvester_connectors.spark.plans import Node
-from harvester_connectors.spark.syntax import CUT, ID, Item
-from harvester_connectors.spark.walk import Walk, declared, each_as, listed, replacing
+from harvester.model.lineage import AGGREGATION, GROUP_BY, TRANSFORMATION
+from harvester_connectors.spark.plans import syntax
+from harvester_connectors.spark.plans.syntax import CUT, ID, Item
+from harvester_connectors.spark.plans.trees import Node
+from harvester_connectors.spark.tracing.expressions import LEFT_OUT, TRUNCATED, UNREADABLE, named, value
+from harvester_connectors.spark.tracing.fields import NOTHING, Field, Relation, only_read, through
+from harvester_connectors.spark.tracing.walk import Walk, declared, each_as, listed, replacing
 
 _BY_GROUP_ID = re.compile(r" FILTER \(WHERE \(gid#\d+ = \d+\)\)")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from harvester_connectors.spark import syntax
+from harvester_connectors.spark.plans import syntax
 
 _SECTION = re.compile(r"^== (Parsed|Analyzed|Optimized|Physical)(?: Logical)? Plan ==\n", re.MULTILINE)
 _BRANCH = re.compile(r"(?:[ :]  )*+(?:[+:]- )?")
@@ -45,7 +45,7 @@ class Node:
 @dataclass
 class Plan:
     trees: list[Node] = field(default_factory=list)
-    """Accounts of the same execution, the most faithful first."""
+    """Versions of the plan, the least optimized first."""
     subqueries: dict[str, Node] = field(default_factory=dict)
     numbered: dict[str, Node] = field(default_factory=dict)
     is_cut: bool = False
@@ -67,7 +67,7 @@ def parse(text: str) -> Plan:
 
 
 def headline(text: str) -> Node:
-    """An operator as one line tells it."""
+    """An operator from its one line in a tree."""
     text = text.removeprefix("Execute ")
     name = _NAME.match(text)
     return Node(name[1], arguments=_STATISTICS.sub("", text[name.end() :].rstrip("\n"))) if name else Node("")

@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 from harvester import files
 from harvester.errors import SourceError
 from harvester.files import File
-from harvester_connectors.spark import codecs
+from harvester_connectors.spark.logs import codecs
 
 LONGEST_EVENT = 256 << 20
 HIGHEST_RATIO = 2000

@@ -3,19 +3,12 @@
 import re
 from collections.abc import Callable, Iterable
 
-from harvester.model.lineage import (
-    AGGREGATION,
-    FILTER,
-    GROUP_BY,
-    JOIN,
-    OWN,
-    SORT,
-    Cause,
-    Gap,
-)
-from harvester.model.report import Flow
-from harvester_connectors.spark import grouping, scans, syntax
-from harvester_connectors.spark.expressions import (
+from harvester.model.lineage import AGGREGATION, FILTER, JOIN, SORT, Cause, Gap
+from harvester_connectors.spark.plans import syntax
+from harvester_connectors.spark.plans.syntax import CUT, ID, Item
+from harvester_connectors.spark.plans.trees import Node
+from harvester_connectors.spark.tracing import combining, grouping, reusing, scans
+from harvester_connectors.spark.tracing.expressions import (
     LEFT_OUT,
     TRUNCATED,
     UNREADABLE,
@@ -24,10 +17,8 @@ from harvester_connectors.spark.expressions import (
     named,
     value,
 )
-from harvester_connectors.spark.fields import NOTHING, Field, Relation, column, only_read, through
-from harvester_connectors.spark.plans import Node
-from harvester_connectors.spark.syntax import CUT, ID, Item
-from harvester_connectors.spark.walk import Walk, declared, each_as, listed, replacing
+from harvester_connectors.spark.tracing.fields import NOTHING, Relation, only_read
+from harvester_connectors.spark.tracing.walk import Walk, declared, each_as, listed, replacing
 
 _UNCHANGED = frozenset(
     """Exchange BroadcastExchange ColumnarToRow RowToColumnar WriteFiles SubqueryAlias GlobalLimit LocalLimit
@@ -37,7 +28,6 @@ _UNCHANGED = frozenset(
     StateStoreRestore StateStoreSave""".split()  # noqa: SIM905
 )
 _OVER_ROWS = re.compile(r"Pandas|Arrow|Python|Object|Script|Groups|CoGroup|MapElements|MapPartitions|AppendColumns")
-_RDD = Gap(Cause.OPAQUE_STEP, "an RDD")
 _INFERRED = re.compile(r"isnotnull\([^()]*\)|size\([^()]*\) > 0")
 _FOR_SPEED = ("might_contain(", "dynamicpruning")
 _CAST = re.compile(r"(?:ansi_)?cast\((.*#\d+L?) as [^#]*\)( AS .*)", re.DOTALL)
@@ -48,9 +38,9 @@ def operator(walk: Walk, node: Node) -> Relation:
     if name in _UNCHANGED or name == "AdaptiveSparkPlan":
         return walk.input(node)
     if name == "InMemoryTableScan" or (name == "Scan" and node.inner):
-        return _cached(walk, node)
+        return reusing.cached(walk, node)
     if name in ("LogicalRDD", "ExternalRDD") or (name == "Scan" and re.match(r"ExistingRDD|\Z", node.title)):
-        return _rdd(walk, node)
+        return reusing.rdd(walk, node)
     if name == "Scan" and node.title.startswith("OneRowRelation"):
         return Relation()
     if name in scans.OPERATORS:
@@ -58,18 +48,8 @@ def operator(walk: Walk, node: Node) -> Relation:
     if handler := _HANDLERS.get(name):
         return handler(walk, node)
     if name.endswith(("Join", "CartesianProduct")) and len(node.children) == 2:
-        return _join(walk, node)
+        return combining.join(walk, node)
     return _unknown(walk, node)
-
-
-def _renamed(text: str, origin: Relation) -> Relation:
-    """The same columns under new ids."""
-    fields = declared(text)
-    if len(fields) != len(origin.fields):
-        return replacing(origin, declared(text, frozenset([origin.cut or UNREADABLE])))
-    return replacing(
-        origin, [new if new is LEFT_OUT else new.of(old) for new, old in zip(fields, origin.fields, strict=True)]
-    )
 
 
 def _filtered(walk: Walk, below: Relation, text: str) -> Relation:
@@ -83,7 +63,7 @@ def _filtered(walk: Walk, below: Relation, text: str) -> Relation:
 
 
 def _scan(walk: Walk, node: Node) -> Relation:
-    found = walk.leaves.relation(node)
+    found = walk.scans.relation(node)
     pruning = node.listed("PartitionFilters")
     if node.title.startswith("hive ") and len(lists := syntax.lists(node.arguments)) > 1:
         pruning = lists[-1]
@@ -95,34 +75,6 @@ def _scan(walk: Walk, node: Node) -> Relation:
 def _constants(_: Walk, node: Node) -> Relation:
     text = node.listed("Output") or listed(node) or ("id#0" if node.name == "Range" and not node.body else "")
     return replacing(Relation(), declared(text))
-
-
-def _rdd(walk: Walk, node: Node) -> Relation:
-    fields = declared(node.listed("Output") or listed(node), frozenset([_RDD]))
-    ids = tuple(field.id for field in fields)
-    if ids and ids not in walk.results and all(id_ in walk.earlier for id_ in ids):
-        # Delta keeps the source of a MERGE as a checkpoint.
-        return Relation(walk.earlier[id_] for id_ in ids)
-    return walk.results.get(ids) or replacing(Relation(rows=frozenset([_RDD])), fields)
-
-
-def _cached(walk: Walk, node: Node) -> Relation:
-    whole = walk.relation(node.inner[-1]) if node.inner else Relation(cut=TRUNCATED)
-    if node.name == "InMemoryRelation":
-        return whole if CUT.search(listed(node)) and _kept_ids(node, whole) else _renamed(listed(node), whole)
-    return replacing(whole, walk.fields(node.listed("Output"), walk.scope(whole)))
-
-
-def _kept_ids(node: Node, whole: Relation) -> bool:
-    return all(new.id in ("", old.id) for new, old in zip(declared(listed(node)), whole.fields, strict=False))
-
-
-def _reused(walk: Walk, node: Node) -> Relation:
-    number = re.search(r"Reuses operator id: (\d+)", node.body)
-    origin = walk.numbered(number[1]) if number else Relation(cut=UNREADABLE)
-    found = _renamed(node.listed("Output"), origin)
-    found.functions, found.ungrouped = origin.functions, origin.ungrouped
-    return found
 
 
 def _project(walk: Walk, node: Node) -> Relation:
@@ -167,59 +119,6 @@ def _top(walk: Walk, node: Node) -> Relation:
     below = walk.input(node)
     scope = walk.scope(below)
     return replacing(below, walk.fields(listed(node, 1), scope), each_as(listed(node), scope, SORT))
-
-
-def _join(walk: Walk, node: Node) -> Relation:
-    left, right = walk.inputs(node)
-    both = left.then([*left.fields, *right.fields], others=[right])
-    scope = walk.scope(both)
-    is_physical = "Join type" in node.properties
-    kind, _, test = re.sub(r", (?:left|right)Hint=\(.*", "", node.arguments).partition(", ")
-    tests = [test]
-    if is_physical:
-        kind, tests = node.properties["Join type"], [node.properties.get("Join condition", "")]
-        sides = syntax.split(node.listed("Left keys")), syntax.split(node.listed("Right keys"))
-        is_paired = len(sides[0]) == len(sides[1])
-        tests += [f"{a} = {b}" for a, b in zip(*sides, strict=True)] if is_paired else [*sides[0], *sides[1]]
-    if exists := re.fullmatch(r"ExistenceJoin\((.*)\)", kind):
-        traces = right.filters().union(*(value(test, scope).traces for test in tests))
-        flags = [field._replace(shown="EXISTS (subquery)") for field in declared(exists[1], traces)]
-        return left.then([*left.fields, *flags], only_read(right.rows))
-    only_left = kind in ("LeftSemi", "LeftAnti")
-    # The optimizer turns IN, EXISTS, EXCEPT and INTERSECT into these joins.
-    use = FILTER if only_left and is_physical else JOIN
-    return both.then(
-        left.fields if only_left else both.fields, NOTHING.union(*(condition(t, scope, use) for t in tests))
-    )
-
-
-def _lateral(walk: Walk, node: Node) -> Relation:
-    left = walk.input(node)
-    right = walk.relation(node.inner[0]) if node.inner else Relation(cut=UNREADABLE)
-    both = left.then([*left.fields, *right.fields], others=[right])
-    return both.then(both.fields, condition(", ".join(syntax.split(node.arguments)[2:]), walk.scope(both), JOIN))
-
-
-def _union(walk: Walk, node: Node) -> Relation:
-    first, *others = walk.inputs(node) or [Relation(cut=TRUNCATED)]
-    fields = list(first.fields)
-    for other in others:
-        if len(other.fields) != len(fields):
-            fields = [field._replace(traces=field.traces | {other.cut or first.cut or UNREADABLE}) for field in fields]
-            continue
-        pairs = zip(fields, other.fields, strict=True)
-        fields = [a if a is LEFT_OUT else a._replace(traces=a.traces | b.traces, members=()) for a, b in pairs]
-    found = first.then(fields, others=others)
-    found.merges_unlisted = found.cut is not None
-    return found
-
-
-def _except_or_intersect(walk: Walk, node: Node) -> Relation:
-    first, *others = walk.inputs(node) or [Relation(cut=TRUNCATED)]
-    rows = [t for other in others for field in other.fields for t in through(field.traces, FILTER, field.shown)]
-    if node.arguments != "true" and not node.arguments.startswith("All"):
-        rows += (t for field in first.fields for t in through(field.traces, GROUP_BY, field.shown))
-    return first.then(first.fields, rows, others)
 
 
 def _window(walk: Walk, node: Node) -> Relation:
@@ -281,29 +180,6 @@ def _merge_rows(walk: Walk, node: Node) -> Relation:
     return replacing(below, fields, rows)
 
 
-def _view(walk: Walk, node: Node) -> Relation:
-    below = walk.input(node)
-    written = node.arguments.removeprefix("(")
-    name = None if written.startswith("`global_temp`.") else walk.leaves.names.table(written)
-    if name is None or name[0] != OWN:
-        return below
-    walk.views[name] = below
-    own = [
-        f if f is LEFT_OUT else Field(f.label, f.id, frozenset([column(name, f.name)]), f.name, f.shown)
-        for f in below.fields
-    ]
-    return Relation(own, frozenset([Flow(name)]), below.cut)
-
-
-def _cte(walk: Walk, node: Node) -> Relation:
-    number = node.arguments.partition(",")[0]
-    if node.name == "CTERelationDef":
-        walk.ctes[number] = walk.input(node)
-    if node.name != "CTERelationRef":
-        return walk.input(node)
-    return _renamed(listed(node), walk.ctes.get(number) or Relation(cut=Gap(Cause.UNSUPPORTED, "a recursive query")))
-
-
 def _unknown(walk: Walk, node: Node) -> Relation:
     """An operator that defines no attribute changes no value. Any other hides where its own come from."""
     inputs = walk.inputs(node)
@@ -327,22 +203,22 @@ _HANDLERS: dict[str, Callable[[Walk, Node], Relation]] = {
     **dict.fromkeys(("LocalTableScan", "LocalRelation", "OneRowRelation", "Range", "EmptyRelation"), _constants),
     **dict.fromkeys(("HashAggregate", "SortAggregate", "ObjectHashAggregate"), grouping.partial_or_final),
     **dict.fromkeys(("Distinct", "Deduplicate"), grouping.distinct),
-    **dict.fromkeys(("Except", "Intersect"), _except_or_intersect),
+    **dict.fromkeys(("Except", "Intersect"), combining.except_or_intersect),
     **dict.fromkeys(("Window", "WindowInPandas", "ArrowWindowPython"), _window),
     **dict.fromkeys(("BatchEvalPython", "ArrowEvalPython"), _python),
     **dict.fromkeys(("AggregateInPandas", "ArrowAggregatePython"), grouping.python_aggregate),
-    **dict.fromkeys(("WithCTE", "CTERelationDef", "CTERelationRef"), _cte),
+    **dict.fromkeys(("WithCTE", "CTERelationDef", "CTERelationRef"), reusing.cte),
     "Project": _project,
     "Filter": _filter,
     "Sort": _sort,
     "TakeOrderedAndProject": _top,
     "Aggregate": grouping.aggregate,
-    "LateralJoin": _lateral,
-    "Union": _union,
+    "LateralJoin": combining.lateral,
+    "Union": combining.union,
     "Generate": _generate,
     "Expand": grouping.expand,
     "MergeRows": _merge_rows,
-    "View": _view,
-    "InMemoryRelation": _cached,
-    "ReusedExchange": _reused,
+    "View": reusing.view,
+    "InMemoryRelation": reusing.cached,
+    "ReusedExchange": reusing.reused,
 }

@@ -86,7 +86,7 @@ def column(table: Name, name: str) -> Flow:
 def through(
     traces: Iterable[Trace], use: str, expression: str, *, masking: bool = False, counted: bool = False
 ) -> Traces:
-    """The traces after one more step, as `replay.temporary.compose` chains links."""
+    """The traces after one more step, chained as the replay chains links through a temp table."""
     found: set[Trace] = set()
     for trace in traces:
         if isinstance(trace, Gap) or not trace.subtype or (use in DIRECT and trace.subtype not in DIRECT):

@@ -1,14 +1,14 @@
-"""Delta's MERGE and UPDATE. The command prints its clauses, and the queries that it runs show whose the ids are."""
+"""Delta's MERGE and UPDATE. The command prints its clauses, and the queries that it runs tie ids to tables."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 from harvester.model.lineage import FILTER, JOIN, Cause, Gap, Name
-from harvester_connectors.spark import syntax
-from harvester_connectors.spark.expressions import LEFT_OUT, TRUNCATED, condition, value
-from harvester_connectors.spark.fields import NOTHING, Field, Relation, Traces, column, only_read, tables
-from harvester_connectors.spark.syntax import CUT
-from harvester_connectors.spark.walk import Walk
+from harvester_connectors.spark.plans import syntax
+from harvester_connectors.spark.plans.syntax import CUT
+from harvester_connectors.spark.tracing.expressions import LEFT_OUT, TRUNCATED, condition, value
+from harvester_connectors.spark.tracing.fields import NOTHING, Field, Relation, Traces, column, only_read, tables
+from harvester_connectors.spark.tracing.walk import Walk
 
 BOOKKEEPING = re.compile(
     r"_delta_log|Delta Table State|DeltaLogFileIndex|\.delta\.actions\."
@@ -55,7 +55,7 @@ def _members(schema: str) -> Iterator[str]:
 
 
 def _of_source(rows: Traces, target: Name) -> Traces:
-    """The query may already join the target, as the clauses tell better."""
+    """The query may already join the target. That join is dropped, since the clauses have it too."""
     joined = {getattr(t, "expression", "") for t in rows if getattr(t, "source", None) == target}
     kept = frozenset(t for t in rows if isinstance(t, Gap) or (t.source != target and t.expression not in joined))
     return kept | only_read(t for t in rows if not isinstance(t, Gap) and t.source != target)

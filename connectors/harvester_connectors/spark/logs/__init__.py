@@ -1,0 +1,1 @@
+"""From the files of an event log to its events."""
