@@ -268,6 +268,14 @@ def test_a_file_that_grows_and_is_then_replaced(harvester, tmp_path):
     assert [run["outputs"] for run in harvester.list("runs")] == [["t"], ["u"], ["v"]]
 
 
+def test_a_compressed_file_that_is_replaced_is_read_whole(harvester, tmp_path):
+    events = [copying(minute, "a", f"t{minute}") for minute in range(20)]
+    for saved in (events[:18] + events[19:], events):
+        (tmp_path / "events.jsonl.gz").write_bytes(gzip.compress(write_jsonl(tmp_path / "plain", saved).read_bytes()))
+        harvester.run("events.jsonl.gz")
+    assert [run["outputs"] for run in harvester.list("runs")] == [[f"t{minute}"] for minute in range(20)]
+
+
 def test_a_bad_event_or_facet_costs_only_itself(harvest, harvester):
     found = harvest(
         copying(0, "a", "t", schema={"fields": "SECRET"}),

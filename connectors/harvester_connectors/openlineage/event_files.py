@@ -47,7 +47,9 @@ class EventFiles:
                 count += not row.unfinished
                 if count > done or row.unfinished:
                     yield row
-        self.bookmarks[file.url] = Bookmark(file, self._checksum(file, file.size), count)
+        # The checksum goes by the file's size, so it covers only the start of what a compressed one holds.
+        is_compressed = file.plain_name != file.name.lower()
+        self.bookmarks[file.url] = Bookmark(file, self._checksum(file, file.size), 0 if is_compressed else count)
 
     def _checksum(self, file: File, size: int) -> int:
         checksum = 0
