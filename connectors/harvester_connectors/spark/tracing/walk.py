@@ -33,7 +33,7 @@ class Walk:
         self.operator = operator
         self.earlier: dict[str, Field] = {}
         self.views: dict[Name, Relation] = {}
-        """The lasting views that were read, with their own lineage."""
+        """The permanent views that were read, with their own lineage."""
         self.assigning: set[Node] = set()
         """Projections that only cast a query to its target's types."""
         self.updating = False
