@@ -1,6 +1,7 @@
 """Finds the files that paths, folders and globs name."""
 
 import glob
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -41,7 +42,8 @@ class Files(Protocol):
 
 
 def local_path(url: str) -> Path:
-    return Path(url.removeprefix("file://")).expanduser()
+    # Path.expanduser raises for a user who does not exist. As in a shell, such a name is taken as it stands.
+    return Path(os.path.expanduser(url.removeprefix("file://")))  # noqa: PTH111
 
 
 def natural_order(name: str) -> list[str]:

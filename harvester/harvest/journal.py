@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
@@ -24,7 +25,7 @@ _FILLED_IN = (
     *("ended_at", "error", "session", "user", "database", "schema", "application"),
     *("job", "parent_id", "parent_job", "traced", "rows_written"),
 )
-_ROWS_A_FILE = 500_000
+_ROWS_AT_ONCE = 400_000
 
 Point: TypeAlias = tuple[int, bool]
 """The earliest place in the replay's order that a change affects: a time, and whether the change only adds rows."""
@@ -89,20 +90,18 @@ class Journal:
         date = _date(day)
         stored = self._stored(date)
         count = stored.num_rows
-        rows = _whole(pa.concat_tables([stored, incoming]))
-        # A day may hold millions of rows, so no copy of it outlives its use.
-        del stored, incoming
+        rows = pa.concat_tables([stored, incoming])
         rows = rows.append_column("row", pa.arange(0, rows.num_rows))
-        amended: list[int] = []
-        if pc.count_distinct(rows["id"]).as_py() < rows.num_rows:
-            rows, amended = _resolve_repeats(rows, count)
-        rows = _without(rows, OUTCOME, RETRACTION)
-        new = rows.slice(pc.sum(pc.less(rows["row"], count)).as_py() or 0)
-        if amended:
+        added, points = [], list[Point]()
+        for part, amended in _settled(rows, count):
+            added.append(part.filter(pc.greater_equal(part["row"], count)) if count else part)
+            points += ((time, False) for time in amended)
+        if points:
             self.draft.remove(self._files(date))
-        self._write(date, rows if amended else new)
-        replayed = _without(new.select(["kind", "logged_at"]), UNREADABLE)
-        points = [(time, False) for time in amended]
+        for part in (part for part, _ in _settled(rows, count)) if points else added:
+            self._write(date, part)
+        new = pa.concat_tables([part.select(["kind", "logged_at"]) for part in (rows[:0], *added)])
+        replayed = _without(new, UNREADABLE)
         points += [(pc.min(replayed["logged_at"]).value, True)] if replayed.num_rows else []
         return Change(new.num_rows, new.num_rows - replayed.num_rows, min(points, default=None))
 
@@ -119,9 +118,8 @@ class Journal:
         return pa.concat_tables(parts)
 
     def _write(self, date: str, rows: pa.Table) -> None:
-        order = pc.sort_indices(rows["logged_at"])
-        for offset in range(0, rows.num_rows, _ROWS_A_FILE):
-            (batch,) = _whole(rows.select(SCHEMA.names).take(order[offset : offset + _ROWS_A_FILE])).to_batches()
+        if rows.num_rows:
+            (batch,) = _whole(rows.select(SCHEMA.names).take(pc.sort_indices(rows["logged_at"]))).to_batches()
             table = pa.table(compact(batch)).append_column("source", pa.repeat(self.draft.source, batch.num_rows))
             self.draft.add(EXECUTIONS, table.select(TABLES[EXECUTIONS].names), date=date)
 
@@ -137,6 +135,18 @@ def _without(table: pa.Table, *kinds: str) -> pa.Table:
 
 def _is(table: pa.Table, *kinds: str) -> pa.ChunkedArray:
     return pc.is_in(table["kind"], pa.array(kinds, pa.large_string()))
+
+
+def _settled(rows: pa.Table, stored: int) -> Iterator[tuple[pa.Table, list[int]]]:
+    """A day may hold millions of rows. All accounts of one execution share its time, so it goes a span at a time."""
+    times = rows["logged_at"].cast(pa.int64())
+    starts = pc.unique(times.sort()[::_ROWS_AT_ONCE]).to_pylist()
+    for start, end in zip_longest(starts, starts[1:]):
+        within = pc.and_(pc.greater_equal(times, start), end is None or pc.less(times, end))
+        part, amended = _whole(rows.filter(within)), list[int]()
+        if pc.count_distinct(part["id"]).as_py() < part.num_rows:
+            part, amended = _resolve_repeats(part, stored)
+        yield _without(part, OUTCOME, RETRACTION), amended
 
 
 def _resolve_repeats(rows: pa.Table, stored: int) -> tuple[pa.Table, list[int]]:

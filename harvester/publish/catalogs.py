@@ -14,6 +14,7 @@ from harvester.publish.current import Current
 from harvester.publish.delivery import Delivery, Item
 from harvester.publish.graph import Dataset, Difference, Query, Target, Unknown
 from harvester.publish.retries import RejectedError
+from harvester.wording import counted
 
 _ENDED = "ended"
 
@@ -73,7 +74,7 @@ class Reconciler:
             self._marks.put("mapping", mapping)
         if self._unknown:
             kinds = Counter("column" if unknown.column else "table" for unknown in self._unknown)
-            lacking = " and ".join(f"{kinds[kind]:,} {kind}{'s' * (kinds[kind] > 1)}" for kind in sorted(kinds)[::-1])
+            lacking = " and ".join(counted(kinds[kind], kind) for kind in sorted(kinds)[::-1])
             notice = f"it lacks {lacking}, whose lineage waits. `harvester publish --verify` says why."
             self.delivery.health.notices.append(notice)
 

@@ -11,11 +11,11 @@ from harvester.model.times import DAY, HOUR, SECOND, micros
 from harvester.questions.nodes import Node, target_of
 from harvester.questions.statements import Statements
 from harvester.questions.tags import fits
-from harvester.questions.wording import span
 from harvester.settings import Settings
 from harvester.store import activity
 from harvester.store.manifest import SourceEntry
 from harvester.store.queries import among
+from harvester.wording import span
 
 SILENCE, RESOLVED, LINEAGE, OWNER = "silence", "resolved", "lineage", "owner"
 _CRITICAL = "critical"

@@ -20,7 +20,7 @@ from harvester.questions.probes import queried
 from harvester.questions.runs import Run, runs_writing
 from harvester.questions.statements import RENAME, Statements, Write
 from harvester.questions.walk import Walk
-from harvester.questions.wording import some, span
+from harvester.wording import some, span
 
 FAILED, MISSING, ROW_COUNT, SQL, SCHEMA = "failed_run", "missing_run", "row_count", "changed_sql", "changed_schema"
 _WEIGHTS = {FAILED: 90, MISSING: 80, SQL: 70, ROW_COUNT: 60, SCHEMA: 50}

@@ -10,7 +10,7 @@ from functools import cached_property
 from harvester.errors import ConfigError
 from harvester.questions.nodes import Node, Place
 from harvester.questions.snapshot import Snapshot
-from harvester.questions.wording import some
+from harvester.wording import some
 
 _QUOTES = re.compile(r'["`\[\]]')
 _LISTED = 8

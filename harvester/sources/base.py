@@ -14,7 +14,7 @@ import pyarrow as pa
 from pydantic import AfterValidator
 
 from harvester import files
-from harvester.errors import HarvesterError, SourceError
+from harvester.errors import HarvesterError, SourceError, install_extra
 from harvester.model.batches import to_batch
 from harvester.model.catalog import Definition
 from harvester.model.execution import Execution
@@ -101,8 +101,7 @@ def import_driver(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        fix = f"Install the {extra} extra: pip install '.[{extra}]' in the project's folder."
-        raise SourceError(f"{module} is not installed", fix=fix) from None
+        raise SourceError(f"{module} is not installed", fix=install_extra(extra)) from None
 
 
 def to_batches(executions: Iterator[Execution], size: int) -> Iterator[pa.RecordBatch]:

@@ -36,6 +36,11 @@ MASKED = [
     ("postgres", "DO $$ BEGIN RAISE 'no'; END $$", "DO $$BEGIN RAISE '?'; END $$"),
     ("postgres", "COPY t FROM 's3://key:pw@lake/in/day=1/x?sig=1'", "COPY t FROM 's3://lake/in'"),
     ("databricks", "SELECT \"a\", r'\\', 2024_sales.x, 10L", "SELECT '?', '?', 2024_sales.x, ?"),
+    ("mysql", "SELECT a FROM t WHERE n = 'O'Brien' AND x", "SELECT a FROM t WHERE n = '?' ?"),
+    ("snowflake", "SELECT 'a', 'O'Brien Jr.', 'D'Arcy'", "SELECT '?', '?' ?"),
+    ("postgres", "SELECT 'James' dog'", "SELECT '?' ?"),
+    ("postgres", "SELECT 'the 'big' one'", "SELECT '?' ?"),
+    ("postgres", "SELECT'a'x,date'1'AT TIME ZONE'b'LIKE'c'", "SELECT'?'x,date'?'AT TIME ZONE'?'LIKE'?'"),
     ("mysql", "SELECT\xa0a,\xa05", "SELECT a, ?"),
     ("tsql", "SELECT N'a', [b 'c'] FROM #1", "SELECT '?', [b 'c'] FROM #1"),
 ]

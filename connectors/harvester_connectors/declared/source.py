@@ -18,6 +18,7 @@ from harvester.settings.section import Strings
 from harvester.sources import FileSettings, Finding, Slice, Source, Window, to_batch
 from harvester.sources.base import attempt
 from harvester.sql.dialects import GENERIC
+from harvester.wording import counted
 from harvester_connectors.declared import document
 from harvester_connectors.declared.declarations import Declarations
 
@@ -104,7 +105,7 @@ class DeclaredSource(Source[DeclaredSettings]):
 
     def position(self) -> str:
         count = sum(1 for one in self.state.recorded if one.digest)
-        return f"{count:,} dataset{'s' * (count != 1)}"
+        return counted(count, "dataset")
 
     def _files(self) -> list[File]:
         known = {one.url for one in self.state.recorded}

@@ -18,7 +18,7 @@ from harvester.model.execution import OUTCOME
 from harvester.model.times import DAY, SECOND
 from harvester.settings.section import Secret, Strings
 from harvester.sources import FileSettings, Finding, Slice, Source, Window, to_batch
-from harvester.sources.base import attempt, check_files
+from harvester.sources.base import OK, WARNING, attempt, check_files
 from harvester.sources.times import iso_seconds
 from harvester_connectors.postgres import advice, bookmarks, csvlog, formats, jsonlog, quoting, stderr
 from harvester_connectors.postgres.bookmarks import Bookmark, Provisional
@@ -148,7 +148,9 @@ class PostgresSource(Source[PostgresSettings]):
         return f"{iso_seconds(latest.last_time)}, line {latest.line:,} of {latest.seen_as[-1].name}" if latest else ""
 
     def check(self) -> Iterator[Finding]:
-        yield check_files(self.files)
+        yield (listed := check_files(self.files))
+        if listed.verdict == OK and not self.slices(Window()):
+            yield Finding("logs", WARNING, " ".join(self.notices))
         if self.server:
             yield attempt("the catalog", lambda: f"{len(self.definitions()):,} objects")
             yield from self.server.check_logging()

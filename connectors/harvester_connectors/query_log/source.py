@@ -22,6 +22,7 @@ from harvester.sql.dialects import GENERIC, rules_for
 from harvester.sql.text import script
 from harvester.sql.text.cursor import Cursor as Tokens
 from harvester.sql.text.lexer import lexicon_for
+from harvester.wording import counted
 from harvester_connectors.query_log import columns
 from harvester_connectors.query_log.executions import Converter
 from harvester_connectors.tabular import formats
@@ -134,7 +135,7 @@ class QueryLogSource(Source[QueryLogSettings]):
 
     def position(self) -> str:
         count = len(self.state.seen)
-        return f"{iso_seconds(self.state.latest)}, {count:,} file{'s' * (count != 1)} read" if self.state.latest else ""
+        return f"{iso_seconds(self.state.latest)}, {counted(count, 'file')} read" if self.state.latest else ""
 
     def _batch(self, executions: list[Execution], timeless: set[str]) -> pa.RecordBatch:
         self.state.timeless |= timeless

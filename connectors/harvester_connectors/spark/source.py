@@ -18,6 +18,7 @@ from harvester.settings.section import Secret, Strings
 from harvester.sources import Finding, Slice, Source, SourceSettings, Window
 from harvester.sources.base import attempt, to_batches
 from harvester.sources.times import iso_seconds
+from harvester.wording import counted
 from harvester_connectors.spark.logs import codecs, events, reading
 from harvester_connectors.spark.logs.reading import Log
 
@@ -116,7 +117,7 @@ class SparkSource(Source[SparkSettings]):
 
     def position(self) -> str:
         count = len(self.state.seen)
-        return f"{iso_seconds(self.state.latest)}, {count:,} log{'s' * (count != 1)} read" if self.state.latest else ""
+        return f"{iso_seconds(self.state.latest)}, {counted(count, 'log')} read" if self.state.latest else ""
 
     def _holds_events(self, log: Log) -> bool:
         """Other files may lie in the folder. One that bears an application's name is read whatever it holds."""

@@ -7,8 +7,9 @@ import typer
 
 from harvester.arguments import time_of
 from harvester.cli.options import ConfigOption, StoreOption, open_store, stored_sources
-from harvester.cli.output import count, note
+from harvester.cli.output import note
 from harvester.errors import ConfigError, StoreError
+from harvester.wording import counted
 
 if TYPE_CHECKING:
     from harvester.settings import Settings
@@ -54,7 +55,7 @@ def maintain(
             note(f"error: {error}")
             failed = True
     deleted = sweep(opened, grace_hours * HOUR, dry_run=dry_run)
-    print(f"{count(len(deleted), 'unused file')} deleted ({sum(file.size for file in deleted) / 1e6:,.1f} MB)")
+    print(f"{counted(len(deleted), 'unused file')} deleted ({sum(file.size for file in deleted) / 1e6:,.1f} MB)")
     if dry_run:
         print("This was a dry run: nothing has changed.")
     if failed:
@@ -76,11 +77,11 @@ def _maintain_source(
     allowed = min(cutoff or 0, unsent or cutoff or 0) // DAY * DAY
     horizon = expiry.horizon_for(store.manifest.sources[name], allowed)
     before, after = amend(store, name, change, dry_run=dry_run)
-    summary = f"{count(len(before), 'file')}, now {len(after):,}"
+    summary = f"{counted(len(before), 'file')}, now {len(after):,}"
     if cutoff is None:
         return summary
     expired = sum(file.rows * (file.table == RUNS) for file in before) - sum(f.rows * (f.table == RUNS) for f in after)
-    summary += f"; {count(expired, 'run')} before {day_of(horizon)} expired"
+    summary += f"; {counted(expired, 'run')} before {day_of(horizon)} expired"
     if horizon < allowed:
         return f"{summary} (its last harvested day stays)"
     return f"{summary} (a destination still lacks later ones)" if allowed < cutoff // DAY * DAY else summary

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from harvester.cli.options import ConfigOption, Format, ListFormat, StoreOption, settings_from
-from harvester.cli.output import count, note
+from harvester.cli.output import note
 from harvester.errors import ConfigError, HarvesterError
+from harvester.wording import counted
 
 if TYPE_CHECKING:
     from harvester.publish.base import DestinationSettings
@@ -112,7 +113,7 @@ def _summary(result: "Result", request: "Request") -> list[str]:
             f"{number:,} {change.removesuffix('e')}ed" for change, number in sorted(result.changes.items())
         )
     else:
-        headline = f"{count(health.sent, result.noun)} sent" if health.sent else "nothing new"
+        headline = f"{counted(health.sent, result.noun)} sent" if health.sent else "nothing new"
     lines = [f"{health.destination}: {'failed' if health.error and not health.sent else headline}"]
     was_read_back = request.verify and not request.dry_run and result.noun != "message"
     if was_read_back and not (health.error or health.notices or result.differences):

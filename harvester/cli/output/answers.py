@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 import msgspec
 
 from harvester.cli.options import DIAGRAMS, Format
-from harvester.cli.output import count, note, printable, when
+from harvester.cli.output import note, printable, when
 from harvester.cli.output.diagrams import Arrow, Diagram
 from harvester.cli.output.rows import print_rows, print_table
 from harvester.cli.output.trees import Branch, print_tree
@@ -23,7 +23,7 @@ from harvester.questions import (
     UnusedColumn,
     Version,
 )
-from harvester.questions.wording import some
+from harvester.wording import counted, some
 
 _MOST_NOTES = 10
 
@@ -78,7 +78,7 @@ def suspects(rows: list[Suspect], form: Format) -> None:
 
 def versions(rows: list[Version], form: Format) -> None:
     def runs(row: Version) -> str:
-        return f"{count(row.runs, 'run')} of {some(row.jobs, 3)}, last {when(row.last_run)}"
+        return f"{counted(row.runs, 'run')} of {some(row.jobs, 3)}, last {when(row.last_run)}"
 
     def as_text() -> None:
         branches = [

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from harvester.cli.output import printable, when
 from harvester.questions import Migration
 from harvester.questions.gate import BreakingChange
-from harvester.questions.wording import some
+from harvester.wording import some
 
 _MOST_ROWS = 50
 _MOST_CHARACTERS = 60_000

@@ -5,9 +5,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from harvester.cli.output import count, note
+from harvester.cli.output import note
 from harvester.harvest.progress import Progress
 from harvester.store.manifest import Outcome, SourceEntry
+from harvester.wording import counted
 
 _FEWEST_SECONDS, _MOST_SECONDS = 2, 30
 """The pause between two log lines."""
@@ -71,24 +72,24 @@ def shown(source: str) -> Iterator[Progress]:
 def summarize(outcome: Outcome, entry: SourceEntry | None) -> None:
     is_rebuild = outcome.command == "rebuild" and not outcome.errors
     if is_rebuild:
-        headline = f"{count(outcome.replayed_again + outcome.runs, 'run')} derived again in {outcome.seconds:.1f} s"
+        headline = f"{counted(outcome.replayed_again + outcome.runs, 'run')} derived again in {outcome.seconds:.1f} s"
     elif outcome.new or outcome.replayed_again:
         headline = (
-            f"{count(outcome.runs, 'new run')} from {count(outcome.new, 'new record')} in {outcome.seconds:.1f} s"
+            f"{counted(outcome.runs, 'new run')} from {counted(outcome.new, 'new record')} in {outcome.seconds:.1f} s"
         )
     else:
         headline = "failed" if outcome.errors else "nothing new"
     lines = [f"{outcome.source}: {headline}"]
     if outcome.analysed:
-        lines.append(f"  {count(outcome.analysed, 'statement shape')} analysed")
+        lines.append(f"  {counted(outcome.analysed, 'statement shape')} analysed")
     if outcome.replayed_again and not is_rebuild:
         lines.append(
-            f"  {count(outcome.replayed_again, 'earlier run')} replayed again, for late records or changed settings"
+            f"  {counted(outcome.replayed_again, 'earlier run')} replayed again, for late records or changed settings"
         )
     if entry and entry.undecided:
-        lines.append(f"  {count(entry.undecided, 'run')} in open transactions, to be decided by a later harvest")
+        lines.append(f"  {counted(entry.undecided, 'run')} in open transactions, to be decided by a later harvest")
     if outcome.runs_with_gaps or outcome.unreadable:
-        gaps = f"{count(outcome.runs_with_gaps, 'run')} with gaps, {count(outcome.unreadable, 'unreadable record')}"
+        gaps = f"{counted(outcome.runs_with_gaps, 'run')} with gaps, {counted(outcome.unreadable, 'unreadable record')}"
         lines.append(f"  {gaps}: see `harvester status`")
     lines += [f"  warning: {notice}" for notice in outcome.notices] + [f"  error: {error}" for error in outcome.errors]
     note(*lines)

@@ -16,7 +16,7 @@ from harvester.model.lineage import Edge
 from harvester.questions import Consumer, Erasure, Holder, Migration, Node, Questions, Reached, Trace
 from harvester.questions.nodes import source_of, target_of
 from harvester.questions.trace import Hop, how
-from harvester.questions.wording import some
+from harvester.wording import some
 
 _VALUE_FLOWS = ("identity", "transformation", "aggregation")
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from harvester import __version__
-from harvester.errors import ConfigError, HarvesterError
+from harvester.errors import ConfigError, HarvesterError, install_extra
 from harvester.harvest.cluster import Item, Result
 from harvester.harvest.update import describe
 from harvester.store.folder import Folder
@@ -83,7 +83,7 @@ def spark(store: Folder) -> Iterator[Spark]:
     try:
         from pyspark.sql import SparkSession
     except ImportError:
-        fix = "Start it with spark-submit, or install the spark extra: pip install '.[spark]' in the project's folder."
+        fix = f"{install_extra('spark')} Or start it with spark-submit."
         raise ConfigError("the spark engine needs pyspark", fix=fix) from None
     # On Databricks the session is the cluster's own, and must outlive the job.
     active = SparkSession.getActiveSession()

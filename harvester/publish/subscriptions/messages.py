@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from harvester.questions.changes import Change
+from harvester.wording import counted
 
 _MOST_DATASETS = 200
 _MOST_ENTRIES = 200
@@ -69,7 +70,7 @@ def as_slack(changed: list[Changed]) -> dict[str, Any]:
 
 def _summary(changed: list[Changed]) -> str:
     affected = {(one.namespace, one.dataset) for dataset in changed for one in dataset.affects}
-    return f"{len(changed):,} dataset{'s' * (len(changed) != 1)} changed, affecting {len(affected):,} that you follow"
+    return f"{counted(len(changed), 'dataset')} changed, affecting {len(affected):,} that you follow"
 
 
 def _listed(items: list[str], most: int, separator: str) -> str:

@@ -6,6 +6,7 @@ A string becomes `'?'` and a number `?`. Where `?` is an operator, as in Postgre
 import re
 from collections.abc import Callable
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from harvester.sql.dialects import Rules
@@ -42,7 +43,10 @@ _BARE_SECRET = re.compile(
     r"""(?:"[^"]*"|[^\s';][^\s;]*)""",
     re.IGNORECASE | re.MULTILINE,
 )
-
+_GLUED = re.compile(r"\x01(?:\w|(?<=\w\x01))")
+_SIGNS = re.compile(r"\W")
+_BESIDE_STRINGS = {"", "AT", "ZONE", "DELIMITER", "QUOTE", "DAY", "HOUR", "MINUTE", "SECOND", "MONTH", "YEAR"}
+"""Valid SQL may have these touch a string, as it may sqlglot's keywords."""
 _BLANK_LINES = re.compile(r"\n(?:[ \t]*+\n)+")
 
 
@@ -154,6 +158,26 @@ class _Masker:
             first = next(token for token in tokens if token.kind == STRING and "\\'" in token.text + "\\'")
             self.sensitive = True
             self._scan(sql[: first.start] + MASKED)
+        elif _GLUED.search(self.skeleton) and (stray := self._stray_apostrophe()):
+            # The mark at the end keeps the rest from parsing, so the run has a gap.
+            self.sensitive = True
+            self._scan(f"{sql[: stray.start]}{MASKED} 0")
+
+    def _stray_apostrophe(self) -> Token | None:
+        """In `'O'Brien'`, part of the value stands outside the quotes, and only its touching them shows it."""
+        quoted = [
+            (mark.start(), token)
+            for mark, token in zip(_MARK.finditer(self.text), self.literals, strict=True)
+            if token.kind == STRING and token.text[0] != "$"
+        ]
+        keywords, first = self.lexicon.rules.dialect.tokenizer_class.KEYWORDS, None
+        for (start, token), (end, _) in pairwise(quoted):
+            words = _SIGNS.split(self.skeleton[start + 1 : end])
+            touches = [word not in keywords and word not in _BESIDE_STRINGS for word in (words[0], words[-1])]
+            first = first or (token if any(touches) else None)
+            if all(touches) or (first and _never_closes(quoted[-1][1])):
+                return first
+        return None
 
     @cached_property
     def tokens(self) -> dict[int, Token]:
