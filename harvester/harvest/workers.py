@@ -1,5 +1,6 @@
 """A pool of worker processes. A statement that hangs or crashes one becomes a gap."""
 
+import pickle
 import subprocess
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,7 +19,6 @@ from harvester.sql.analysis import failure
 
 _TASKS_A_WORKER = 48
 _MOST_FACTS_HELD = 20_000
-_ANALYSES = msgspec.msgpack.Decoder(list[Analysis])
 
 
 class _Worker:
@@ -37,7 +37,7 @@ class _Worker:
         with suppress(OSError, ValueError):
             worker.send(process.stdin, msgspec.msgpack.encode(self._request(tasks)))
             if (reply := worker.receive(process.stdout)) is not None:
-                return _ANALYSES.decode(reply)
+                return list(pickle.loads(reply))
         self.stop()
         return None
 
