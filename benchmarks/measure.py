@@ -97,7 +97,7 @@ def size_of(store: Path) -> int:
     return sum(path.stat().st_size for path in store.rglob("*") if path.is_file())
 
 
-def parse_seconds(statements: list[str], dialect: str) -> float:
+def parse_seconds(statements: list[str], dialect: str, tries: int = 3) -> float:
     """What sqlglot's bare parse takes for one of them."""
 
     def parse() -> None:
@@ -105,7 +105,7 @@ def parse_seconds(statements: list[str], dialect: str) -> float:
             with suppress(sqlglot.errors.SqlglotError):
                 sqlglot.parse_one(sql, read=dialect)
 
-    return _best(parse) / len(statements)
+    return _best(parse, tries) / len(statements)
 
 
 def loop_seconds(paths: Iterable[Path]) -> float:
@@ -121,9 +121,9 @@ def loop_seconds(paths: Iterable[Path]) -> float:
     return _best(loop)
 
 
-def _best(work: Callable[[], None]) -> float:
+def _best(work: Callable[[], None], tries: int = 3) -> float:
     times = []
-    for _ in range(3):
+    for _ in range(tries):
         started = time.process_time()
         work()
         times.append(time.process_time() - started)

@@ -1,6 +1,7 @@
 """The harvester alone: each figure is a ratio to something measured in the same run."""
 
 import io
+import os
 import statistics
 import sys
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from harvester.cli import app
 DIALECT = "snowflake"
 _LOG = ("--dialect", DIALECT)
 _SHAPES = 100
+_TRIALS = 5
 _NEW_SHAPES_A_NIGHT = 20
 
 
@@ -31,9 +33,15 @@ def seconds_each(folder: Path, tables: list[Statement], statements: list[Stateme
 def cold(bench: Bench) -> Iterator[Figure]:
     """No shape repeats."""
     tables, loads = analytics.distinct(bench.count(3000))
-    each = seconds_each(bench.folder, tables, loads)
-    parse = measure.parse_seconds([load.sql for load in loads[:200]], DIALECT)
-    yield at_most(f"{len(loads):,} shapes, {each * 1e3:.2f} ms each", each / parse, 3, "x bare parsing")
+    trials = []
+    # A shared machine's speed drifts, so the two sides take turns, and each parses the whole workload.
+    for trial in range(_TRIALS):
+        (folder := bench.folder / str(trial)).mkdir()
+        each = seconds_each(folder, tables, loads)
+        trials.append((each / measure.parse_seconds([load.sql for load in loads], DIALECT, tries=1), each))
+    ratio, each = statistics.median_low(trials)
+    what = f"{len(loads):,} shapes, {each * 1e3:.2f} ms each; trials {min(trials)[0]:.2f} to {max(trials)[0]:.2f}"
+    yield at_most(what, ratio, 3, "x bare parsing")
 
 
 def night(bench: Bench) -> Iterator[Figure]:
@@ -53,6 +61,13 @@ def workers(bench: Bench) -> Iterator[Figure]:
     one, two = (harvest(bench.folder / str(count), log, *_LOG, workers=count).wall for count in (1, 2))
     what = f"no shape repeats: {one:.1f} s, then {two:.1f} s"
     yield Figure(what, f"{one / two:.2f} x as fast with two", "at least 1.7", one / two >= 1.7)
+    if hasattr(os, "sched_setaffinity"):
+        # The replay runs beside a lone worker, which so has more than one core already.
+        cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, [min(cores)])
+        confined = harvest(bench.folder / "confined", log, *_LOG).wall
+        os.sched_setaffinity(0, cores)
+        yield Figure(f"against one worker held to one core: {confined:.1f} s", f"{confined / two:.2f} x as fast")
 
 
 def start(_: Bench) -> Iterator[Figure]:
@@ -94,6 +109,8 @@ def growth(bench: Bench) -> Iterator[Figure]:
     yield at_most(f"{total:,} statements: {large.cpu:.0f} s", large.cpu / small.cpu, 11, "x a tenth of them")
     yield at_most("peak memory of all processes", large.memory / 1e9, 1.5, "GB")
     yield Figure("stored", f"{measure.size_of(store) / last_outcome(store)['runs']:.0f} bytes a run")
+    again = harvest(store, log.rename(log.with_name("again.jsonl")), *_LOG, workers=2)
+    yield at_most("peak memory when all of it is read again", again.memory / 1e9, 1.5, "GB")
 
 
 def year(bench: Bench) -> Iterator[Figure]:
