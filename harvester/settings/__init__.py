@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, SecretStr, StringConstraints, model_
 from harvester.errors import ConfigError
 from harvester.settings.section import Secret, Section, Strings, validate
 
-__all__ = ["Secret", "Settings", "load"]
+__all__ = ["Secret"]
 
 _DEFAULT_FILE = Path("harvester.toml")
 

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harvester.harvest import journal
 from tests.postgres.sample import CSV, EXPECTED, FOLDER, JSON, LOGS, STDERR, relations
 from tests.support.product import Harvester
 
@@ -127,17 +128,22 @@ def test_a_log_cut_at_any_bytes_gives_the_same_store(whole, log, cuts, near_erro
     errors = [match.start() for match in re.finditer(b"ERROR", data)]
     ends = {int(cut * len(data)) for cut in cuts} | {errors[shift % len(errors)] + shift - 100 for shift in near_errors}
     with tempfile.TemporaryDirectory() as folder:
-        growing, harvester = (
-            Path(folder, log.name),
-            Harvester(
-                Path(folder, "store"),
-            ),
-        )
+        growing, harvester = Path(folder, log.name), Harvester(Path(folder, "store"))
         for end in (*sorted(ends), len(data)):
             growing.write_bytes(data[:end])
             harvester.run(growing, "--kind", "postgres")
         assert harvester.answers() == whole(log).answers()
         assert harvester.tables() == whole(log).tables()
+
+
+def test_a_day_that_is_merged_a_span_at_a_time_gives_the_same_store(whole, harvester, tmp_path, monkeypatch):
+    expected, data = whole(STDERR).tables(), STDERR.read_bytes()
+    monkeypatch.setattr(journal, "_ROWS_AT_ONCE", 40)
+    # Each cut parts a statement from its error, so a stored row is amended.
+    for end in (*(data.rindex(b"\n", 0, error.start()) + 1 for error in re.finditer(b"ERROR", data)), len(data)):
+        (tmp_path / STDERR.name).write_bytes(data[:end])
+        harvester.run(STDERR.name)
+    assert harvester.tables() == expected
 
 
 def records(log):

@@ -171,6 +171,14 @@ def test_doctor_on_files_and_a_store_that_cannot_be_written(tmp_path):
     assert {subject: row["verdict"] for subject, row in findings(1).items()} == {"writing": "failed", "files": "failed"}
 
 
+def test_doctor_warns_of_a_folder_that_holds_no_log(tmp_path):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/notes.txt").write_text("nothing here\n")
+    Path("harvester.toml").write_text('[sources.pg]\nkind = "postgres"\npath = "logs"\n')
+    found = findings(0)["logs"]
+    assert (found["verdict"], found["detail"][:25]) == ("warning", "no Postgres log was found")
+
+
 def test_snowflake_logins(snowflake, tmp_path):
     from cryptography.hazmat.primitives import serialization as s
     from cryptography.hazmat.primitives.asymmetric import rsa
