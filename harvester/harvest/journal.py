@@ -20,6 +20,7 @@ from harvester.store.manifest import DataFile
 from harvester.store.tables import EXECUTIONS, TABLES
 
 _KEY = ["id", "logged_at"]
+_PLACE = ["kind", "logged_at"]
 _CONTENT = ["kind", "sql", "status", "ended_at", "error", "reported", "job", "parent_id"]
 _FILLED_IN = (
     *("ended_at", "error", "session", "user", "database", "schema", "application"),
@@ -83,8 +84,10 @@ class Journal:
 
     def in_order(self, day: str) -> pa.Table:
         """What the replay walks. Executions of one instant stay in the order in which they came."""
-        table = _whole(_without(self._stored(day), UNREADABLE))
-        return table.take(pc.sort_indices(table["logged_at"]))
+        table = _without(self._stored(day), UNREADABLE)
+        times = table["logged_at"]
+        is_sorted = not pc.any(pc.greater(times[:-1], times[1:])).as_py()
+        return table if is_sorted else _whole(table).take(pc.sort_indices(times))
 
     def merge(self, day: int, incoming: pa.Table) -> Change:
         date = _date(day)
@@ -92,15 +95,21 @@ class Journal:
         count = stored.num_rows
         rows = pa.concat_tables([stored, incoming])
         rows = rows.append_column("row", pa.arange(0, rows.num_rows))
-        added, points = [], list[Point]()
+        added, waiting, points = [rows.select(_PLACE)[:0]], [], list[Point]()
         for part, amended in _settled(rows, count):
-            added.append(part.filter(pc.greater_equal(part["row"], count)) if count else part)
+            new = part.filter(pc.greater_equal(part["row"], count)) if count else part
+            added.append(new.select(_PLACE))
             points += ((time, False) for time in amended)
+            if count:
+                # If a stored row is amended, the whole day is written again instead.
+                waiting.append(new)
+            else:
+                self._write(date, new)
         if points:
             self.draft.remove(self._files(date))
-        for part in (part for part, _ in _settled(rows, count)) if points else added:
+        for part in (part for part, _ in _settled(rows, count)) if points else waiting:
             self._write(date, part)
-        new = pa.concat_tables([part.select(["kind", "logged_at"]) for part in (rows[:0], *added)])
+        new = pa.concat_tables(added)
         replayed = _without(new, UNREADABLE)
         points += [(pc.min(replayed["logged_at"]).value, True)] if replayed.num_rows else []
         return Change(new.num_rows, new.num_rows - replayed.num_rows, min(points, default=None))
@@ -155,7 +164,7 @@ def _resolve_repeats(rows: pa.Table, stored: int) -> tuple[pa.Table, list[int]]:
     # A row that follows its own retraction is news, even if it equals the stored one.
     keyed = rows.append_column("afresh", pc.and_(retracted, pc.greater_equal(rows["row"], stored)))
     firsts = keyed.group_by([*_KEY, *_CONTENT, "afresh"]).aggregate([("row", "min")])["row_min"]
-    rows = rows.take(firsts.sort())
+    rows = rows.filter(pc.is_in(rows["row"], firsts.combine_chunks()))
     counts = pc.value_counts(rows["id"])
     disputed = pc.is_in(rows["id"], counts.field("values").filter(pc.greater(counts.field("counts"), 1)))
     if not pc.any(disputed).as_py():
