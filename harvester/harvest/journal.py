@@ -17,7 +17,7 @@ from harvester.model.times import DAY, day_of
 from harvester.sources import Window
 from harvester.store.commit import Draft
 from harvester.store.manifest import DataFile
-from harvester.store.tables import EXECUTIONS, TABLES
+from harvester.store.tables import EXECUTIONS, ROWS_A_FILE, TABLES
 
 _KEY = ["id", "logged_at"]
 _PLACE = ["kind", "logged_at"]
@@ -26,7 +26,6 @@ _FILLED_IN = (
     *("ended_at", "error", "session", "user", "database", "schema", "application"),
     *("job", "parent_id", "parent_job", "traced", "rows_written"),
 )
-_ROWS_AT_ONCE = 400_000
 
 Point: TypeAlias = tuple[int, bool]
 """The earliest place in the replay's order that a change affects: a time, and whether the change only adds rows."""
@@ -149,7 +148,7 @@ def _is(table: pa.Table, *kinds: str) -> pa.ChunkedArray:
 def _settled(rows: pa.Table, stored: int) -> Iterator[tuple[pa.Table, list[int]]]:
     """A day may hold millions of rows. All accounts of one execution share its time, so it goes a span at a time."""
     times = rows["logged_at"].cast(pa.int64())
-    starts = pc.unique(times.sort()[::_ROWS_AT_ONCE]).to_pylist()
+    starts = pc.unique(times.sort()[::ROWS_A_FILE]).to_pylist()
     for start, end in zip_longest(starts, starts[1:]):
         within = pc.and_(pc.greater_equal(times, start), end is None or pc.less(times, end))
         part, amended = _whole(rows.filter(within)), list[int]()

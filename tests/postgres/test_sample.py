@@ -138,7 +138,7 @@ def test_a_log_cut_at_any_bytes_gives_the_same_store(whole, log, cuts, near_erro
 
 def test_a_day_that_is_merged_a_span_at_a_time_gives_the_same_store(whole, harvester, tmp_path, monkeypatch):
     expected, data = whole(STDERR).tables(), STDERR.read_bytes()
-    monkeypatch.setattr(journal, "_ROWS_AT_ONCE", 40)
+    monkeypatch.setattr(journal, "ROWS_A_FILE", 40)
     # Each cut parts a statement from its error, so a stored row is amended.
     for end in (*(data.rindex(b"\n", 0, error.start()) + 1 for error in re.finditer(b"ERROR", data)), len(data)):
         (tmp_path / STDERR.name).write_bytes(data[:end])
