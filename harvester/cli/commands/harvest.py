@@ -129,7 +129,7 @@ def update_sources(
     from harvester.harvest.update import Job
 
     # A harvest makes millions of small records and few cycles, so the collector's usual pace is wasted.
-    gc.set_threshold(100_000, 20, 100)
+    gc.set_threshold(500_000, 4, 100)
     failed = []
     with spark(store.folder) if engine is Engine.SPARK else nullcontext() as cluster:
         for name in names:

@@ -59,7 +59,7 @@ def _spans(script: str, lexicon: Lexicon) -> Iterator[tuple[int, int]]:
         return
     body = script.rstrip().rstrip(";")
     if ";" not in body:
-        if not Cursor(body, lexicon).done:
+        if body[:1].isalpha() or not Cursor(body, lexicon).done:
             yield 0, len(body)
         return
     walk, start = _Walk(lexicon), None
