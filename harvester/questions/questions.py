@@ -48,8 +48,7 @@ class Questions:
     def open(cls, store: str | PathLike[str] | None = None, *, config: str | PathLike[str] | None = None) -> Self:
         """The arguments are `--store` and `--config`."""
         settings = load(None if config is None else Path(config))
-        where = settings.store.model_copy(update={"path": fspath(store)}) if store else settings.store
-        return cls(Store(where), settings)
+        return cls(Store(settings.store.replace(path=fspath(store) if store else None)), settings)
 
     def at(self, time: date | None) -> Self:
         """The same store as it was at that time. None is the present."""

@@ -16,7 +16,6 @@ _CONSTRAINTS = (
     "CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "UNIQUE", "CHECK (", "EXCLUDE USING", "EXCLUDE (", "PERIOD FOR",
 )  # fmt: skip
 _INDEXES = ("KEY", "INDEX", "FULLTEXT", "SPATIAL")
-_MAY_OPEN_CONSTRAINT = {"PROJECTION", *_INDEXES, *(phrase.split()[0] for phrase in _CONSTRAINTS)}
 
 
 class ColumnList(NamedTuple):
@@ -30,7 +29,7 @@ def is_constraint(statement: Statement, item: Cursor) -> bool:
     """Where a table's indexes stand elsewhere, `key` is a column like any other."""
     rules = statement.rules
     indexes = _INDEXES if rules.is_mysql or rules.is_tsql else ("INDEX", "PROJECTION") * (rules.name == "clickhouse")
-    return item.word in _MAY_OPEN_CONSTRAINT and copy(item).accept(*_CONSTRAINTS, *indexes) is not None
+    return copy(item).accept(*_CONSTRAINTS, *indexes) is not None
 
 
 def read_column(statement: Statement, item: Cursor) -> Column:

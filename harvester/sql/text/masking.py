@@ -4,7 +4,7 @@ A string becomes `'?'` and a number `?`. Where `?` is an operator, as in Postgre
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -165,11 +165,7 @@ class _Masker:
 
     def _stray_apostrophe(self) -> Token | None:
         """In `'O'Brien'`, part of the value stands outside the quotes, and only its touching them shows it."""
-        quoted = [
-            (mark.start(), token)
-            for mark, token in zip(_MARK.finditer(self.text), self.literals, strict=True)
-            if token.kind == STRING and token.text[0] != "$"
-        ]
+        quoted = [(at, token) for at, token in self._placed() if token.kind == STRING and token.text[0] != "$"]
         keywords, first = self.lexicon.rules.dialect.tokenizer_class.KEYWORDS, None
         for (start, token), (end, _) in pairwise(quoted):
             words = _SIGNS.split(self.skeleton[start + 1 : end])
@@ -181,7 +177,11 @@ class _Masker:
 
     @cached_property
     def tokens(self) -> dict[int, Token]:
-        return dict(zip((mark.start() for mark in _MARK.finditer(self.text)), self.literals, strict=True))
+        return dict(self._placed())
+
+    def _placed(self) -> Iterator[tuple[int, Token]]:
+        """Each literal of the latest scan, with the place of its mark."""
+        return zip((mark.start() for mark in _MARK.finditer(self.text)), self.literals, strict=True)
 
     def result(self) -> Masked:
         if _S in self.skeleton or _N in self.skeleton:
