@@ -1,6 +1,8 @@
 """The command line."""
 
+import atexit
 import errno
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -45,6 +47,8 @@ def _root(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # Python would otherwise spend a third of a second freeing what the system is about to take back.
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             # A scheduler's locale may be ASCII, and JSON must be UTF-8 everywhere.
