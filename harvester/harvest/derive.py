@@ -118,7 +118,7 @@ class Derivation:
             self._replay(player, Writer(commit, entry.namespace, saved.written, start.segment + 1), start)
 
         if player.planner.analysed:
-            entry.analyses = commit.put_blob(self._analyser + player.planner.save())
+            entry.analyses = commit.put_blob(self._analyser, player.planner.save())
         entry.checkpoints = entry.checkpoints[-_KEPT_CHECKPOINTS:]
         entry.undecided = undecided(state := player.state())
         outcome.analysed, outcome.runs_with_gaps = player.planner.analysed, player.runs_with_gaps

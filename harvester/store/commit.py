@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from msgspec.structs import replace
 
 from harvester.errors import StoreError
+from harvester.model.batches import TIME
 from harvester.model.times import day_of
 from harvester.store import activity, mirror
 from harvester.store.manifest import DataFile, Manifest, Retired, SourceEntry
@@ -64,6 +65,8 @@ class Draft:
             use_dictionary=[name for name in rows.column_names if name not in _UNIQUE],
             # Past this limit Parquet would write a repeated statement's text again for every row.
             dictionary_pagesize_limit=1 << 30,
+            # The range of any other column is too wide to let a reader skip a file.
+            write_statistics=[field.name for field in rows.schema if field.type == TIME or field.name == "source"],
         )
         data = sink.getvalue().to_pybytes()
         file = DataFile(table, f"{uuid.uuid4().hex}.parquet", self.source, rows.num_rows, len(data), date, segment)
@@ -74,9 +77,10 @@ class Draft:
         gone = set(files)
         self.files = [file for file in self.files if file not in gone]
 
-    def put_blob(self, data: bytes) -> str:
+    def put_blob(self, *parts: bytes) -> str:
         path = f"{STATE}/{uuid.uuid4().hex}.zst"
-        self._write(path, pa.compress(data, "zstd", asbytes=True))
+        # Frames in a row read as one, so large parts need not be joined first.
+        self._write(path, b"".join(pa.compress(part, "zstd", asbytes=True) for part in parts))
         return path
 
     def abandon(self) -> None:

@@ -95,6 +95,4 @@ TABLES: dict[str, pa.Schema] = {
 
 
 def to_table(table: str, rows: Sequence[tuple[Any, ...]]) -> pa.Table:
-    schema = TABLES[table]
-    columns = zip(zip(*rows, strict=True), schema, strict=True)
-    return pa.table([batches.to_array(values, field.type) for values, field in columns], schema=schema)
+    return pa.Table.from_struct_array(pa.array(rows, pa.struct(TABLES[table])))

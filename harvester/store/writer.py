@@ -5,13 +5,16 @@ from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import astuple
 
-from harvester.model.lineage import content_id, dotted
+from harvester.model.lineage import DIRECT, OWN, Link, content_id, dotted
 from harvester.model.run import Addressed, Dataset, EdgeSet, Version
 from harvester.store.commit import Commit
 from harvester.store.runs import run_id
-from harvester.store.tables import EDGES, LINEAGE, ROWS_A_FILE, SCHEMAS, VERSIONS, to_table
+from harvester.store.tables import EDGES, LINEAGE, ROWS_A_FILE, SCHEMAS, TABLES, VERSIONS, to_table
+
+_LINKS = pa.list_(pa.struct([("source", pa.list_(pa.string())), *map(TABLES[EDGES].field, Link.__struct_fields__[1:])]))
 
 
 class Writer:
@@ -34,7 +37,7 @@ class Writer:
         for version in versions:
             self._version(version)
         for table, rows in self._rows.items():
-            self._parts[table].append(to_table(table, rows))
+            self._parts[table].append(self._edge_table(rows) if table == EDGES else to_table(table, rows))
             if sum(part.num_rows for part in self._parts[table]) >= ROWS_A_FILE:
                 self._write(table)
         self._rows.clear()
@@ -98,12 +101,25 @@ class Writer:
 
     def _edges(self, edges: EdgeSet) -> str:
         if self._is_new(edges.id):
-            target, sources = self._place(edges.target), {s: self._place(s) for s in {k.source for k in edges.links}}
-            self._rows[EDGES] += [
-                (edges.id, *sources[k.source], k.source_column, *target, k.target_column, k.type, *astuple(k)[3:])
-                for k in edges.links
-            ]
+            self._rows[EDGES].append((edges.id, *self._place(edges.target), edges.links))
         return edges.id
+
+    def _edge_table(self, edge_sets: list[tuple[Any, ...]]) -> pa.Table:
+        """Edges are most of all rows, so Arrow works out their columns."""
+        ids, namespaces, targets, links = zip(*edge_sets, strict=True)
+        lists = pa.array((list(map(astuple, one)) for one in links), _LINKS, size=len(links))
+        owners, found = lists.value_parent_indices(), pa.Table.from_struct_array(lists.flatten())
+        source, subtype = found["source"], found["subtype"]
+        namespace, is_direct = pc.list_element(source, 0), pc.is_in(subtype, pa.array(DIRECT))
+        columns = {
+            "edge_set_id": pa.array(ids).take(owners),
+            "source_namespace": pc.if_else(pc.equal(namespace, OWN), self.namespace, namespace),
+            "source_dataset": pc.binary_join(pc.list_slice(source, 1), "."),
+            "target_namespace": pa.array(namespaces).take(owners),
+            "target_dataset": pa.array(targets).take(owners),
+            "type": pc.if_else(subtype.is_null(), subtype, pc.if_else(is_direct, "DIRECT", "INDIRECT")),
+        }
+        return pa.table({name: found[name] for name in found.column_names} | columns, schema=TABLES[EDGES])
 
     def _version(self, version: Version) -> None:
         cause = version.execution
