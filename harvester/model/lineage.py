@@ -138,6 +138,8 @@ def merge(links: Iterable[Link]) -> tuple[Link, ...]:
 
 
 def _combine(links: list[Link]) -> Link:
+    if links.count(links[0]) == len(links):
+        return links[0]
     expressions = sorted({part for link in links if link.expression for part in link.expression.split("; ")})
     origins = {link.origin for link in links}
     return replace(

@@ -20,7 +20,8 @@ from harvester.sql.dialects import Rules
 _LIFECYCLES = {Mode.CREATE: "CREATE", Mode.OVERWRITE: "OVERWRITE", Mode.TRUNCATE: "TRUNCATE", Mode.ALTER: "ALTER"}
 _SERIAL = re.compile(r"(?<=[a-z_])(?:\d{4,}(?:_\d+)*|(?<=_)(?=[a-f]*\d)[0-9a-f]{8,})", re.IGNORECASE)
 """The timestamps and random suffixes of generated table names."""
-_SERIAL_CUES = (re.compile(r"[0-9][0-9]{3}"), re.compile(r"_[0-9a-f]{8}"))
+_RANDOM_CUE = re.compile(r"_[0-9a-f]{8}")
+_ALL_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _WITHOUT_SPACES = [None if chr(code).isspace() else code for code in range(128)]
 
 
@@ -100,7 +101,7 @@ class Binder:
         if not text:
             # Redacted statements must not all pass for one.
             sources = [dataset.name for dataset in lineage.inputs]
-        if any(pattern.search(text) for pattern in _SERIAL_CUES):
+        if b"0000" in text.encode().translate(_ALL_ZEROS) or _RANDOM_CUE.search(text):
             text = _SERIAL.sub("", text)
         job = f"{_SERIAL.sub('', subject).rstrip('_')}.{content_id((text, sorted(set(sources))))[:8]}"
         return Addressed(lineage.address(self.scope), job, lineage)

@@ -100,6 +100,10 @@ def failure(sql: str, gap: Gap) -> Analysis:
     return Analysis(sql[:20].split(" ")[0].upper(), gaps=(gap,))
 
 
+def _last_result(sql: str) -> re.Match[str] | None:
+    return _LAST_RESULT.search(sql) if "RESULT_SCAN" in sql.upper() and not _DEFINES_CODE.match(sql) else None
+
+
 def dispatch(statement: Statement, sql: str) -> None:
     if explained := _EXPLAIN_ANALYZE.match(sql):
         sql = sql[explained.end() :]
@@ -118,7 +122,7 @@ def dispatch(statement: Statement, sql: str) -> None:
         cursor.take()
         dispatch(statement, cursor.group())
     elif handler := _HANDLERS.get(verb):
-        if statement.rules.is_snowflake and (scan := _LAST_RESULT.search(sql)) and not _DEFINES_CODE.match(sql):
+        if statement.rules.is_snowflake and (scan := _last_result(sql)):
             statement.actions.append(Execute(None, f"{sql[: scan.start()]}(", f"){sql[scan.end() :]}"))
         handler(statement, cursor)
     elif verb not in _MOVES_NO_DATA:

@@ -38,6 +38,7 @@ class Printer:
             exp.In: self._in,
             exp.Between: self._between,
             exp.Case: self._case,
+            exp.Coalesce: self._coalesce,
             exp.Cast: self._cast,
             exp.DataType: self._type,
         }
@@ -86,6 +87,11 @@ class Printer:
         words += ["ELSE", self.sql(default)] if (default := node.args.get("default")) else ()
         return " ".join([*words, "END"])
 
+    def _coalesce(self, node: exp.Expr) -> str | None:
+        if not node.expressions or not _has_only(node, "this", "expressions"):
+            return None
+        return f"COALESCE({', '.join(map(self.sql, [node.this, *node.expressions]))})"
+
     def _cast(self, node: exp.Expr) -> str | None:
         to = self._type(node.args["to"]) if _has_only(node, "this", "to") else None
         return to and f"CAST({self.sql(node.this)} AS {to})"
@@ -98,7 +104,7 @@ class Printer:
 
 
 def _has_only(node: exp.Expr, *names: str) -> bool:
-    return all(name in names for name, value in node.args.items() if value)
+    return not any(map(node.args.get, node.args.keys() - names))
 
 
 def _table(node: exp.Expr) -> str | None:

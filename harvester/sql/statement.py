@@ -89,7 +89,7 @@ class Statement:
         return Field(name, self.rules.column_key(name), frozenset(flows), type_)
 
     def named(self, name: str, field: Field) -> Field:
-        return Field(name, self.rules.column_key(name), *field[2:])
+        return Field(name, self.rules.column_key(name), field.flows, field.type, field.members)
 
     def read(self, fields: Iterable[Field]) -> None:
         self.reads.update([flow[:2] for field in fields for flow in field.flows])

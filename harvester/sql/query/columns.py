@@ -1,5 +1,6 @@
 """Finds what a column reference means."""
 
+from msgspec.structs import replace
 from sqlglot import exp
 
 from harvester.model.catalog import Table
@@ -77,7 +78,7 @@ def _along(statement: Statement, field: Field, path: list[Part]) -> tuple[Field,
     for part in path:
         key = statement.rules.written_key(*part)
         inner = next((one for one in struct_fields(statement, field) if one.key == key), None)
-        field = inner or field._replace(type=None, members=())
+        field = inner or replace(field, type=None, members=())
     return field, bool(path)
 
 
@@ -152,7 +153,7 @@ def _whole_row(statement: Statement, source: Source, name: str) -> Field:
     statement.note_unknown(source.relation.fields)
     fields = source.relation.fields
     members = tuple(fields) if None not in source.relation.by_key else ()
-    return statement.field(name, recast(fields, TRANSFORMATION))._replace(members=members)
+    return replace(statement.field(name, recast(fields, TRANSFORMATION)), members=members)
 
 
 def among_unknown(statement: Statement, candidates: list[Field], name: str) -> Field:
@@ -226,7 +227,7 @@ def by_position(statement: Statement, fields: list[Field], position: str) -> Fie
 def struct_fields(statement: Statement, struct: Field) -> list[Field]:
     """The columns of `struct.*`."""
     if struct.members:
-        return [one._replace(flows=frozenset(recast([one], TRANSFORMATION))) for one in struct.members]
+        return [replace(one, flows=frozenset(recast([one], TRANSFORMATION))) for one in struct.members]
     flows = frozenset(recast([struct], TRANSFORMATION))
     inside = nested(struct.type, statement.rules)
     if inside.kind != "struct":

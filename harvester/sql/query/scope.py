@@ -1,15 +1,16 @@
 """Fields, relations, and the names that are visible at one place in a query."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
 
+import msgspec
+from msgspec.structs import replace
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from harvester.model.catalog import Table
-from harvester.model.lineage import EVERY, IDENTITY, SUBTYPES, Name, chain
+from harvester.model.lineage import EVERY, IDENTITY, SUBTYPES, Name, Value, chain
 from harvester.sql.dialects import Rules
 
 MASKED, COUNTED = 1, 2
@@ -19,7 +20,7 @@ Flow: TypeAlias = tuple[Name, str | None, str, int, int]
 """A table, its column (None if unknown), a subtype, the id of the expression (0 for a plain copy), and flags."""
 
 
-class Field(NamedTuple):
+class Field(Value, frozen=True):
     """A column of a relation. With no name, it stands for any number of columns that are not known."""
 
     name: str | None
@@ -36,19 +37,18 @@ class Field(NamedTuple):
         return (table, column) if column and column != EVERY and subtype == IDENTITY and not others else None
 
     def untraceable(self) -> "Field":
-        return self._replace(flows=frozenset((flow[0], None, *flow[2:]) for flow in self.flows))
+        return replace(self, flows=frozenset((flow[0], None, *flow[2:]) for flow in self.flows))
 
     def joined(self, other: "Field") -> "Field":
-        return self._replace(flows=self.flows | other.flows, members=())
+        return replace(self, flows=self.flows | other.flows, members=())
 
 
-@dataclass
-class Relation:
+class Relation(msgspec.Struct, dict=True):
     """`rows` are the flows that decide which rows there are, and `tables` all that was scanned for them."""
 
-    fields: list[Field] = field(default_factory=list)
-    rows: set[Flow] = field(default_factory=set)
-    tables: set[Name] = field(default_factory=set)
+    fields: list[Field] = []
+    rows: set[Flow] = set()
+    tables: set[Name] = set()
 
     def absorb(self, other: "Relation") -> None:
         self.rows |= other.rows
@@ -62,7 +62,7 @@ class Relation:
         return {column.key: column for column in reversed(self.fields)}
 
 
-class Source(NamedTuple):
+class Source(Value, frozen=True):
     """An item of FROM. `names` ends in what the query may call it; `row` is the value of that bare name."""
 
     names: tuple[str, ...]

@@ -1,5 +1,6 @@
 """The items of FROM, and the joins between them."""
 
+from msgspec.structs import replace
 from sqlglot import exp
 
 from harvester.model.catalog import Table
@@ -100,7 +101,7 @@ def _named(statement: Statement, node: exp.Expr, scope: Scope) -> Source | None:
 
 def _with_columns(statement: Statement, source: Source, added: tuple[str, ...]) -> Source:
     fields = [*source.relation.fields, *(statement.field(name, ()) for name in added)]
-    return source._replace(relation=source.relation.with_fields(fields))
+    return replace(source, relation=source.relation.with_fields(fields))
 
 
 def _semantic(statement: Statement, node: exp.SemanticView) -> Source:

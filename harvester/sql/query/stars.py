@@ -2,6 +2,7 @@
 
 import re
 
+from msgspec.structs import replace
 from sqlglot import exp
 
 from harvester.model.lineage import TRANSFORMATION, Cause
@@ -32,7 +33,7 @@ def expand(statement: Statement, node: exp.Expr, scope: Scope) -> list[Field] | 
             return _matching(statement, scope.star, node.this.name)
         if isinstance(node.this, exp.Array) and all(item.is_string for item in node.this.expressions):
             return [columns.bare(statement, Part(item.name), scope) for item in node.this.expressions]
-        return expand(statement, node.this, scope) or [field._replace(name=None).untraceable() for field in scope.star]
+        return expand(statement, node.this, scope) or [replace(field, name=None).untraceable() for field in scope.star]
     if isinstance(node, exp.Like | exp.ILike) and isinstance(node.this, exp.Star):
         return _like(statement, modify(statement, scope.star, node.this, scope), node.expression.name)
     if isinstance(node, exp.Aliases) and node.this.is_star:
@@ -94,7 +95,7 @@ def modify(statement: Statement, fields: list[Field], star: exp.Expr, scope: Sco
 
 def _without(struct: Field, key: str) -> Field:
     members = tuple(member for member in struct.members if member.key != key)
-    return struct._replace(flows=frozenset(recast(members, TRANSFORMATION)), members=members)
+    return replace(struct, flows=frozenset(recast(members, TRANSFORMATION)), members=members)
 
 
 def _qualified(statement: Statement, node: exp.Column, scope: Scope) -> list[Field]:
@@ -118,5 +119,5 @@ def _matching(statement: Statement, fields: list[Field], pattern: str) -> list[F
         matches = re.compile(pattern).search
     except re.error:
         statement.gap(Cause.UNSUPPORTED, "column pattern")
-        return [field._replace(name=None).untraceable() for field in fields]
+        return [replace(field, name=None).untraceable() for field in fields]
     return [field for field in fields if field.name is None or matches(field.name)]

@@ -1,5 +1,6 @@
 """The fields of structs that a query makes itself, so that picking one later gives only its own sources."""
 
+from msgspec.structs import replace
 from sqlglot import exp
 
 from harvester.model.lineage import DIRECT
@@ -43,7 +44,7 @@ def _is_struct(node: exp.Expr) -> bool:
 
 def _through(member: Field, flows: frozenset[Flow]) -> Field:
     own = {flow[:2] for flow in member.flows}
-    return member._replace(flows=frozenset(flow for flow in flows if flow[:2] in own or flow[2] not in DIRECT))
+    return replace(member, flows=frozenset(flow for flow in flows if flow[:2] in own or flow[2] not in DIRECT))
 
 
 def _fields(statement: Statement, struct: exp.Expr, scope: Scope) -> tuple[Field, ...]:

@@ -1,5 +1,6 @@
 """The table that a statement writes, and the values that its columns are given."""
 
+from msgspec.structs import replace
 from sqlglot import exp
 
 from harvester.model.actions import Mode
@@ -24,7 +25,7 @@ class Target:
         self.source = source or source_of(table, statement.rules)
         if table.base and source is None:
             copies = {link.target_column: {(link.source, link.source_column, IDENTITY, 0, 0)} for link in table.base}
-            fields = [f._replace(flows=frozenset(copies.get(f.name, f.flows))) for f in self.source.relation.fields]
+            fields = [replace(f, flows=frozenset(copies.get(f.name, f.flows))) for f in self.source.relation.fields]
             self.source = Source(self.source.names, Relation(fields))
         self.assigned: list[Field] = []
         self.above: tuple[Name, ...] = ()
@@ -36,7 +37,7 @@ class Target:
             return cls(statement, statement.names.storage(without_secrets(node.name)))
         target = cls(statement, statement.names.table(statement.table_parts(node)))
         if (alias := node.args.get("alias")) and alias.this:
-            target.source = target.source._replace(names=(sources.alias_key(statement, alias.this),))
+            target.source = replace(target.source, names=(sources.alias_key(statement, alias.this),))
         return target
 
     def assign(self, name: str, value: Field) -> None:
@@ -58,7 +59,7 @@ class Target:
                 self.assign(name, field)
             elif field.flows:
                 statement.gap(Cause.UNKNOWN_COLUMNS, dotted(self.table.name))
-                self.assigned.append(field._replace(name=None))
+                self.assigned.append(replace(field, name=None))
 
     def fill_by_name(self, fields: list[Field], *, only_known: bool = False) -> None:
         unknown = unknown_among(fields)
@@ -82,13 +83,13 @@ class Target:
                 name = self._column_of(left)
                 partial = isinstance(left, exp.Bracket | exp.Dot) or name != self.statement.column_name(left)
                 self.assign(
-                    name, value._replace(flows=frozenset(recast([value], TRANSFORMATION))) if partial else value
+                    name, replace(value, flows=frozenset(recast([value], TRANSFORMATION))) if partial else value
                 )
                 continue
             if isinstance(right, exp.Subquery):
                 row = select.query(self.statement, right, scope)
                 scope.result.tables |= row.tables
-                fields = [field._replace(flows=field.flows | row.rows) for field in row.fields]
+                fields = [replace(field, flows=field.flows | row.rows) for field in row.fields]
             else:
                 fields = select.project(self.statement, right.expressions or [right], Scope(scope))[0]
             self.fill(fields, left.expressions or [left.this])
@@ -116,7 +117,7 @@ class Target:
             return
         below: dict[Name, Target] = {}
         deleted = (
-            [] if self.assigned else [field._replace(flows=frozenset()) for field in relation.fields if field.origin]
+            [] if self.assigned else [replace(field, flows=frozenset()) for field in relation.fields if field.origin]
         )
         for field in self.assigned or deleted[:1]:
             origin = relation.by_key.get(field.key, columns.NOTHING).origin

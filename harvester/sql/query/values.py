@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
 from sqlglot import exp
 
 from harvester.model.lineage import CONDITIONAL, DIRECT, IDENTITY, TRANSFORMATION
@@ -184,10 +185,10 @@ def value(statement: Statement, node: exp.Expr, scope: Scope, name: str = "") ->
             if field.name and not name:
                 return field
             return statement.named(name, field)
-        return statement.field(name, flows(statement, node, scope), field.type)._replace(members=field.members)
+        return replace(statement.field(name, flows(statement, node, scope), field.type), members=field.members)
     found = statement.field(name, flows(statement, node, scope), _type(statement, node))
     if type(node) in structs.KINDS:
-        return found._replace(members=structs.members(statement, node, scope, found.flows))
+        return replace(found, members=structs.members(statement, node, scope, found.flows))
     return found
 
 

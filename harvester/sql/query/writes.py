@@ -133,7 +133,7 @@ def _as_target(statement: Statement, source: Source) -> Target | None:
     statement.scans[name] = max(statement.scans[name] - 1, 0)
     table = statement.names.at(name)
     target = Target(statement, table, None if table.base else source)
-    target.source = target.source._replace(names=source.names) if table.base else source
+    target.source = replace(target.source, names=source.names) if table.base else source
     return target
 
 

@@ -23,6 +23,7 @@ VERBS = (
 )  # fmt: skip
 
 _CALLED = re.compile(r"(?<![\w.\"])\w++(?=\()")
+_RETURNING = re.compile(r"RETURNING\b")
 _EVERYWHERE = {"COUNT", "SUM", "MIN", "MAX", "AVG", "COALESCE", "NOW", "LOWER", "UPPER", "ARRAY", "ROW_NUMBER"}
 
 
@@ -71,7 +72,7 @@ def relation(statement: Statement, sql: str, scope: Scope | None = None) -> Rela
 def run(statement: Statement, cursor: Cursor) -> None:
     sql = cursor.rest
     upper = sql.upper()
-    may_select_into = statement.verb in ("SELECT", "WITH") or "RETURNING" in upper
+    may_select_into = statement.verb in ("SELECT", "WITH") or _RETURNING.search(upper)
     if may_select_into and "INTO" in upper and _into(statement, cursor):
         return
     if statement.rules.is_tsql and _transact_sql(statement, statement.cursor(sql), upper):

@@ -1,5 +1,7 @@
 """Snowflake's semantic views, taken as views whose columns are their facts, dimensions and metrics."""
 
+from msgspec.structs import replace
+
 from harvester.model.actions import Mode
 from harvester.model.catalog import Table
 from harvester.model.lineage import JOIN
@@ -20,7 +22,7 @@ def create(statement: Statement, cursor: Cursor) -> None:
                 alias = item.name()
                 parts = item.name() if item.accept("AS") else alias
                 key = statement.rules.written_key(*alias[-1])
-                tables[key] = sources.scan(statement, statement.names.table(parts))._replace(names=(key,))
+                tables[key] = replace(sources.scan(statement, statement.names.table(parts)), names=(key,))
                 rows.absorb(tables[key].relation)
             elif clause == "RELATIONSHIPS":
                 rows.rows |= recast(_keys(statement, item, tables), JOIN)
@@ -51,5 +53,5 @@ def _expression(statement: Statement, item: Cursor, tables: dict[str, Source]) -
     value = queries.relation(statement, f"SELECT {item.until('WITH', 'COMMENT')}", scope).fields[0]
     field = statement.field(statement.rules.column_name(*label), value.flows)
     if own:
-        tables[own.names[0]] = own._replace(relation=own.relation.with_fields([*own.relation.fields, field]))
+        tables[own.names[0]] = replace(own, relation=own.relation.with_fields([*own.relation.fields, field]))
     return field

@@ -178,7 +178,7 @@ def _from_query(statement: Statement, table: Table, mode: Mode, query: str, *, r
         )
     if trailer and trailer[1] and table.kind == "table":
         # WITH NO DATA copies the columns and nothing else.
-        fields, rows = [field._replace(flows=frozenset()) for field in fields], Relation()
+        fields, rows = [replace(field, flows=frozenset()) for field in fields], Relation()
         statement.reads.clear()
     if table.kind == "view" and statement.rules.writable_views:
         copied = [field for field in fields if field.name and field.origin]

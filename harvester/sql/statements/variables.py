@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from harvester.model.actions import Mode, Write
 from harvester.model.catalog import Column, Table
 from harvester.model.lineage import IDENTITY, TRANSFORMATION, VARIABLE, Cause
@@ -25,7 +27,7 @@ def bind(statement: Statement, names: list[str], rows: Relation, *, as_rows: boo
     mode = Mode.APPEND if adds else Mode.OVERWRITE
     if len(names) > 1:
         for name, field in zip(names, select.by_position(statement, rows.fields, [*names]), strict=True):
-            bind(statement, [name], rows.with_fields([field._replace(name="", key="")]))
+            bind(statement, [name], rows.with_fields([replace(field, name="", key="")]))
         return
     name, _, member = variable_key(names[0]).partition(".")
     if member:
@@ -65,7 +67,7 @@ def evaluate(statement: Statement, source: str) -> Relation:
         return queries.relation(statement, source)
     rows = queries.relation(statement, f"SELECT {source}")
     return (
-        rows.with_fields([field._replace(name="", key="") for field in rows.fields]) if len(rows.fields) == 1 else rows
+        rows.with_fields([replace(field, name="", key="") for field in rows.fields]) if len(rows.fields) == 1 else rows
     )
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-_CONSTANT = r"(?:[-+]?\?|(?:(?:DATE|TIMESTAMP) )?'\?'|NULL|TRUE|FALSE|DEFAULT|\$\d+|\w+\([\s,?']*\))(?:::\w+)?"
+_CONSTANT = r"(?:[-+]?\?|(?:(?:DATE|TIMESTAMP) )?'\?'|NULL|TRUE|FALSE|DEFAULT|\$\d+|\w++\([\s,?']*\))(?:::\w+)?"
 _ROW = re.compile(r"(?:ROW\s*)?" + r"\((?:[^()]++|" * 5 + r"(?!)" + r")*+\)" * 5, re.IGNORECASE)
 _ROWS = re.compile(rf"(\bVALUES\s*+|\bIN\s*+\(\s*+)({_ROW.pattern}(?:\s*+,\s*+{_ROW.pattern})++)", re.IGNORECASE)
 _READS_NOTHING = re.compile(
@@ -10,7 +10,7 @@ _READS_NOTHING = re.compile(
     r"|\$\d+|NULL\b|TRUE\b|FALSE\b|DEFAULT\b|CURRENT_\w+)*+",
     re.IGNORECASE,
 )
-_CONSTANT_LIST = re.compile(rf"([(\[]\s*(?i:{_CONSTANT}))(?:\s*,\s*(?i:{_CONSTANT}))++(?=\s*[)\]])")
+_CONSTANT_LIST = re.compile(rf"([(\[](?<=[NnYy\s].)\s*+(?i:{_CONSTANT}))(?:\s*,\s*(?i:{_CONSTANT}))++(?=\s*[)\]])")
 _BETWEEN_ROWS = re.compile(r"\)\s*,\s*(?:ROW\s*)?\(")
 
 

@@ -24,7 +24,9 @@ _TYPE = re.compile(r"[\w\s,<>:`()]{1,5000}")
 _FIELD = re.compile(r"[A-Za-z_]\w{0,127}")
 _PATTERN = re.compile(r"[^@]{1,120}")
 _ORDERINGS = {"BY": re.compile(r"BY(?<=\sBY)\b"), "DISTINCT": re.compile(r"ON(?<=DISTINCT\sON)\b")}
-_ORDERING_PART = re.compile(r"[(),;\x02]|\b(?:LIMIT|HAVING|OFFSET|FETCH|SELECT|FROM|ROWS|RANGE|QUALIFY|WINDOW|ORDER)\b")
+_ORDERING_ENDS = ("LIMIT", "HAVING", "OFFSET", "FETCH", "SELECT", "FROM", "ROWS", "RANGE", "QUALIFY", "WINDOW", "ORDER")
+# `re` skips ahead only to a choice of plain characters, so each word is checked for its start afterwards.
+_ORDERING_PART = re.compile(r"\(|\)|,|;|\x02|" + "|".join(rf"{word}(?<=\b{word})\b" for word in _ORDERING_ENDS))
 _LIST_OPENER = re.compile(r"(?:\b(?:BY|ON|ROLLUP|CUBE|SETS)|[,(])\s*$")
 _ITEM_END = re.compile(r"\s*(?:[,);A-Z|]|$)")
 _PIVOT_VALUES = re.compile(

@@ -5,13 +5,16 @@ import string
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cache
-from typing import NamedTuple
 
+from harvester.model.lineage import Value
 from harvester.sql.dialects import Rules
 
 WORD, QUOTED, STRING, NUMBER, SYMBOL, COMMENT, END = "word", "quoted", "string", "number", "symbol", "comment", "end"
 
 _SIZED_TYPES = "decimal|numeric|number|n?varchar2?|n?char|character|varying|varbinary|timestamp(?:_?[nl]?tz)?|datetime2"
+_BREAKS = r" \t\n,()=*+<>;"
+_ENDS_WORD = r"""(?!['"&:-]| ?\(\d)"""
+"""Not where the word may begin something longer, such as `E'a'`, `file://` or `numeric(10)`."""
 _COMMENT_MARKS = re.compile(r"/\*|\*/")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r"}
@@ -21,7 +24,7 @@ class TangledError(Exception):
     """Reading a text would take far longer than its length explains."""
 
 
-class Token(NamedTuple):
+class Token(Value, frozen=True):
     kind: str
     text: str
     start: int
@@ -91,8 +94,9 @@ class Lexicon:
         address = f"|{self.address}" if self.address else ""
         self._literals = re.compile(
             # Plain words and punctuation are passed over in bulk, so that few places have every alternative tried.
-            r"(?:[A-Za-z_\s,()=*+<>;.]*[\s,()=*+<>;](?!\(?\d))?+"
-            r"""(?:[\s,()=*+<>;]+|[A-Za-z_]\w*+(?!['"&:-]| ?\(\d)|\.(?!\d))*+"""
+            rf"(?:[A-Za-z_.{_BREAKS}]++(?<=[A-Za-z_])\d\w*+{_ENDS_WORD})*+"
+            rf"(?:[A-Za-z_.{_BREAKS}]*[{_BREAKS}](?!\(?\d))?+"
+            rf"(?:[{_BREAKS}]+|[A-Za-z_]\w*+{_ENDS_WORD}|\.(?!\d))*+"
             rf"(?:{skipped}|(?P<number>{self.number})|(?P<word>{self.structure}|\w+|[^?])|(?P<symbol>\?))",
             re.ASCII,
         )

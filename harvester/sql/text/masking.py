@@ -102,11 +102,11 @@ def parseable(masked: str, lexicon: Lexicon) -> str:
                 pieces += (_unmask_numbers(masked[position : token.start]), token.text)
                 position = token.end
         return "".join([*pieces, _unmask_numbers(masked[position:])])
-    return MASKED.join(map(_unmask_numbers, masked.split(MASKED)))
+    return _unmask_numbers(masked).replace(f"'{SENTINEL}'", MASKED)
 
 
 def _unmask_numbers(text: str) -> str:
-    return "?".join(piece.replace("?", SENTINEL) for piece in text.split("??")) if "?" in text else text
+    return "?".join([piece.replace("?", SENTINEL) for piece in text.split("??")])
 
 
 class _Masker:

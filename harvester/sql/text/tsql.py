@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from harvester.model.catalog import Step
 from harvester.sql.text.cursor import Cursor
 from harvester.sql.text.lexer import Lexicon, Token
@@ -69,7 +71,7 @@ def _plain(cursor: Cursor) -> str:
     while not cursor.done and cursor.word != ";":
         word = cursor.word
         if word == "(":
-            previous = cursor.token._replace(text=")")
+            previous = replace(cursor.token, text=")")
             awaited = set() if first.word == "INSERT" and cursor.peek().word == "SELECT" else awaited
             cursor.group()
             continue
