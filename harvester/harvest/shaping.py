@@ -19,6 +19,8 @@ from harvester.sql.text.masking import ORDINAL, Masked, mask
 _MOST_REMEMBERED = 100_000_000
 """Characters of keys."""
 _MOST_SESSIONS = 1000
+_MARK = "\x01\x02"
+"""Ends each match in a key. Its first character is itself a match, so no text can spell it."""
 
 
 class Memory:
@@ -60,12 +62,13 @@ class Shaper:
         self.memory = memory
         self._masked: dict[str, Masked] = {}
         self._remembered = 0
-        kept = "|".join(filter(None, [lexicon.quoted, lexicon.address]))
         # A comment that holds `/*` may nest, which RE2 cannot follow. It stays in the key, and is masked exactly.
-        block = r"(/\*)(?:[^*/]|\*+[^*/]|/+[^*/])*\*+/"
-        self._strings = rf"({kept})|({lexicon.line_comment})[^\n]*|{block}|{lexicon.string}", "\\1\\2\\3\x01"
-        self._numbers = rf"({lexicon.quoted}|{lexicon.structure})|{lexicon.number}", "\\1\x02"
-        self._long_numbers = rf"({lexicon.quoted}|{lexicon.structure}|\b{ORDINAL}\b)|{lexicon.number}", "\\1\x02"
+        block = r"(/\*)(?:[^*/]|\*+[^*/]|/+[^*/])*\**(\*/)"
+        # The commonest come first, as RE2 tries each in turn to find the groups.
+        blanked = rf"{lexicon.number}|{lexicon.string}|({lexicon.line_comment})[^\n]*|{block}"
+        kept = f"{lexicon.quoted}|{lexicon.structure}|{_MARK[0]}"
+        self._key = _keeping_groups(f"{blanked}|({kept})")
+        self._key_with_ordinals = _keeping_groups(rf"({kept}|\b{ORDINAL}\b)|{blanked}")
 
     def shape(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
@@ -91,8 +94,7 @@ class Shaper:
         return pa.record_batch([columns[name] for name in SCHEMA.names], schema=SCHEMA)
 
     def mask_all(self, texts: pa.Array) -> list[Masked]:
-        stringless = pc.replace_substring_regex(texts, *self._strings)
-        keys = pc.replace_substring_regex(stringless, *self._numbers).dictionary_encode()
+        keys = pc.replace_substring_regex(texts, *self._key).dictionary_encode()
         distinct, indices = keys.dictionary.to_pylist(), to_values(keys.indices)
         known = [self._masked.get(key) for key in distinct]
         found, unsure = [], []
@@ -106,7 +108,7 @@ class Shaper:
                 unsure.append(position)
             found.append(masked)
         # GROUP BY 1 is too common to be masked exactly each time, so such texts get a key that keeps short numbers.
-        finer = pc.replace_substring_regex(stringless.take(pa.array(unsure, pa.int64())), *self._long_numbers)
+        finer = pc.replace_substring_regex(texts.take(pa.array(unsure, pa.int64())), *self._key_with_ordinals)
         for position, ordinals in zip(unsure, finer.to_pylist(), strict=True):
             key = f"{distinct[indices[position]]}\0{ordinals}"
             found[position] = masked = self._masked.get(key) or mask(texts[position].as_py(), self.rules)
@@ -155,6 +157,11 @@ class Shaper:
             comments = (token.text for token in self.lexicon.literals(texts[position].as_py()) if token.kind == COMMENT)
             jobs[position] = labels.job_named_in("\n".join(comments))
         return _recoded(sql, jobs)
+
+
+def _keeping_groups(pattern: str) -> tuple[str, str]:
+    """The pattern, and a replacement that leaves of each match only its groups and a mark. RE2 can name nine."""
+    return pattern, "".join(rf"\{number + 1}" for number in range(re.compile(pattern).groups)) + _MARK
 
 
 def _recoded(column: pa.DictionaryArray, values: Sequence[str | None]) -> pa.Array:

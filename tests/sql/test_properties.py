@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlglot import exp
+from sqlglot.dialects import DIALECT_MODULE_NAMES
 
 from harvester import analyze
 from harvester.harvest.shaping import Memory, Shaper
@@ -110,6 +111,30 @@ def test_masking_whole_columns_equals_masking_each_text(dialect, pieces):
     """The texts differ only in values, so they are the ones that the quick key could wrongly take for each other."""
     swaps = [{}, {"1": "2", "'x'": "'y z'"}, {"2": "1", "3.5": "1", "'y z'": "'x'"}, {"a": "1", "'x'": "1"}]
     texts = ["".join(swap.get(piece, piece) for piece in pieces) for swap in swaps]
+    rules = rules_for(dialect)
+    together = Shaper(rules, Memory({}, {})).mask_all(pa.array(texts, pa.large_string()))
+    assert [masked.sql for masked in together] == [mask(text, rules).sql for text in texts]
+
+
+@pytest.mark.parametrize("dialect", sorted(DIALECT_MODULE_NAMES))
+def test_unlike_texts_never_share_a_quick_key(dialect):
+    values = (
+        "1",
+        "'x'",
+        '"x"',
+        "`x`",
+        "\x01",
+        "\x01\x02",
+        "/* c */",
+        "/*1",
+        "/*'x'",
+        "/*",
+        "1.2.3",
+        "'x'1",
+        "$1",
+        "$2",
+    )
+    texts = [f"SELECT {value} FROM t" for value in values]
     rules = rules_for(dialect)
     together = Shaper(rules, Memory({}, {})).mask_all(pa.array(texts, pa.large_string()))
     assert [masked.sql for masked in together] == [mask(text, rules).sql for text in texts]

@@ -53,7 +53,7 @@ def _quoted(quote: str, *, backslash: bool, doubled: bool = True) -> str:
     # A literal that never closes runs to the end of the text, so that a cut statement leaks nothing.
     plain = rf"[^{quote}\\]*" if backslash else f"[^{quote}]*"
     escapes = "|".join([r"\\(?s:.)?"] * backslash + [quote * 2] * doubled)
-    return f"{quote}{plain}" + (f"(?:(?:{escapes}){plain})*" if escapes else "") + f"(?:{quote}|$)"
+    return f"({quote}){plain}" + (f"(?:(?:{escapes}){plain})*" if escapes else "") + f"(?:{quote}|$)"
 
 
 class Lexicon:
@@ -74,6 +74,7 @@ class Lexicon:
         bounded = self.quoted.replace("]*", "]{0,2048}+")
         quotes = [quote for quote in "'\"" if quote in tokenizer.QUOTES and (quote, quote) not in pairs]
         self.string = "|".join(self._strings(quotes, '"""' in tokenizer.QUOTES))
+        """Its groups are the opening quotes."""
         self.line_comment = "|".join(re.escape(mark) for mark in tokenizer.COMMENTS if isinstance(mark, str))
         digits = r"\d+" if rules.dialect.IDENTIFIERS_CAN_START_WITH_DIGIT else r"\d+(?:_\d+)*"
         suffix = r"(?:[eE][+-]?\d+)?(?:[bB][dD]|[lLsSyYdDfF])?\b"
@@ -110,12 +111,12 @@ class Lexicon:
     def _strings(self, quotes: list[str], triple: bool) -> Iterator[str]:
         prefix = r"(?:\b(?:[nNxXbB]|[rR][bB]?|[bB][rR]|[uU]&|_utf8(?:mb4)?))?"
         if triple:
-            yield from (rf"{prefix}{quote * 3}(?s:\\.|.)*?(?:{quote * 3}|$)" for quote in quotes)
+            yield from (rf"{prefix}({quote * 3})(?s:\\.|.)*?(?:{quote * 3}|$)" for quote in quotes)
         if self.rules.name in ("databricks", "spark"):
             yield from (r"\b[rR]" + _quoted(quote, backslash=False, doubled=False) for quote in quotes)
         if self.rules.name == "oracle":
             ends = [(r"\[", r"\]"), (r"\{", r"\}"), (r"\(", r"\)"), ("<", ">"), *((c, c) for c in "!#~^/%")]
-            yield from (rf"\b[nN]?[qQ]'{left}(?s:.)*?(?:{right}'|$)" for left, right in ends)
+            yield r"\b[nN]?[qQ](')(?:" + "|".join(rf"{left}(?s:.)*?(?:{right}'|$)" for left, right in ends) + ")"
         yield r"\b[eE]" + _quoted("'", backslash=True)
         yield from (prefix + _quoted(quote, backslash=self.backslash) for quote in quotes)
 
