@@ -13,7 +13,7 @@ _ZONE = re.compile(
     r"(?<=[\d\]mM])\s*(?:(?:UTC|GMT)?(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?(?:\s*\(?[A-Z]{3,5}\)?|\[.*\])?"
     r"|\[?(?P<name>[A-Z][A-Za-z]+/[\w/+-]+|(?![AP]M)[A-Z]{2,5}|Z)\]?)$"
 )
-_USUAL = re.compile(r"(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?) ?(?:Z|UTC|([+-]\d\d(?::?\d\d)?))")
+_USUAL = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d+)?) ?(?:Z|UTC|([+-]\d\d(?::?\d\d)?))")
 """How Postgres and the warehouses write a time. It is tried first only because that is ten times quicker."""
 _NUMERIC_DATE = re.compile(r"\s*(\d\d?)([./-])(\d\d?)\2(?:\d{4}|\d\d)\b")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?")
@@ -63,7 +63,7 @@ class Clock:
         return time
 
     def _text(self, text: str) -> int:
-        if usual := _USUAL.fullmatch(text):
+        if text[10:11] == " " and (usual := _USUAL.fullmatch(text)):
             return micros(datetime.fromisoformat(usual[1] + (usual[2] or "Z")))
         if (
             text[4:5] != "-"

@@ -137,6 +137,12 @@ def test_overlapping_exports_without_ids(harvester, tmp_path):
     assert harvester.flows()["db.s.t.x"] == {"db.s.a.x"}
 
 
+def test_one_id_may_stand_for_several_statements_and_a_row_may_repeat(harvester, tmp_path):
+    first, second = (ROWS[0] | {"query_text": f"SELECT x FROM {table}"} for table in "ab")
+    harvester.run(save(tmp_path / "log.jsonl", as_jsonl([first, second, first, second])), *DIALECT)
+    assert sorted(run["inputs"] for run in harvester.list("runs")) == [["db.s.a"], ["db.s.b"]]
+
+
 def test_an_ambiguous_date_is_named(harvester, tmp_path):
     log = save(tmp_path / "log.csv", "query_text,start_time\nSELECT x FROM a,01/02/2026 10:00\n")
     assert "log.csv:2: the date 01/02/2026" in harvester.run(log, *DIALECT, code=1).err

@@ -42,6 +42,8 @@ class Converter:
         self._counts: dict[str, int] = {}
         """How often each id has been made at `_instant`."""
         self._checksums: dict[str, int] = {}
+        self._first: tuple[str, str] | None = None
+        """The id and text of the only row at `_instant` so far. Most stay alone, and need no checksum."""
         self._chain = name.encode()
 
     def convert(self, row: Row) -> Execution | None:
@@ -105,6 +107,11 @@ class Converter:
             return f"{self.name}-{self._chain.hex()}"
         if time != self._instant:
             self._instant, self._counts, self._checksums = time, {}, {}
+            self._first = (query_id, sql) if query_id else None
+            if query_id:
+                return query_id
+        if self._first:
+            self._checksums, self._first = {self._first[0]: checksum(self._first[1])}, None
         digest = checksum(sql)
         if not query_id:
             return self._counted(f"{time // 1000}-{who}-{digest:05x}")

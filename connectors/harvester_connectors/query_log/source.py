@@ -29,7 +29,8 @@ from harvester_connectors.tabular import formats
 from harvester_connectors.tabular.layout import Row
 
 _ROWS_A_BATCH = 10_000
-_CHARACTERS_A_BATCH = 30_000_000
+_CHARACTERS_A_BATCH = 8_000_000
+"""Several steps pass over a batch, and are quicker if it stays in the processor's cache."""
 
 
 def _dialect(name: str) -> str:

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from harvester.errors import SourceError
 
 
-class Row(NamedTuple):
+class Row(msgspec.Struct, gc=False):
     """Either values, or a problem. An unfinished row is the file's last, and more of it may be coming."""
 
     line: int
