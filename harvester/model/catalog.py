@@ -133,7 +133,7 @@ def answer(facts: Facts, question: Question) -> Answer:
     return known is not None if kind == HAS_COLUMN else known or written
 
 
-class Context(Value, frozen=True):
+class Context(Value, frozen=True, cache_hash=True):
     """What a connection lends to the names in a statement."""
 
     database: str | None = None

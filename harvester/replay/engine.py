@@ -178,19 +178,21 @@ class Replay:
             session.shadows or not session.autocommit or (transaction and transaction.aborted)
         ):
             return False
-        for action in plan.analysis.actions:
-            if (
-                type(action) is not actions.Write
-                or action.table
-                or catalog.get(self.rules.key(TRIGGERS, action.target))
-            ):
+        if plan.plain != catalog.epoch:
+            if not all(map(self._is_plain, plan.analysis.actions)):
                 return False
+            plan.plain = catalog.epoch
         run = None
         if bound.is_run:
             trigger = self.policy.trigger(execution.user, execution.application, execution.job, bound.writes)
             run = Run(execution, self.played, 0, SUCCESS, bound.lineage, trigger)
         self.transactions.add(session, execution, bound.effects, run)
         return True
+
+    def _is_plain(self, action: actions.Action) -> bool:
+        if type(action) is not actions.Write or action.table:
+            return False
+        return not self.ledger.catalog.get(self.rules.key(TRIGGERS, action.target))
 
     def _brackets(self, execution: Execution, session: Session) -> bool:
         """The short way for a plain BEGIN or COMMIT, which may be a third of an application's statements."""

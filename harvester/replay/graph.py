@@ -71,10 +71,10 @@ class Graph:
             node.contributions = {}
             self.changed.add(name)
 
-    def count_version(self, name: Name, before: dict[str, Contribution] | None) -> None:
-        """Notes one write, and what RESTORE would need to undo it. `before` is None if the write changed nothing."""
+    def count_version(self, name: Name, before: dict[str, Contribution]) -> None:
+        """Notes one write, and what RESTORE would need to undo it."""
         node = self.node(name)
-        if before is not None and before.keys() != node.contributions.keys():
+        if before.keys() != node.contributions.keys():
             node.past = (*node.past, (node.version or 0, tuple(before)))[-_MOST_RESTORABLE:]
             _keep_ended(node, before)
         if node.version is not None:

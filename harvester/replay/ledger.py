@@ -33,18 +33,23 @@ class Ledger:
 
     def commit(self, pending: list[Pending], execution: Execution) -> None:
         writer = None
-        for effects, run in ((entry.effects, entry.run) for entry in pending):
-            for effect in effects:
-                if type(effect.change) is actions.Restore:
-                    self._restore(effect.change, run)
+        for entry in pending:
+            run, carries_edges = entry.run, False
+            for effect in entry.effects:
+                change = effect.change
+                if type(change) is actions.Write and self._only_repeats(change, effect.edges):
+                    continue
+                if type(change) is actions.Restore:
+                    self._restore(change, run)
                 else:
                     self._apply(effect)
+                carries_edges |= type(change) in _CARRY_EDGES
             if run:
                 if execution is not run.execution:
                     run.committed_at = execution.ended_at or execution.logged_at
-                if any(type(effect.change) in _CARRY_EDGES for effect in effects):
+                if carries_edges:
                     run.lineage = self._with_current_edges(run.lineage)
-                if effects:
+                if entry.effects:
                     writer = run
                 self.runs.append(run)
         if self.graph.changed:
@@ -73,6 +78,17 @@ class Ledger:
                 )
             self._apply(effect)
         self._publish(execution, None)
+
+    def _only_repeats(self, write: actions.Write, edges: EdgeSet | None) -> bool:
+        """Most writes append as they did before, and are only counted."""
+        node = self.graph.nodes.get(write.target)
+        if not node or write.table or write.mode is not Mode.APPEND or (edges and edges.id not in node.contributions):
+            return False
+        if self.rules.table_ties and write.target not in self._routed and "INSERT" in write.events:
+            return False
+        if node.version is not None:
+            node.version += 1
+        return True
 
     def _apply(self, effect: Effect) -> None:
         change, graph = effect.change, self.graph
@@ -104,8 +120,7 @@ class Ledger:
     def _write(self, write: actions.Write, edges: EdgeSet | None) -> None:
         name, graph = write.target, self.graph
         node = graph.nodes.get(name) if self.rules.restores else None
-        repeats = node and write.mode is Mode.APPEND and (edges is None or edges.id in node.contributions)
-        before = dict(node.contributions) if node and not repeats else None
+        before = dict(node.contributions) if node else {}
         if write.mode is not Mode.APPEND and write.mode is not Mode.ALTER:
             graph.clear(name, keep=edges)
         if write.table:

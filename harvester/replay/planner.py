@@ -39,13 +39,15 @@ class Plan:
     `answers` are those that its questions got. Between harvests only their digest is kept.
     """
 
-    __slots__ = ("analysis", "answers", "bound", "epoch", "sighted")
+    __slots__ = ("analysis", "answers", "bound", "epoch", "plain", "sighted")
 
     def __init__(self, analysis: Analysis, answers: list[Answer] | str = "") -> None:
         self.analysis = analysis
         self.answers = answers
         self.epoch = -1
         self.sighted = -1
+        self.plain = -1
+        """The last epoch at which it was found to write only rows, and to fire no trigger."""
         self.bound: Bound | None = None
 
     def holds(self, view: View) -> bool:
