@@ -48,8 +48,10 @@ def test_a_column_without_its_position_leaves_the_order_unknown(harvester, tmp_p
 @pytest.mark.parametrize(
     ("cell", "count"),
     [
-        *((cell, 1200) for cell in (1200, 1200.0, "1200.00", "1,200", "1 200", "1'200", "1.2E+03")),
-        *((cell, None) for cell in ("1.200", "12,00", "-1", "inf", "#N/A", "9" * 19, None)),
+        *((cell, 1200) for cell in (1200, 1200.0, "1200.00", "1,200", "1.200", "1 200", "1'200", "1.2E+03")),
+        ("1.000.000", 1_000_000),
+        ("1200.000", 1200),
+        *((cell, None) for cell in ("1.000", "1.2", "12,00", "-1", "inf", "#N/A", "9" * 19, None)),
     ],
 )
 def test_counts(cell, count):

@@ -9,6 +9,7 @@ NULLS = frozenset(
 )
 
 _COUNT = re.compile(r"(\d{1,18}|\d{1,3}(?:[,'\s]\d{3}){1,5})(?:\.0+)?")
+_POINTED = re.compile(r"[1-9]\d{0,2}(?:\.\d{3}){1,5}")
 _EXPONENT = re.compile(r"\d(?:\.\d+)?[eE]\+?[01]?\d")
 
 
@@ -50,5 +51,8 @@ def count(value: object) -> int | None:
     cell = text(value) or ""
     if _EXPONENT.fullmatch(cell):
         return count(float(cell))
+    if _POINTED.fullmatch(cell):
+        # A count has no fraction, so the points group thousands. Only 1.000 is whole when read either way.
+        return None if cell.partition(".")[2] == "000" else int(cell.replace(".", ""))
     found = _COUNT.fullmatch(cell)
     return int(re.sub(r"\D", "", found[1])) if found else None
