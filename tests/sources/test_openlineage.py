@@ -245,6 +245,8 @@ SAVED = {
     "windows.txt": ("\ufeff\n" + LINES).replace("\n", "\r\n").encode(),
     "wide.jsonl": LINES.encode("utf-16"),
     "packed.jsonl.gz": gzip.compress(LINES.encode()),
+    "noted.jsonl": f"// exported in March\n# by hand\n{LINES}".encode(),
+    "pasted.jsonl": f"```json\n{LINES}```\n".encode(),
     "events": LINES.strip().encode(),
 }
 

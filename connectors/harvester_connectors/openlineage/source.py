@@ -24,6 +24,8 @@ from harvester_connectors.openlineage.topic import Topic
 from harvester_connectors.tabular.layout import Row
 
 _ROWS_A_BATCH = 5000
+_JSON = re.compile(rb"(?:[\xef\xbb\xbf\s]|(?://|#|```).*)*+[{\[]")
+"""JSON, perhaps below comments or a code fence."""
 _EVENT = re.compile(rb'"(?:eventTime|runId)"\s*:|"(?:_schemaURL|schemaURL)"\s*:\s*"[^"]*openlineage')
 
 
@@ -62,8 +64,7 @@ class OpenLineageSource(Source[OpenLineageSettings]):
 
     @staticmethod
     def fit(name: str, head: bytes) -> int:
-        start = head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1]
-        return 3 * (start in (b"{", b"[") and b'"namespace"' in head and _EVENT.search(head) is not None)
+        return 3 * bool(_JSON.match(head) and b'"namespace"' in head and _EVENT.search(head))
 
     @staticmethod
     def scrub(event: object) -> dict[str, Any]:
