@@ -83,6 +83,8 @@ WRONG_SETTINGS = {
     SOURCE.replace("log", "~no-such-user/log"): "no such home folder",
     "[check]\nsilent_hours = inf": "check.silent_hours: Input should be a finite number",
     "statement_timeout = nan": "statement_timeout: Input should be a finite number",
+    "store = 'lineage'": "store must be a table",
+    "[[sources]]\nkind = 'postgres'": "sources must be a table",
     "workers = 0": "workers: Input should be greater",
     "[store": "not valid TOML",
     "": "nothing to harvest",

@@ -57,6 +57,8 @@ def _explain(model: type[BaseModel], problem: ErrorDetails) -> tuple[str, str]:
         return f"{key} is not a setting", nearest(str(problem["loc"][-1]), _keys(model, problem["loc"][:-1]))
     if problem["type"] == "missing":
         return f"{key} is missing", "Add it; see docs/configuration.md."
+    if problem["type"] in ("model_type", "dict_type"):
+        return f"{key} must be a table of keys and values", "See docs/configuration.md."
     return f"{key}: {problem['msg'].removeprefix('Value error, ')}".removeprefix(": "), "See docs/configuration.md."
 
 
