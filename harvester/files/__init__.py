@@ -5,6 +5,7 @@
 # mypy: implicit-reexport
 
 from harvester.files.listing import STORE_MARK, File, Files, Paths, local_path, natural_order
+from harvester.files.python_json import decode_json
 from harvester.files.reading import (
     LONGEST_RECORD,
     TOO_LONG,
@@ -17,5 +18,6 @@ from harvester.files.reading import (
     read_text,
     text_of,
     whole,
+    wide_encoding,
 )
 from harvester.files.remote import bucket, client_options, is_remote, ranged, reason

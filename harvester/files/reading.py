@@ -46,7 +46,7 @@ def opened(files: Files, file: File) -> Iterator[IO[bytes]]:
                 raise SourceError(f"{file.url}: it is a zip archive or a spreadsheet's workbook", fix=fix)
             if unpacker := next((found for mark, found in _UNPACKERS.items() if magic.startswith(mark)), None):
                 stream = io.BufferedReader(_Unpacked(unpacker(raw), file), 1 << 16)
-            if encoding := _wide_encoding(stream.peek(4)[:4]):
+            if encoding := wide_encoding(stream.peek(4)[:4]):
                 decoder = codecs.getincrementaldecoder(encoding)("replace")
                 stream = io.BufferedReader(_Converted(stream, lambda data: decoder.decode(data).encode()), _BUFFER)
             if _ends_lines_with_cr(stream.peek(1)):
@@ -111,7 +111,7 @@ def lines(stream: IO[bytes]) -> Iterator[bytes]:
 
 
 def text_of(data: bytes, fallback: str = "cp1252") -> str:
-    wide = _wide_encoding(data[:4])
+    wide = wide_encoding(data[:4])
     text = (data.decode(wide, errors="replace") if wide else decode(data, fallback)).removeprefix("\ufeff")
     return text if "\n" in text else text.replace("\r", "\n")
 
@@ -131,7 +131,8 @@ def _ends_lines_with_cr(start: bytes) -> bool:
     return bool(found) and not start.startswith(b"PAR1")
 
 
-def _wide_encoding(start: bytes) -> str | None:
+def wide_encoding(start: bytes) -> str | None:
+    """The kind of UTF-16 that a file's first four bytes show, if any."""
     if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         return "utf-16"
     zeros = "".join("x" if byte else "0" for byte in start)

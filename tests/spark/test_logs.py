@@ -1,6 +1,7 @@
 """Event logs as files: every layout and codec, unfinished, damaged, archived and in a bucket."""
 
 import gzip
+import json
 import shutil
 import zipfile
 from pathlib import Path
@@ -95,10 +96,21 @@ def test_gzip_and_the_history_server_s_zip_are_read_and_other_files_left(written
         assert not any("'unreadable'" in row for row in store.tables()["executions"])
 
 
-def test_lines_may_end_in_carriage_returns(plain, harvester, tmp_path):
-    (tmp_path / plain.name).write_bytes(plain.read_bytes().replace(b"\n", b"\r"))
-    harvester.run(plain.name)
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\r"), ("utf-16", "\r\n"), ("utf-16-le", "\n"), ("utf-16-be", "\n")]
+)
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_log_that_a_shell_saved_again(plain, harvester, tmp_path, encoding, newline, pack):
+    (tmp_path / "saved").mkdir()
+    (tmp_path / "saved/job.txt").write_bytes(pack(plain.read_text("utf-8").replace("\n", newline).encode(encoding)))
+    assert "unreadable" not in harvester.run("saved").err
     assert targets(harvester) == ["first", "second"]
+
+
+def test_an_indented_log_is_told_that_each_event_needs_a_line(plain, harvester, tmp_path):
+    (tmp_path / plain.name).write_text(json.dumps(json.loads(plain.read_bytes().splitlines()[0]), indent=2))
+    assert "unreadable" in harvester.run(plain.name).err
+    assert "Spark writes each on one line" in harvester.contents()
 
 
 def test_logs_in_a_bucket(written, harvester, bucket):

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import math
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -50,12 +51,15 @@ def test_the_official_client(harvester, tmp_path, compression):
     lineage = facet_v2.column_lineage_dataset
     fields = {"total": lineage.Fields([lineage.InputField("postgres://shop:5432", "shop.orders", "amount")])}
     output = event_v2.OutputDataset("s3://lake", "totals", {"columnLineage": lineage.ColumnLineageDatasetFacet(fields)})
+    # The client sends these as NaN and Infinity, which JSON lacks.
+    quality = facet_v2.data_quality_metrics_input_dataset
+    metrics = quality.DataQualityMetricsInputDatasetFacet({"amount": quality.ColumnMetrics(min=math.nan, max=math.inf)})
     run = {"run": event_v2.Run(str(uuid.uuid4())), "job": event_v2.Job("nightly", "totals")}
     with serving(harvester, "--allow", "events") as server:
         config = {"url": server.url, "timeout": 60, "auth": {"type": "api_key", "apiKey": "a-token-of-some-length"}}
         config |= {"compression": compression} if compression else {}
         client = OpenLineageClient(transport=HttpTransport(HttpConfig.from_dict(config)))
-        inputs = [event_v2.InputDataset("postgres://shop:5432", "shop.orders")]
+        inputs = [event_v2.InputDataset("postgres://shop:5432", "shop.orders", inputFacets={"quality": metrics})]
         states = event_v2.RunState
         client.emit(event_v2.RunEvent(eventType=states.START, eventTime="2026-03-01T02:00:00Z", inputs=inputs, **run))
         client.emit(
@@ -160,6 +164,8 @@ def test_no_literal_or_secret_reaches_the_store(harvester):
     [
         (b"", "identity", 400),
         (b'{"planted": ', "identity", 400),
+        (b'{"planted": NaN', "identity", 400),
+        (b'{"planted": "\\ud800"}', "identity", 400),
         (b"\xff\xfe", "identity", 400),
         (b"[" * 100_000, "identity", 400),
         (b'"planted"', "identity", 400),
@@ -171,7 +177,7 @@ def test_no_literal_or_secret_reaches_the_store(harvester):
         (gzip.compress(json.dumps(event()).encode())[:-9], "gzip", 400),
         (json.dumps(event()).encode(), "br", 415),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_what_is_no_event_is_refused(harvester, body, encoding, status):
     reply = client_of(harvester, web=ALLOWED).post(ROUTE, content=body, headers={"Content-Encoding": encoding})

@@ -148,7 +148,7 @@ Kind = TypeVar("Kind", bound=Artifact)
 def load(paths: files.Paths, file: File, kind: type[Kind], encoding: str) -> Kind:
     text = files.read_text(paths, file, encoding)
     try:
-        return msgspec.json.decode(text, type=kind, strict=False)
+        return files.decode_json(text, msgspec.json.Decoder(kind, strict=False).decode)
     except msgspec.ValidationError as error:
         problem = f"not an artifact as dbt writes it: {str(error).replace('`', '')}"
     except (msgspec.DecodeError, RecursionError):

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
+from harvester.files import decode_json
 from harvester.settings import WebSettings
 from harvester.web.guards import too_large
 from harvester.web.replies import RefusalError, switched_off
@@ -40,7 +41,7 @@ def _event(body: bytes, encoding: str, settings: WebSettings) -> object:
     elif encoding != "identity":
         raise RefusalError(415, "the body's encoding is not known", fix="Use gzip, or none.")
     try:
-        return orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
+        return decode_json(body.removeprefix(b"\xef\xbb\xbf"), orjson.loads)
     except orjson.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise RefusalError(400, f"the body is not JSON at {place}", fix="Send one event, in UTF-8.") from None

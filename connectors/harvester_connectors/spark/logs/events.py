@@ -96,7 +96,7 @@ def decode(line: bytes) -> Event | None:
     """None for an event of no interest. A `ValueError` quotes nothing of the line."""
     kind = _KIND.search(line)
     if kind is None or line[-1:] != b"}":
-        raise ValueError("not a whole event of Spark's")
+        raise ValueError("not a whole event: Spark writes each on one line")
     decoder = _DECODERS.get(kind[1])
     try:
         found: Event | None = decoder.decode(line) if decoder else None

@@ -3,7 +3,9 @@
 import re
 import zipfile
 import zlib
+from codecs import iterdecode
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import IO, NamedTuple
 
 from harvester import files
@@ -79,7 +81,7 @@ def _archived(raw: IO[bytes], file: File) -> Iterator[Line]:
 def _lines(raw: IO[bytes], name: str, size: int) -> Iterator[Line]:
     number = 0
     try:
-        for number, (data, is_last) in enumerate(_split(_limited(codecs.unpacked(raw), name, size)), 1):
+        for number, (data, is_last) in enumerate(_split(_as_utf8(_limited(codecs.unpacked(raw), name, size))), 1):
             if data is None:
                 yield Line(name, number, b"", f"an event of over {LONGEST_EVENT >> 20} MB")
                 continue
@@ -98,6 +100,13 @@ def _limited(chunks: Iterable[bytes], name: str, size: int) -> Iterator[bytes]:
                 f"{name} unpacks to over {HIGHEST_RATIO:,} times its size", fix="If it is an event log, unpack it."
             )
         yield chunk
+
+
+def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """PowerShell saves the output of `hdfs dfs -cat` as UTF-16."""
+    first = next(chunks, b"")
+    encoding, whole = files.wide_encoding(first[:4]), chain([first], chunks)
+    return map(str.encode, iterdecode(whole, encoding, "replace")) if encoding else whole
 
 
 def _split(chunks: Iterable[bytes]) -> Iterator[tuple[bytes | None, bool]]:

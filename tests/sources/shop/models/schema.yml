@@ -22,6 +22,9 @@ models:
     columns:
       - name: Total
         description: In euros.
+        config:
+          # dbt writes these into its JSON as Infinity, -Infinity and NaN.
+          meta: { highest: .inf, lowest: -.inf, missing: .nan }
         data_tests: [not_null]
   - name: stg_customers
     config:
