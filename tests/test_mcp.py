@@ -116,6 +116,16 @@ def test_a_wrong_call_gets_its_remedy_and_a_crash_quotes_nothing(shop, monkeypat
     assert "hunter2" not in said + caplog.text
 
 
+def test_a_misspelt_argument_is_refused(shop):
+    to = server_of(shop)
+    said = call(to, "usage", nmae="sent", asof="7d")
+    assert said == "usage has no argument 'nmae' or 'asof'. It takes name, since, as_of."
+    assert call(to, "check", source="log") == "check has no argument 'source'. It takes no arguments."
+    assert "Unknown tool" in call(to, "usaeg", name="sent")
+    tools = talk(to, lambda client: client.list_tools()).tools
+    assert {tool.input_schema["additionalProperties"] for tool in tools} == {False}
+
+
 def test_every_tool_is_read_only_documented_and_takes_no_value(shop):
     tools = talk(server_of(shop), lambda client: client.list_tools()).tools
     docs = (Path(__file__).parents[1] / "docs/mcp.md").read_text()

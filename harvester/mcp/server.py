@@ -6,9 +6,9 @@ from functools import wraps
 from typing import Any
 
 import msgspec
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from mcp.types import CallToolResult, InputRequiredResult, TextContent, Tool, ToolAnnotations
 
 from harvester import __version__
 from harvester.errors import log_frames, without_data
@@ -24,9 +24,28 @@ _INSTRUCTIONS = (
 _READ_ONLY = ToolAnnotations(read_only_hint=True, idempotent_hint=True, open_world_hint=False)
 
 
+class _StrictServer(MCPServer):
+    """A server that refuses unknown arguments. The SDK drops them, so a misspelt one would change the question."""
+
+    async def list_tools(self) -> list[Tool]:
+        tools = await super().list_tools()
+        for tool in tools:
+            tool.input_schema["additionalProperties"] = False
+        return tools
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
+    ) -> CallToolResult | InputRequiredResult:
+        taken = {tool.name: tool.input_schema["properties"] for tool in await self.list_tools()}
+        if name in taken and (unknown := [key for key in arguments if key not in taken[name]]):
+            known = ", ".join(taken[name]) or "no arguments"
+            raise ToolError(f"{name} has no argument {' or '.join(map(repr, unknown))}. It takes {known}.")
+        return await super().call_tool(name, arguments, context)
+
+
 def server(settings: Settings, most_rows: int) -> MCPServer:
     """A server with one tool for each public method of `Tools`."""
-    made = MCPServer("lineage-harvester", version=__version__, instructions=_INSTRUCTIONS, log_level=None)
+    made = _StrictServer("lineage-harvester", version=__version__, instructions=_INSTRUCTIONS, log_level=None)
     for name, tool in inspect.getmembers(Tools(StoreCache(settings)), inspect.ismethod):
         if not name.startswith("_"):
             about = inspect.getdoc(tool)
