@@ -53,6 +53,11 @@ def questions(bench: Bench) -> Iterator[Figure]:
         target = 2 if question[0] in ("impact", "upstream") else 3
         yield at_most(what, statistics.median(trial[-1].wall for trial in trials), target, "s")
         yield at_most("", many / few, 1.5, "x a tenth of the runs")
+    for form in ("table", "csv"):
+        command = (sys.executable, "-m", "harvester", "usage", "--unused", "--format", form, "--store")
+        costs = [measure.cost(*command, stores[-1].storage.url) for _ in range(_REPEATS)]
+        what = f"usage --unused as {form}: {statistics.median(cost.cpu for cost in costs):.2f} s of CPU"
+        yield at_most(what, statistics.median(cost.wall for cost in costs), 3, "s")
 
 
 def _harvested(folder: Path, width: int) -> Path:

@@ -9,12 +9,17 @@ import re
 import subprocess
 import sys
 import tomllib
+from contextlib import redirect_stdout
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import harvester as package
 from harvester import settings
+from harvester.cli.output.rows import print_csv
 from harvester.sources import registry
 from tests.postgres.sample import STDERR
 from tests.support.product import cli, query_rows, write_jsonl
@@ -133,6 +138,19 @@ def test_names_stay_text(harvester, tmp_path):
     (row,) = csv.DictReader(io.StringIO(cli("edges", "--format", "csv", *harvester.options).out))
     assert row["target_column"] == "'" + name
     assert "=cmd|[red] [2J" in cli("edges", *harvester.options).out
+
+
+@given(st.lists(st.tuples(st.text(), st.none() | st.text('=+-@\t\r\n",x')), max_size=5))
+def test_any_text_stays_in_its_csv_cell_and_is_no_formula(rows):
+    with redirect_stdout(io.StringIO()) as out:
+        print_csv(rows, ["a", "b"])
+    _, *read = csv.reader(io.StringIO(out.getvalue(), newline=""))
+    assert read == [[re.sub(r"^(?=[=+@\t\r-])", "'", cell or "") for cell in row] for row in rows]
+
+
+def test_other_values_go_into_csv_as_into_json(capsys):
+    print_csv([(True, -1, datetime(2026, 3, 1, tzinfo=UTC), ["a"]), (1, None, None, [])], "abcd")
+    assert capsys.readouterr().out == 'a,b,c,d\ntrue,-1,2026-03-01T00:00:00Z,"[""a""]"\n1,,,[]\n'
 
 
 def test_explain(tmp_path):

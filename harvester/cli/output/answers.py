@@ -9,7 +9,7 @@ import msgspec
 from harvester.cli.options import DIAGRAMS, Format
 from harvester.cli.output import note, printable, when
 from harvester.cli.output.diagrams import Arrow, Diagram
-from harvester.cli.output.rows import Cells, print_json, print_rows, print_table
+from harvester.cli.output.rows import Cells, print_csv, print_json, print_table
 from harvester.cli.output.trees import Branch, print_tree
 from harvester.grouping import grouped
 from harvester.questions import (
@@ -40,7 +40,7 @@ def show(
     if form is Format.JSON:
         print_json(rows)
     elif form is Format.CSV:
-        print_rows(map(msgspec.to_builtins, rows), form, kind.__struct_fields__)
+        print_csv(map(msgspec.structs.astuple, rows), kind.__struct_fields__)
     elif diagram and form in DIAGRAMS:
         diagram().print(form)
     else:

@@ -1,9 +1,11 @@
 """Rows as a table, JSON or CSV."""
 
-import csv
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from itertools import chain, islice, zip_longest
+from types import NoneType
 from typing import Any
 
 import msgspec
@@ -21,6 +23,7 @@ _ROWS_MEASURED = 2000
 _WIDEST = 90
 _NARROWEST = 28
 """No column is wrapped to less than this."""
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
 
 
 def print_rows(rows: Iterable[Cells], form: Format, fields: Sequence[str]) -> None:
@@ -28,9 +31,7 @@ def print_rows(rows: Iterable[Cells], form: Format, fields: Sequence[str]) -> No
     if form is Format.JSON:
         print_json(rows)
     elif form is Format.CSV:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(fields)
-        writer.writerows([_csv_cell(row[name]) for name in fields] for row in rows)
+        print_csv(([row[name] for name in fields] for row in rows), fields)
     else:
         print_table({name: row[name] for name in fields} for row in rows)
 
@@ -43,6 +44,15 @@ def print_json(rows: Iterable[object]) -> None:
         out.write(separator + lines[:-1].replace(b"\n", b",\n"))
         separator = b",\n"
     out.write(b"[]\n" if separator == b"[\n" else b"\n]\n")
+
+
+def print_csv(rows: Iterable[Sequence[object]], fields: Sequence[str]) -> None:
+    """Prints a header, and each row's values in its order."""
+    print(",".join(fields))
+    rows = iter(rows)
+    while batch := list(islice(rows, _ROWS_MEASURED)):
+        columns = map(_csv_cells, zip(*batch, strict=True))
+        print("\n".join(map(",".join, zip(*columns, strict=True))))
 
 
 def print_table(rows: Iterable[Cells]) -> None:
@@ -101,9 +111,17 @@ def _texts(row: Cells) -> list[str]:
     return [printable(", ".join(cell) if isinstance(cell, list) else str(cell)) for cell in cells]
 
 
-def _csv_cell(value: object) -> object:
-    if isinstance(value, list | tuple):
-        return msgspec.json.encode(value).decode()
-    if isinstance(value, bool):
-        return str(value).lower()
-    return csv_cell(value)
+def _csv_cells(values: Sequence[object]) -> Iterable[str]:
+    """Part of a column. Names and times repeat a lot, so each is converted once."""
+    if set(map(type, values)) <= {str, datetime, NoneType}:
+        return map({value: _csv_cell(value) for value in set(values)}.__getitem__, values)
+    return map(_csv_cell, values)
+
+
+def _csv_cell(value: object) -> str:
+    """Lists and truth values are as in JSON. Python's `csv` would leave a carriage return bare, which ends a row."""
+    value = msgspec.to_builtins(value)
+    if isinstance(value, list | tuple | bool):
+        value = msgspec.json.encode(value).decode()
+    text = "" if value is None else str(csv_cell(value))
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
