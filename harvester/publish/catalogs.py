@@ -13,7 +13,7 @@ from harvester.model.times import day_of
 from harvester.publish.base import Catalog, Claim, Plan
 from harvester.publish.current import CurrentLineage
 from harvester.publish.delivery import Delivery, Item
-from harvester.publish.extras import Definition, EndOfDay, Job, QueryUsage, TableUsage, Tags
+from harvester.publish.extras import Daily, Definition, EndOfDay, Job, QueryUsage, TableUsage, Tags
 from harvester.publish.graph import CatalogDataset, Difference, Query, Target, Unmatched
 from harvester.publish.matching import WaitingList, explain, require_a_match
 from harvester.publish.record import KeyValueLog
@@ -50,6 +50,9 @@ class Reconciler:
         self._versions, self._marks, self._days = map(delivery.record, ("versions", "marks", "usage-days"))
         claims = self._claims.entries()
         self._published = {key: msgspec.json.decode(text, type=_Published) for key, text in claims.items()}
+        self._counted_record = delivery.record("counted")
+        counted = self._counted_record.entries()
+        self._counted = {key: msgspec.json.decode(text, type=CatalogDataset) for key, text in counted.items()}
         self._sources = set(current.store.manifest.sources)
         self._forgotten = set(self._marks.entries().get("sources", "").split()) - self._sources
 
@@ -97,8 +100,11 @@ class Reconciler:
         finally:
             self.delivery.status.sent = self.changes.total()
         self.delivery.require_settled()
-        self._versions.remove(versions.keys() - {item.key for item in self._items if item.version != _ENDED})
-        self._claims.remove(self._published.keys() - {item.key for item in self._items})
+        keys = {item.key for item in self._items}
+        self._versions.remove(
+            key for key, version in self._versions.entries().items() if version == _ENDED or key not in keys
+        )
+        self._claims.remove(self._published.keys() - keys)
         self._mark_sources(self._sources)
         if everything or recheck:
             self._marks.put("checked", str(now))
@@ -154,15 +160,17 @@ class Reconciler:
             contents += ((f"{_JOB}{one.namespace}\t{one.name}", one.name, one) for one in current.jobs())
         if Tags in kinds:
             contents += ((_TAGS + one.dataset.key, str(one.dataset), one) for one in current.tags(self._tag_rules))
-        items = {key: Item(key, content_id(content), label, content) for key, label, content in contents}
+        items = {key: Item(key, _version(content), label, content) for key, label, content in contents}
         ended = [
             Item(key, _ENDED, str(published.dataset), (Tags if key.startswith(_TAGS) else Target)(published.dataset))
             for key, published in self._published.items()
             if key not in items and published.dataset
         ]
         # Jobs and queries outlive runs that expire, but not a source that is forgotten.
-        if self._forgotten:
-            ended += _emptied(sorted(self._versions.entries().keys() - items.keys()))
+        for key, version in sorted(self._versions.entries().items()):
+            source = version.partition(" ")[2]
+            if source and source not in self._sources and key not in items:
+                ended.append(_withdrawn(key))
         return [*ended, *items.values()]
 
     def _mark_sources(self, names: set[str]) -> None:
@@ -186,7 +194,10 @@ class Reconciler:
         store, done = self._current.store, self._days.entries()
         kept = (entry.retention_checkpoint for entry in store.manifest.sources.values())
         whole_since = day_of(max((checkpoint.logged_at for checkpoint in kept if checkpoint), default=0))
-        for day, files in run_files(store, self._extras.since).items():
+        days, every = run_files(store, self._extras.since), run_files(store)
+        # A day that was sent may have no runs left, or lie before a `since` that has moved.
+        days |= {day: every.get(day, []) for day in done if day not in every or self._forgotten}
+        for day, files in sorted(days.items()):
             digest = digest_of(files, self._extras.naming)
             # A day that has lost one source's runs to expiry would now be counted short.
             has_changed = done.get(day) != digest and not (day in done and day < whole_since)
@@ -198,16 +209,31 @@ class Reconciler:
         for day, digest, files in self._changed_days(arrived):
             record, waits = self.delivery.record(f"usage-{day}"), _USAGE + day
             had, come = record.entries(), {one.dataset.key for one in self._waiting.of(waits) & arrived}
-            due = []
-            for key, content in usage.of_day(day, files, [key.removeprefix(_USAGE) for key in had]).items():
-                subject = f"query {content.query}" if isinstance(content, QueryUsage) else content.datasets[0]
-                item = Item(_USAGE + key, content_id((self._extras.naming, content)), f"{subject} on {day}", content)
-                if had.get(item.key) != item.version or any(one.key in come for one in content.datasets):
-                    due.append(item)
-            reads = [item.payload for item in due if isinstance(item.payload, TableUsage)]
+            counts = usage.of_day(day, files)
+            undone = usage.zeros(day, {key.removeprefix(_USAGE) for key in had} - counts.keys(), self._counted)
+            zeros = [item for item in self._usage_items(day, undone) if had[item.key] != item.version]
+            items = self._usage_items(day, counts)
+            if zeros:
+                # Two of our datasets may be one table in the catalog, so the counts that stand follow the zeros.
+                record.remove(item.key for item in items if isinstance(item.payload, TableUsage))
+                self._deliver(record, zeros, waits)
+                had = record.entries()
+            due = [
+                item
+                for item in items
+                if had.get(item.key) != item.version or any(one.key in come for one in item.payload.datasets)
+            ]
+            reads = [item.payload for item in zeros + due if isinstance(item.payload, TableUsage)]
             if EndOfDay in self._extras.kinds and reads:
                 due.append(Item(f"{_USAGE}ranks", content_id(reads), f"the ranks of {day}", EndOfDay(reads[0].day)))
             self._deliver(record, due, waits, then=partial(self._close_day, day, digest, arrived))
+
+    def _usage_items(self, day: str, contents: dict[str, Daily]) -> list[Item]:
+        items = []
+        for key, content in contents.items():
+            subject = f"query {content.query}" if isinstance(content, QueryUsage) else content.datasets[0]
+            items.append(Item(_USAGE + key, content_id((self._extras.naming, content)), f"{subject} on {day}", content))
+        return items
 
     def _close_day(self, day: str, digest: str, arrived: set[Unmatched]) -> None:
         self.delivery.save()
@@ -243,12 +269,15 @@ class Reconciler:
         self.catalog.prepare([item.payload for item in items])
         plans = [self._plan(item) for item in items]
         for item, plan in zip(items, plans, strict=True):
+            if isinstance(item.payload, TableUsage):
+                self._note_counted(item.payload, plan)
             self._waiting.put(waits or item.key, plan.unknown | self._waiting.of(waits) if waits else plan.unknown)
         if writes := [write for plan in plans for write in plan.writes]:
             # Claimed before it is written: after a kill, an edge of ours must not pass for another tool's.
             for item, plan in zip(items, plans, strict=True):
                 self._record(item, plan.ours | self._ours(item))
             self._claims.save()
+            self._counted_record.save()
             self.catalog.apply(writes)
         for item, plan in zip(items, plans, strict=True):
             self._record(item, plan.ours)
@@ -256,6 +285,14 @@ class Reconciler:
             if waits and plan.writes and not isinstance(item.payload, EndOfDay):
                 self.changes["send"] += 1
         return bool(writes)
+
+    def _note_counted(self, usage: TableUsage, plan: Plan) -> None:
+        """Records a dataset that gets a count, since the store may lack it by the time that is taken back."""
+        if not usage.reads:
+            plan.unknown.clear()  # A zero is not worth waiting for.
+        elif plan.writes and self._counted.get(usage.dataset.key) != usage.dataset:
+            self._counted[usage.dataset.key] = usage.dataset
+            self._counted_record.put(usage.dataset.key, msgspec.json.encode(usage.dataset).decode())
 
     def _record(self, item: Item, ours: set[Claim]) -> None:
         dataset = item.payload.dataset if isinstance(item.payload, Target | Tags) else None
@@ -270,14 +307,18 @@ class Reconciler:
             self._claims.remove([item.key])
 
 
-def _emptied(keys: Iterable[str]) -> Iterator[Item]:
-    """The jobs and queries among these keys, with no datasets, so that their edges end."""
-    for key in keys:
-        if key.startswith(_JOB):
-            namespace, _, name = key.removeprefix(_JOB).partition("\t")
-            yield Item(key, _ENDED, name, Job(namespace, name, time.time_ns() // 1000, inputs=(), outputs=()))
-        elif key.startswith(_QUERY):
-            yield Item(key, _ENDED, key, Query(key.removeprefix(_QUERY), "", "", "", 0, 0, users=(), reads=()))
+def _version(content: object) -> str:
+    """A hash of an item. That of a job or a query is followed by its source, with which it is withdrawn."""
+    return f"{content_id(content)} {content.source}" if isinstance(content, Job | Query) else content_id(content)
+
+
+def _withdrawn(key: str) -> Item:
+    """The job or the query with this key, with no datasets, so that its edges end."""
+    if key.startswith(_JOB):
+        namespace, _, name = key.removeprefix(_JOB).partition("\t")
+        return Item(key, _ENDED, name, Job(namespace, name, time.time_ns() // 1000, inputs=(), outputs=()))
+    query = Query(key.removeprefix(_QUERY), "", "", "", 0, 0, users=(), reads=(), is_withdrawn=True)
+    return Item(key, _ENDED, key, query)
 
 
 def _creates(item: Item) -> bool:

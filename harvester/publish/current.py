@@ -118,7 +118,7 @@ class CurrentLineage:
         by_job = grouped(((self._job_namespace(runs), runs["job"]), (lineage, runs)) for lineage, runs in named)
         found = []
         for (namespace, name), pairs in sorted(by_job.items()):
-            last_run = max(runs["last"] for _, runs in pairs)
+            last_run, source = max((runs["last"], runs["source"]) for _, runs in pairs)
             inputs, outputs = set(), set()
             for lineage, runs in pairs:
                 if any(output["edge_set_id"] for output in lineage["outputs"]):
@@ -128,7 +128,8 @@ class CurrentLineage:
                 elif last_run - runs["last"] < DAY:
                     inputs.update(_names(lineage, "inputs"))
                     outputs.update(_names(lineage, "outputs"))
-            found.append(Job(namespace, name, last_run, self._existing(inputs - outputs), self._existing(outputs)))
+            reads, writes = self._existing(inputs - outputs), self._existing(outputs)
+            found.append(Job(namespace, name, last_run, reads, writes, source))
         return found
 
     def definitions(self) -> Iterator[Definition]:
@@ -146,11 +147,15 @@ class CurrentLineage:
 
     def reads(self, lineage: Row) -> tuple[tuple[CatalogDataset, Columns], ...]:
         """The existing datasets that a statement reads, each with its columns."""
-        return tuple(read for read in self._reads(lineage) if self._exists(read[0]))
+        return tuple(read for read in self._reads(lineage) if self.exists(read[0]))
 
     def outputs(self, lineage: Row) -> tuple[CatalogDataset, ...]:
         """The existing datasets that a statement changes."""
         return self._existing(_names(lineage, "outputs"))
+
+    def exists(self, dataset: CatalogDataset) -> bool:
+        """False for what is no table in a catalog, or is known to be dropped."""
+        return not dataset.is_bi and not self._snapshot.is_dropped((dataset.namespace, dataset.name))
 
     def edges(self) -> Iterator[Edge]:
         return self._snapshot.current_edges()
@@ -226,6 +231,7 @@ class CurrentLineage:
             last_run=max(runs["last"] for _, runs in pairs),
             users=tuple(sorted({runs["user"] for _, runs in pairs if runs["user"]})[:_MOST_USERS]),
             reads=self._reads(lineage),
+            source=latest["source"],
         )
 
     def _reads(self, lineage: Row) -> tuple[tuple[CatalogDataset, Columns], ...]:
@@ -235,11 +241,8 @@ class CurrentLineage:
     def _job_namespace(self, runs: Row) -> str:
         return self.store.manifest.sources[runs["source"]].job_namespace
 
-    def _exists(self, dataset: CatalogDataset) -> bool:
-        return not dataset.is_bi and not self._snapshot.is_dropped((dataset.namespace, dataset.name))
-
     def _existing(self, names: Iterable[DatasetId]) -> tuple[CatalogDataset, ...]:
-        return tuple(sorted(filter(self._exists, set(map(self._dataset, names)))))
+        return tuple(sorted(filter(self.exists, set(map(self._dataset, names)))))
 
     def _catalog_dataset(self, name: DatasetId) -> CatalogDataset:
         dataset = self._snapshot.known_as(name)

@@ -21,6 +21,7 @@ class Job(msgspec.Struct, frozen=True):
     last_run: int
     inputs: tuple[CatalogDataset, ...]
     outputs: tuple[CatalogDataset, ...]
+    source: str = ""
 
     @property
     def datasets(self) -> tuple[CatalogDataset, ...]:

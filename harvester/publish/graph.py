@@ -46,7 +46,10 @@ class CatalogDataset(msgspec.Struct, frozen=True, order=True):
 
 
 class Query(msgspec.Struct, frozen=True):
-    """All runs of one statement. Times are microseconds since the epoch. Datasets come with the columns used."""
+    """All runs of one statement. Times are microseconds since the epoch. Datasets come with the columns used.
+
+    When its `source` has been forgotten it comes once more, with only its id, and `is_withdrawn`.
+    """
 
     id: str
     sql: str
@@ -57,6 +60,8 @@ class Query(msgspec.Struct, frozen=True):
     users: tuple[str, ...]
     reads: tuple[tuple[CatalogDataset, Columns], ...]
     writes: tuple[tuple[CatalogDataset, Columns], ...] = ()
+    source: str = ""
+    is_withdrawn: bool = False
 
     @property
     def datasets(self) -> tuple[CatalogDataset, ...]:

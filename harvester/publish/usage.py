@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cache
@@ -55,20 +55,30 @@ class DailyUsage:
         self._reads = cache(lambda id_: current.reads(current.lineage[id_]))
         self._joined = cache(self._joined_columns)
 
-    def of_day(self, name: str, files: list[DataFile], had: Collection[str]) -> dict[str, Daily]:
-        """The items, by key. A dataset among the keys that the catalog `had`, whose reads were undone, gets a zero."""
+    def of_day(self, name: str, files: list[DataFile]) -> dict[str, Daily]:
+        """The items, by key."""
         day, groups = micros(date.fromisoformat(name)), self._groups(files)
-        items: dict[str, Daily] = {}
-        if had:
-            zeros = {f"reads {one.key}": one for one in self._current.existing}
-            items |= {key: TableUsage(zeros[key], day) for key in had if key in zeros}
-        items |= {f"reads {one.dataset.key}": one for one in self._tables(day, groups)}
+        items: dict[str, Daily] = {f"reads {one.dataset.key}": one for one in self._tables(day, groups)}
         if QueryUsage in self._kinds:
             items |= {f"runs {one.query}": one for one in self._queries(day, groups)}
         if Operation in self._kinds:
             items |= {f"write {one.query or one.verb} {one.dataset.key}": one for one in self._operations(groups)}
         if Joins in self._kinds and time.time() * SECOND - day < _DAYS_OF_JOINS * DAY:
             items |= {f"joins {one.dataset.key}": one for one in self._joins(day, groups)}
+        return items
+
+    def zeros(self, name: str, keys: Iterable[str], counted: Mapping[str, CatalogDataset]) -> dict[str, Daily]:
+        """The items that take back a day's counts under these keys. `counted` has the datasets that ever got one.
+
+        A table that was dropped is no longer counted, but its reads did happen, so they stay.
+        """
+        day, items = micros(date.fromisoformat(name)), dict[str, Daily]()
+        for key in sorted(keys):
+            kind, _, subject = key.partition(" ")
+            if kind == "reads" and subject in counted and self._current.exists(counted[subject]):
+                items[key] = TableUsage(counted[subject], day)
+            elif kind == "runs":
+                items[key] = QueryUsage(subject, (), day, runs=0, users=(), last_run=0)
         return items
 
     def _groups(self, files: list[DataFile]) -> list[Row]:

@@ -31,6 +31,7 @@ class OpenMetadata(StandIn):
         super().__init__()
         self.services = {"pg"}
         self.entities, self.edges, self.stored_queries = {}, {}, {}
+        self.may_delete = True
         self.usage, self.joins, self.ranked = {}, {}, set()
         self.pipelines, self.users, self.forbidden = {}, set(), set()
         self.others = set()
@@ -269,6 +270,18 @@ class OpenMetadata(StandIn):
             "users": [],
         } | request.body
         return 200, self.stored_queries[_id(fqn)]
+
+    @route("DELETE", "/api/v1/queries/([^/]+)")
+    def delete_query(self, _, id_):
+        if self.may_delete:
+            return (200, {}) if self.stored_queries.pop(id_, None) else NOT_FOUND
+        return 403, {"message": "operations [Delete] not allowed"}
+
+    @route("DELETE", "/api/v1/queries/([^/]+)/usage")
+    def remove_from_query(self, request, id_):
+        query = self.stored_queries[id_]
+        query["queryUsedIn"] = [one for one in query["queryUsedIn"] if one not in request.body]
+        return 200, {}
 
     @route("PUT", "/api/v1/queries/([^/]+)/(usage|users)")
     def add_to_query(self, request, id_, what):

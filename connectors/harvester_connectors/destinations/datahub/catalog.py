@@ -89,8 +89,10 @@ class DataHub(TableCatalog[DataHubSettings]):
                 wanted[_LINEAGE if isinstance(item, Target) else tags.ASPECTS].add(table.id)
             if isinstance(item, Target):
                 wanted[_QUERY] |= self._aging_queries(item)
-            elif isinstance(item, Query) and any(map(self.find, item.datasets)):
+            elif isinstance(item, Query) and (item.is_withdrawn or any(map(self.find, item.datasets))):
                 wanted[_QUERY].add(urns.of_query(item.id))
+            elif isinstance(item, QueryUsage) and not item.runs:
+                wanted[_QUERY].add(urns.of_query(item.query))
             elif isinstance(item, Job):
                 wanted[_JOB].add(urns.of_job(item, self.settings.env))
         self._prepared = {}
@@ -102,7 +104,7 @@ class DataHub(TableCatalog[DataHubSettings]):
 
     def plan(self, item: Target | Query, ours: set[Claim]) -> Plan:
         if isinstance(item, Query):
-            return self._plan_query(item)
+            return self._plan_withdrawal(item) if item.is_withdrawn else self._plan_query(item)
         return self._plan_dashboard(item) if item.dataset.is_bi else self._plan_target(item, ours)
 
     def plan_extra(self, item: Extra) -> Plan:
@@ -119,7 +121,7 @@ class DataHub(TableCatalog[DataHubSettings]):
                 plan.writes += proposals.upserts(table.id, datasetUsageStatistics=usage)
             case Operation() if table := self.table(item.dataset, plan):
                 plan.writes += proposals.upserts(table.id, operation=proposals.operation_aspect(item, domain))
-            case QueryUsage() if self._urns(item.datasets, plan):
+            case QueryUsage() if self._urns(item.datasets, plan) or (not item.runs and self._has_query(item.query)):
                 usage = proposals.query_usage(item, domain)
                 plan.writes += proposals.upserts(urns.of_query(item.query), queryUsageStatistics=usage)
         return plan
@@ -224,6 +226,18 @@ class DataHub(TableCatalog[DataHubSettings]):
                 # A target in the same batch must see how old it is.
                 self._prepared.setdefault(_QUERY, {})[urn] = stored | changed
         return plan
+
+    def _plan_withdrawal(self, query: Query) -> Plan:
+        """A soft delete, which needs no further privilege. Its subjects go, so that sending it again revives it."""
+        plan, urn = Plan(), urns.of_query(query.id)
+        stored = self._aspects(urn, _QUERY)
+        if stored.get("querySubjects", {}).get("subjects"):
+            plan.changes.append(Difference("remove", f"query {stored.get('queryProperties', {}).get('name', urn)}"))
+            plan.writes += proposals.upserts(urn, querySubjects={"subjects": []}, status={"removed": True})
+        return plan
+
+    def _has_query(self, id_: str) -> bool:
+        return "queryProperties" in self._aspects(urns.of_query(id_), _QUERY)
 
     def _plan_job(self, job: Job, plan: Plan) -> None:
         flow, urn = urns.of_flow(job, self.settings.env), urns.of_job(job, self.settings.env)

@@ -79,7 +79,8 @@ def table_usage(usage: TableUsage, table: Table, email_domain: str | None) -> Js
 
 
 def query_usage(usage: QueryUsage, email_domain: str | None) -> Json:
-    return _daily(usage, email_domain) | {"queryCount": usage.runs, "lastExecutedAt": usage.last_run // 1000}
+    last_run = {"lastExecutedAt": usage.last_run // 1000} if usage.runs else {}
+    return _daily(usage, email_domain) | {"queryCount": usage.runs} | last_run
 
 
 def operation_aspect(write: Operation, email_domain: str | None) -> Json:

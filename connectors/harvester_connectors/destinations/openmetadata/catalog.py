@@ -98,8 +98,12 @@ class OpenMetadata(TableCatalog[OpenMetadataSettings]):
         plan = Plan()
         if isinstance(item, Target):
             self._plan_target(item, ours, plan)
-        elif item.sql and (tables := [table for one in item.datasets if (table := self._table_only(one, plan))]):
-            self._queries.plan(item, tables, ours, plan)
+        elif item.is_withdrawn:
+            self._queries.withdraw(ours, plan)
+        else:
+            plan.ours = set(ours)
+            if item.sql and (tables := [table for one in item.datasets if (table := self._table_only(one, plan))]):
+                self._queries.plan(item, tables, ours, plan)
         return plan
 
     def plan_extra(self, item: Extra) -> Plan:
