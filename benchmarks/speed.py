@@ -43,7 +43,7 @@ def cold(bench: Bench) -> Iterator[Figure]:
         trials.append((each / measure.parse_seconds([load.sql for load in loads], DIALECT, tries=1), each))
     ratio, each = statistics.median_low(trials)
     what = f"{len(loads):,} shapes, {each * 1e3:.2f} ms each; trials {min(trials)[0]:.2f} to {max(trials)[0]:.2f}"
-    yield at_most(what, ratio, 3, "x bare parsing")
+    yield at_most(what, ratio, 2.5, "x bare parsing")
 
 
 def night(bench: Bench) -> Iterator[Figure]:
@@ -52,7 +52,7 @@ def night(bench: Bench) -> Iterator[Figure]:
     runs = [*shapes, *analytics.repeats(shapes, bench.count(150_000))]
     each, store = seconds_each(bench.folder, tables, runs), bench.folder / "whole"
     parse = measure.parse_seconds([shape.sql for shape in shapes], DIALECT)
-    yield at_most(f"{len(runs):,} runs, {each * 1e6:.0f} µs each", each / parse, 1 / 15, "x bare parsing")
+    yield at_most(f"{len(runs):,} runs, {each * 1e6:.0f} µs each", each / parse, 1 / 25, "x bare parsing")
     harvest(store, write_log(bench.folder / "second.jsonl", analytics.repeats(shapes, 2000, seed=1), day=1), *_LOG)
     yield at_most("analysed on the second night", last_outcome(store).get("analysed", 0), 0, "shapes")
 

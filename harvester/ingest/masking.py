@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from harvester.ingest.marking import MarkFinder, only_reads
+from harvester.ingest.masking_keys import MaskingKeys
 from harvester.model.batches import REPEATED, SCHEMA, to_array, to_values
 from harvester.model.catalog import Key
 from harvester.model.execution import FAILED, UNREADABLE
@@ -17,7 +18,6 @@ from harvester.sources import labels
 from harvester.sources.marks import Marks, job_of_program
 from harvester.sql.dialects import DialectRules
 from harvester.sql.masking.dynamic import Procedures, Variables
-from harvester.sql.masking.kept import ORDINAL
 from harvester.sql.masking.masker import Masked, mask
 from harvester.sql.masking.withholding import withhold
 from harvester.sql.tokens.lexer import COMMENT, lexicon_for
@@ -25,8 +25,6 @@ from harvester.sql.tokens.lexer import COMMENT, lexicon_for
 _MOST_REMEMBERED = 100_000_000
 """Characters of keys."""
 _MOST_SESSIONS = 1000
-_MARK = "\x01\x02"
-"""Ends each match in a key. Its first character is itself a match, so no text can spell it."""
 
 
 class MaskingState(msgspec.Struct):
@@ -77,17 +75,7 @@ class BatchMasker:
         self._masked: dict[str, Masked] = {}
         self._remembered = 0
         self._marks = marks and MarkFinder(marks, lexicon)
-        # A comment that holds `/*` may nest, which RE2 cannot follow. It stays in the key, and is masked exactly.
-        # So does a quote that never closes.
-        block = r"(/\*)(?:[^*/]|\*+[^*/]|/+[^*/])*\**(\*/)"
-        if rules.is_mysql:
-            # `/*! ... */` is code, so one with a `!` stays in the key too.
-            block = block.replace("[^*/]", "[^*/!]")
-        # The commonest come first, as RE2 tries each in turn to find the groups.
-        blanked = rf"{lexicon.number}|{lexicon.closed_string}|({lexicon.line_comment})[^\n]*|{block}"
-        kept = f"{lexicon.quoted}|{lexicon.structure}|{_MARK[0]}"
-        self._key = _keeping_groups(f"{blanked}|({kept})")
-        self._key_with_ordinals = _keeping_groups(rf"({kept}|\b{ORDINAL}\b)|{blanked}")
+        self._keys = MaskingKeys(lexicon)
 
     def mask(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
@@ -115,7 +103,7 @@ class BatchMasker:
         return pa.record_batch([columns[name] for name in SCHEMA.names], schema=SCHEMA)
 
     def mask_all(self, texts: pa.Array) -> list[Masked]:
-        keys = pc.replace_substring_regex(texts, *self._key).dictionary_encode()
+        keys = self._keys.of(texts).dictionary_encode()
         distinct, indices = keys.dictionary.to_pylist(), to_values(keys.indices)
         known = [self._masked.get(key) for key in distinct]
         found, unsure = [], []
@@ -129,7 +117,7 @@ class BatchMasker:
                 unsure.append(position)
             found.append(masked)
         # GROUP BY 1 is too common to be masked exactly each time, so such texts get a key that keeps short numbers.
-        finer = pc.replace_substring_regex(texts.take(pa.array(unsure, pa.int64())), *self._key_with_ordinals)
+        finer = self._keys.with_ordinals(texts.take(pa.array(unsure, pa.int64())))
         for position, ordinals in zip(unsure, finer.to_pylist(), strict=True):
             key = f"{distinct[indices[position]]}\0{ordinals}"
             found[position] = masked = self._masked.get(key) or self._mask_exactly(texts[position].as_py())
@@ -206,14 +194,13 @@ def _jobs_of_marks(
     return [pc.if_else(only_reads(masked_sql), pc.coalesce(*named), None).dictionary_encode()] if named else []
 
 
-def _keeping_groups(pattern: str) -> tuple[str, str]:
-    """The pattern, and a replacement that leaves of each match only its groups and a mark. RE2 can name nine."""
-    return pattern, "".join(rf"\{number + 1}" for number in range(re.compile(pattern).groups)) + _MARK
-
-
 def _recoded(column: pa.DictionaryArray, values: Sequence[str | None]) -> pa.Array:
     """The column with each of its distinct texts replaced. The old texts are not kept, even unused."""
-    return to_array(values, REPEATED).take(column.indices) if values else pa.nulls(len(column), REPEATED)
+    if not values:
+        return pa.nulls(len(column), REPEATED)
+    # Thousands of texts may have one long shape, which is then converted only once.
+    places = {value: place for place, value in enumerate(dict.fromkeys(values))}
+    return to_array([*places], REPEATED).take(pa.array([*map(places.get, values)], pa.int32())).take(column.indices)
 
 
 def _mapped(column: pa.DictionaryArray, function: Callable[[str], str | None]) -> pa.Array:

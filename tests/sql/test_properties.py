@@ -97,6 +97,7 @@ PIECES = [
         "/",
     ),
     *("numeric(", "EXECUTE ", "DO ", "@s/", "."),
+    *("r", "0x1f", "'--'"),
 ]
 
 
@@ -108,6 +109,7 @@ PIECES = [
 def test_masking_whole_columns_equals_masking_each_text(dialect, pieces):
     """The texts differ only in values, so they are the ones that the quick key could wrongly take for each other."""
     swaps = [{}, {"1": "2", "'x'": "'y z'"}, {"2": "1", "3.5": "1", "'y z'": "'x'"}, {"a": "1", "'x'": "1"}]
+    swaps.append({"1": "0x1f", "'x'": "'--'"})
     texts = ["".join(swap.get(piece, piece) for piece in pieces) for swap in swaps]
     rules = rules_for(dialect)
     together = BatchMasker(rules).mask_all(pa.array(texts, pa.large_string()))
@@ -131,6 +133,18 @@ def test_unlike_texts_never_share_a_quick_key(dialect):
         "'x'1",
         "$1",
         "$2",
+        "'x''y'",
+        "r'x''y'",
+        "r'x''\\'",
+        "'''x'''",
+        "'''x'1'y'''",
+        "'''x'y'z'''",
+        "q'['1']'",
+        "1 -- c",
+        "1 # 'c\n'",
+        "1 // 'c\n'",
+        "1 # 'c'",
+        "1 // 'c'",
     )
     texts = [f"SELECT {value} FROM t" for value in values]
     rules = rules_for(dialect)

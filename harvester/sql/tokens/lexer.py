@@ -11,7 +11,11 @@ from harvester.sql.dialects import GENERIC, DialectRules
 
 WORD, QUOTED, STRING, NUMBER, SYMBOL, COMMENT, END = "word", "quoted", "string", "number", "symbol", "comment", "end"
 
-_SIZED_TYPES = "decimal|numeric|number|n?varchar2?|n?char|character|varying|varbinary|timestamp(?:_?[nl]?tz)?|datetime2"
+_SIZED_TYPES = (
+    "char|character|datetime2|decimal|nchar|number|numeric|nvarchar2?|timestamp(?:_?[nl]?tz)?"
+    "|varbinary|varchar2?|varying"
+)
+"""In alphabetical order, so that RE2 merges their common starts."""
 _BREAKS = r" \t\n,()=*+<>;"
 _ENDS_WORD = r"""(?!['"&:-]| ?\(\d)"""
 """Not where the word may begin something longer, such as `E'a'`, `file://` or `numeric(10)`."""
@@ -71,19 +75,30 @@ class Lexicon:
 
         pairs = [(pair, pair) if isinstance(pair, str) else pair for pair in tokenizer.IDENTIFIERS]
         marks = [(re.escape(left), re.escape(right)) for left, right in pairs]
-        self.quoted = "|".join(f"{left}[^{right}]*(?:{right}{right}[^{right}]*)*{right}" for left, right in marks)
+        self.quoted = "|".join(f"{left}[^{right}]*{right}(?:{right}[^{right}]*{right})*" for left, right in marks)
         # Without a bound, every bracket that never closes would be followed to the end of the text.
         bounded = self.quoted.replace("]*", "]{0,2048}+")
         quotes = [quote for quote in "'\"" if quote in tokenizer.QUOTES and (quote, quote) not in pairs]
         self.string = "|".join(self._strings(quotes, '"""' in tokenizer.QUOTES))
         """Its groups are the opening quotes."""
         self.closed_string = self.string.replace("|$)", ")")
-        self.line_comment = "|".join(re.escape(mark) for mark in tokenizer.COMMENTS if isinstance(mark, str))
+        line_comments = [mark for mark in tokenizer.COMMENTS if isinstance(mark, str)]
         if rules.name == GENERIC:
-            self.line_comment += "|# "
-        digits = r"\d+" if rules.dialect.IDENTIFIERS_CAN_START_WITH_DIGIT else r"\d+(?:_\d+)*"
+            line_comments.append("# ")
+        self.line_comment = "|".join(map(re.escape, line_comments))
+        self.extensions = ["\\", *sorted({*quotes, *line_comments} ^ {"'", "--"})]
+        """A text with none of these has only standard SQL's strings and comments, apart from dollar quotes."""
+        if '"""' in tokenizer.QUOTES:
+            self.extensions.append("'''")
+        if rules.name == "oracle":
+            self.extensions += ["q'", "Q'"]
+
+        digits = r"\d*" if rules.dialect.IDENTIFIERS_CAN_START_WITH_DIGIT else r"\d*(?:_\d+)*"
         suffix = r"(?:[eE][+-]?\d+)?(?:[bB][dD]|[lLsSyYdDfF])?\b"
-        self.number = rf"\b0[xXbBoO][0-9a-fA-F_]+\b|\b{digits}(?:\.\d*)?{suffix}|\B\.\d+{suffix}"
+        rest = rf"{digits}(?:\.\d*)?{suffix}"
+        self.usual_number = rf"\b(?:0(?:[xX][0-9a-fA-F_]+\b|{rest})|[1-9]{rest})|\B\.\d+{suffix}"
+        """Decimal or hexadecimal."""
+        self.number = rf"\b0[bBoO][0-9a-fA-F_]+\b|{self.usual_number}"
 
         self.address = r"@[\w.~%$]+/[^\s;(),']*|\bfile://[^\s;(),']*" if rules.is_snowflake else ""
         """Unquoted paths, in which `//` opens no comment."""
