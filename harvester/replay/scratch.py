@@ -5,6 +5,7 @@ One is like a temp table that every session sees. Its contents are kept in the c
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
 
 from msgspec.structs import replace
 
@@ -30,13 +31,22 @@ from harvester.replay.policy import Policy
 from harvester.replay.session import Session, SessionCatalog, SessionObject
 from harvester.replay.temporary import Temporaries
 from harvester.sql import lifecycle
+from harvester.sql.dialects import DialectRules
+from harvester.sql.masking.placeholders import without_note
+from harvester.sql.masking.withholding import outline
+from harvester.sql.tokens.keywords import KEYWORDS
+from harvester.sql.tokens.lexer import lexicon_for
 
 STAND_IN = "scratch"
-"""Takes the place of a made-up name in a statement or an expression, so that the next load reads the same."""
+"""Takes the place of a short-lived name in a statement or an expression, so that the next load reads the same."""
+_WORD = re.compile(r"[\w$]")
+_BEFORE_A_TABLE = re.compile(r"""\b(?:from|join|into|table|view|update|exists)\s+["`\[]?$""")
+_BEFORE_A_COLUMN = re.compile(r"""["`\]]?\.""")
+_QUALIFIED = (".", '."', ".`", ".[")
 
 
 class Scratch:
-    """The scratch objects, and temp tables with made-up names, among those that one statement names."""
+    """The scratch objects and temp tables among those that one statement names."""
 
     def __init__(
         self, sql: str, analysis: Analysis, catalog: SessionCatalog, policy: Policy, fates: Sequence[Fate]
@@ -52,19 +62,27 @@ class Scratch:
         self._replaced = {fate.label for fate in fates if fate.is_replaced}
         names = {*analysis.inputs, *(read.dataset for read in analysis.reads), *_changed(analysis)}
         self._contents = {name: held for name in names if name[0] not in LOCAL and (held := self._find(name))}
-        self._made_up = {name[-1] for name in names if self._has_made_up_name(name)}
+        self._temps = {name for name in names if name[0] == TEMP}
+        self._lasting = names - self._temps - self._contents.keys()
 
     @property
     def is_involved(self) -> bool:
-        return bool(self._contents or self._made_up or self._replaced)
+        return bool(self._contents or self._temps or self._replaced)
 
     def text(self) -> str:
         """The statement without the names that were made up for this load."""
-        return _without(self._sql, self._made_up)
+        made_up = filter(self._has_made_up_name, (*self._temps, *self._contents))
+        return _without(self._sql, tuple((label, STAND_IN) for label in _labels(made_up)))
 
     def job_text(self) -> str:
-        """The statement without any scratch object's name, since a random name may look like a word."""
-        return _without(self._sql, self._labels())
+        """The statement without any short-lived name, since a random name may look like a word.
+
+        It is cut to the outline that a failed run keeps, so that such a run stays in the job.
+        """
+        if not (names := self._temps | self._contents.keys()):
+            return self._sql
+        stand_ins = tuple((label, STAND_IN) for label in _labels(names))
+        return _outline(_without(without_note(self._sql)[0], stand_ins, self._namesakes), self._rules)
 
     def collapsed(self, analysis: Analysis) -> Analysis:
         """The analysis with each scratch object replaced by its sources, and a `Hold` for each that changes."""
@@ -123,8 +141,23 @@ class Scratch:
             return is_generated(name[-1]) or self._policy.is_scratch(("", "", *name[1:]))
         return name in self._contents and self._contents[name].is_made_up
 
-    def _labels(self) -> set[str]:
-        return self._made_up | {name[-1] for name in self._contents}
+    @cached_property
+    def _namesakes(self) -> frozenset[str]:
+        """The short-lived names that are also those of a keyword, or of a column or a table in the statement."""
+        columns = {column.lower() for read in self._analysis.reads for column in read.columns}
+        taken = columns.union(_labels(self._lasting))
+        labels = _labels((*self._temps, *self._contents))
+        return frozenset(label for label in labels if label in taken or label.upper() in KEYWORDS)
+
+    @cached_property
+    def _stand_ins(self) -> tuple[tuple[str, str], ...]:
+        """What expressions call the short-lived names. Several are numbered in the order in which they first appear."""
+        read = (name for name in self._temps if name in self._analysis.inputs)
+        labels = _labels((*read, *self._contents))
+        if len(labels) > 1:
+            text = self._sql.lower()
+            labels.sort(key=lambda label: next(_places(text, label, label in self._namesakes), len(text)))
+        return tuple((label, f"{STAND_IN}{n}" if n > 1 else STAND_IN) for n, label in enumerate(labels, 1))
 
     def _actions(self, action: Action) -> Iterator[Action]:
         match action:
@@ -182,11 +215,11 @@ class Scratch:
 
     def _through(self, edges: Iterable[InputEdge]) -> tuple[InputEdge, ...]:
         """The edges with each scratch object replaced by its own sources."""
-        labels = self._labels()
         kept: list[InputEdge] = []
         outer: list[InputEdge] = []
         for edge in edges:
-            if edge.expression and (expression := _without(edge.expression, labels)) != edge.expression:
+            expression = edge.expression and _without(edge.expression, self._stand_ins, self._namesakes)
+            if expression != edge.expression:
                 edge = replace(edge, expression=expression)
             if self._is_passed_through(edge.source):
                 outer.append(replace(edge, source=_as_temp(edge.source)))
@@ -235,16 +268,42 @@ def _changed(analysis: Analysis) -> Iterator[Name]:
             yield action.new
 
 
-def _without(text: str, labels: set[str]) -> str:
-    """The text with the stand-in for each of these names, in any case."""
-    for label in sorted((label.lstrip("@%").lower() for label in labels), key=len, reverse=True):
-        lower, pieces, done = text.lower(), list[str](), 0
-        position = lower.find(label) if label and len(lower) == len(text) else -1
-        while position >= 0:
-            end = position + len(label)
-            if not re.search(r"[\w$]", lower[position - 1 : position] + lower[end : end + 1]):
-                pieces += text[done:position], STAND_IN
-                done = end
-            position = lower.find(label, end)
-        text = "".join([*pieces, text[done:]])
-    return text
+def _labels(names: Iterable[Name]) -> list[str]:
+    """The last parts of these names, in lower case."""
+    return sorted({name[-1].lstrip("@%").lower() for name in names} - {""})
+
+
+@lru_cache(maxsize=2000)
+def _outline(sql: str, rules: DialectRules) -> str:
+    return outline(sql, lexicon_for(rules)) if sql else sql
+
+
+def _without(text: str, stand_ins: tuple[tuple[str, str], ...], namesakes: frozenset[str] = frozenset()) -> str:
+    """The text with its stand-in for each name, in any case."""
+    lower = text.lower()
+    found: dict[int, tuple[int, str]] = {}
+    for label, stand_in in stand_ins:
+        if label in lower and len(lower) == len(text):
+            for start in _places(lower, label, label in namesakes):
+                found[start] = max(found.get(start, (0, "")), (start + len(label), stand_in))
+    pieces, done = list[str](), 0
+    for start, (end, stand_in) in sorted(found.items()):
+        if start >= done:
+            pieces += text[done:start], stand_in
+            done = end
+    return "".join([*pieces, text[done:]])
+
+
+def _places(text: str, label: str, has_namesake: bool) -> Iterator[int]:
+    """Where a name stands as a whole word. If it has a namesake, only where it can be nothing but a bare table."""
+    start = text.find(label)
+    while start >= 0:
+        end = start + len(label)
+        before = text[max(start - 40, 0) : start]
+        is_word = not _WORD.search(before[-1:] + text[end : end + 1])
+        if is_word and has_namesake:
+            is_qualifier = _BEFORE_A_COLUMN.match(text, end) and not before.endswith(_QUALIFIED)
+            is_word = bool(is_qualifier or _BEFORE_A_TABLE.search(before))
+        if is_word:
+            yield start
+        start = text.find(label, end)

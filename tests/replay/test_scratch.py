@@ -118,6 +118,30 @@ def test_what_collapses(harvester, statements, expected):
     assert pairs(harvester) == expected
 
 
+@pytest.mark.parametrize("dialect", ["postgres", "snowflake"])
+def test_a_temp_tables_name_makes_no_version_and_no_job(harvester, dialect):
+    """Not even if it is also a column's, a table's or a keyword, or if the load fails."""
+    statements = []
+    for session, (one, two) in enumerate([("qwzx", "bcdf"), ("abc", "zed"), ("v", "src"), ("temp", "id")]):
+        load = (
+            f"INSERT INTO t SELECT {one}.id, {one}.v + {two}.v FROM {one} JOIN {two} ON {one}.id = {two}.id "
+            f"WHERE {one}.v IN (SELECT v FROM {two})"
+        )
+        rows = [
+            {"query_text": f"CREATE TEMP TABLE {one} AS SELECT id, v FROM db.s.src"},
+            {"query_text": f"CREATE TEMP TABLE {two} AS SELECT {one}.id, abs({one}.v) AS v FROM {one}"},
+            {"query_text": load, "execution_status": "fail"},
+            {"query_text": load},
+        ]
+        statements += [row | {"session_id": str(session)} for row in rows]
+    harvest(harvester, [*TABLES, *statements], "--store-format", "parquet", dialect=dialect)
+    assert len(harvester.list("history", "t")) == 2
+    jobs = [run["job"] for run in harvester.list("runs")[2:]]
+    assert jobs == [jobs[0], jobs[1], jobs[2], jobs[2]] * 4
+    assert len(set(jobs)) == 3
+    assert "scratch.id = scratch2.id" in {edge["expression"].lower() for edge in harvester.list("edges")}
+
+
 def test_columns_keep_their_types_and_filters():
     script = (
         "CREATE TABLE stg AS SELECT id, sum(v) AS v FROM src WHERE ok GROUP BY id;"
