@@ -39,6 +39,8 @@ class BranchNode(msgspec.Struct, frozen=True):
     after: Outline | None = None
     columns: tuple[str, ...] | None = None
     """The columns of an edited model that has no query, if they are known."""
+    unseen: tuple[str, ...] = ()
+    """The project's variables that it reads, and whose values may have changed without a sign."""
 
 
 class Branch(msgspec.Struct, frozen=True):

@@ -199,6 +199,43 @@ def test_an_incremental_model_compiles_in_two_ways(harvester, is_built, edit, ch
     assert not change or [row["change"] for row in rows] == [change]
 
 
+HIDDEN = {
+    "a macro in the block": ("{% if is_incremental() %} where day > {{ p.outer() }} {% endif %}", "{{ back() }}"),
+    "the block in a macro": ("{{ outer() }}", "{% if is_incremental() %} where day > {{ back() }} {% endif %}"),
+    "an assignment": ("{% set n = back() %}{% set m = n %}{% if is_incremental() %} limit {{ m }} {% endif %}", ""),
+    "a named condition": ("{% set on = outer() %}{% if on %} limit {{ back() }} {% endif %}", "{{ is_incremental() }}"),
+    "a later condition": ("{% if false %}{% elif is_incremental() %} limit {{ back() }} {% endif %}", ""),
+    "an expression": ("{{ back() if is_incremental() else '' }}", ""),
+}
+
+
+@pytest.mark.parametrize(("raw", "outer"), HIDDEN.values(), ids=HIDDEN)
+def test_a_macro_counts_even_if_neither_compilation_called_it(harvester, raw, outer):
+    def project(folder, day, **edits):
+        texts = {"outer": outer, "back": "3", "unused": "1"} | edits
+        macros = {f"macro.p.{name}": {"macro_sql": text} for name, text in texts.items()}
+        query = "select day from db.raw.a"
+        return target(folder, {"log": (f"{query} {raw}", {"compiled_code": query})}, day=day, macros=macros)
+
+    harvester.run(project("production", 1), "--store-format", "parquet")
+    assert harvester.list("impact", "--dbt", project("same", 2, unused="2", back=" 3 {# days #}")) == []
+    rows = harvester.list("impact", "--dbt", project("branch", 2, back="7"))
+    assert [(row["changed"], row["change"]) for row in rows] == [("db.s.log", "changed conditional code")]
+
+
+def test_a_variable_that_cannot_be_compared_is_named_and_a_column_that_it_removes_is_found(harvester):
+    raw = "select {{ var('kept') }} from db.raw.a {% if is_incremental() %} where n > {{ var('least') }} {% endif %}"
+
+    def project(folder, columns, day=2):
+        return target(folder, {"log": (raw, {"compiled_code": f"select {columns} from db.raw.a"})}, day=day)
+
+    harvester.run(project("production", "day, n", day=1), "--store-format", "parquet")
+    said = gate(harvester, project("same", "day, n"), code=0).err
+    assert "not compared: the variables least in model.p.log" in said
+    rows = harvester.list("impact", "--dbt", project("branch", "day"))
+    assert [(row["changed"], row["change"]) for row in rows] == [("db.s.log.n", "removed")]
+
+
 def test_a_model_that_only_reads_itself_can_go(harvester):
     harvester.run(incremental("production", is_built=True))
     (row,) = harvester.list("impact", "--dbt", target("branch", {"other": "select 1 as x"}, day=2))

@@ -9,7 +9,7 @@ from harvester.sources.reports import Branch, BranchNode, ReportedRead, Reported
 from harvester_connectors.dbt import consumers
 from harvester_connectors.dbt.artifacts import Node
 from harvester_connectors.dbt.project import CONSUMERS, MODELS, SEED, SOURCE, TEST, Project
-from harvester_connectors.dbt.versions import KnownNode, is_edited, outline_of
+from harvester_connectors.dbt.versions import KnownNode, is_edited, outline_of, unseen_variables
 
 
 class BranchReader:
@@ -63,6 +63,7 @@ class BranchReader:
             before=before.outline if before else None,
             after=outline_of(project, id_, sql) if edited and before and sql and node.is_sql else None,
             columns=self._seed_columns(node) if edited and node.resource_type == SEED else None,
+            unseen=unseen_variables(project, id_, sql, before) if before and sql else (),
         )
 
     def _test(self, id_: str) -> BranchNode:

@@ -10,6 +10,7 @@ from harvester.sources.lineage import OWN, Name, without_secrets
 from harvester.sources.reports import DASHBOARD, DESCRIPTION, ReportedDataset, Tag
 from harvester.sources.sql import DialectRules
 from harvester_connectors.dbt.artifacts import Documented, Manifest, Node
+from harvester_connectors.dbt.jinja import Macros
 
 Columns = tuple[tuple[str, str], ...]
 
@@ -34,7 +35,8 @@ class Project:
         self.groups = {group.name: group for group in (manifest.groups or {}).values()}
         # dbt's own macros change with its version, and are no edit.
         builtin = ("dbt", f"dbt_{manifest.metadata.adapter_type}")
-        self.macros = {id_: one for id_, one in (manifest.macros or {}).items() if one.package_name not in builtin}
+        macros = {id_: one for id_, one in (manifest.macros or {}).items() if one.package_name not in builtin}
+        self.macros = Macros(macros)
         self.semantic_models = list(manifest.semantic_models or ())
         others = (manifest.exposures, manifest.metrics, manifest.semantic_models, manifest.saved_queries)
         self.nodes = {id_: n for part in (manifest.sources, manifest.nodes, *others) for id_, n in (part or {}).items()}

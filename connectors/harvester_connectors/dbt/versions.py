@@ -10,14 +10,9 @@ from harvester.sources.lineage import Cause, Gap, Name, content_id
 from harvester.sources.reports import Outline
 from harvester.sources.sql import Context, outline, query_lineage
 from harvester_connectors.dbt.artifacts import Node
+from harvester_connectors.dbt.jinja import variables, varies
 from harvester_connectors.dbt.project import MODELS, Columns, Project
 
-_VARIES = re.compile(
-    r"\b(?:is_incremental|run_started_at|invocation_id|env_var|run_query|load_result|target\.\w+|modules\.datetime)\b"
-)
-_JINJA = re.compile(r"\{[{%].*?[%}]\}", re.DOTALL)
-_IF = re.compile(r"\{%-?\s*(?P<end>end)?if\b.*?%\}", re.DOTALL)
-_LAYOUT = re.compile(r"\{#.*?#\}|/\*.*?\*/|--[^\n]*|\s", re.DOTALL)
 _UNANALYSED = (Cause.UNPARSED, Cause.UNSUPPORTED, Cause.LIMIT_EXCEEDED, Cause.DYNAMIC_SQL)
 _NOT_PRODUCTION = re.compile(r"(?i)(?:^|[_.-])(?:ci|pr|mr|dev|development|sandbox)\d*(?:$|[_.-])|\.dbt_(?!prod)")
 
@@ -62,7 +57,7 @@ def code_of(project: Project, id_: str, sql: str | None, known: Code | None) -> 
 def outline_of(project: Project, id_: str, sql: str) -> Outline | None:
     """The outline of a model's SQL, and of the code that only some runs compile, such as an incremental filter."""
     found = outline(sql, project.rules, project.datasets[id_])
-    blocks = [block for node in _with_ephemerals(project, id_) for block in _varying_blocks(_text(node))]
+    blocks = _conditional_code(project, id_)
     if found is None or not blocks:
         return found
     return replace(found, rows=found.rows | {"conditional code": int(content_id(blocks)[:5], 16)})
@@ -75,7 +70,21 @@ def is_edited(project: Project, id_: str, sql: str | None, known: Code) -> bool:
         return True
     if sql is None or known.compiled in ("", content_id(sql)):
         return False
-    return not any(_VARIES.search(jinja) for text in sources for jinja in _JINJA.findall(text))
+    return not varies(sources)
+
+
+def unseen_variables(project: Project, id_: str, sql: str, known: Code) -> tuple[str, ...]:
+    """The variables whose change would not show in a model's SQL, as that varies anyway or leaves their block out.
+
+    The artifacts do not hold the values of variables.
+    """
+    sources = _sources(project, id_, known.macros)
+    if not varies(sources):
+        return ()
+    if known.compiled != content_id(sql):
+        return tuple(sorted(variables(sources)))
+    reads_itself = project.nodes[id_].relation in (project.nodes[id_].code or "")
+    return () if reads_itself else tuple(sorted(variables(_conditional_code(project, id_))))
 
 
 def _with_ephemerals(project: Project, id_: str) -> list[Node]:
@@ -96,22 +105,12 @@ def _text(node: Node) -> str:
 
 def _sources(project: Project, id_: str, macros: Sequence[str]) -> list[str]:
     """The texts from which a model is compiled: its own, those of its ephemeral parents, and these macros'."""
-    found, called = [*map(_text, _with_ephemerals(project, id_))], [*macros]
-    for name in called:
-        if macro := project.macros.get(name):
-            found.append(macro.macro_sql or "")
-            called += sorted({*macro.macros} - {*called})
-    return found
+    return project.macros.with_called([*map(_text, _with_ephemerals(project, id_))], macros)
 
 
-def _varying_blocks(text: str) -> Iterator[str]:
-    """The `{% if %}` blocks whose condition depends on the run, without comments, spaces and case."""
-    opened: list[re.Match[str]] = []
-    for tag in _IF.finditer(text):
-        if not tag["end"]:
-            opened.append(tag)
-        elif opened and _VARIES.search((start := opened.pop())[0]):
-            yield _LAYOUT.sub("", text[start.start() : tag.end()]).lower()
+def _conditional_code(project: Project, id_: str) -> list[str]:
+    # Without dbt's list of macros, which would differ between the runs that are compared.
+    return project.macros.conditional_code(_sources(project, id_, ()))
 
 
 def moved(project: Project, known: dict[str, KnownNode]) -> Iterator[tuple[Name, Name]]:

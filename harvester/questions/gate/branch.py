@@ -103,7 +103,17 @@ class Comparison:
         edits = [self.gate.edit(node, change) for node, change in self.edits.items()]
         uncompiled = [node.job for node in self.branch.nodes if node.is_edited and node.is_uncompiled]
         unread = [f"{some(uncompiled, 5)} (edited, but not compiled: run `dbt compile`)"] if uncompiled else []
-        return self.gate.answer(Migration(changes, [], unread, edits), [self.namespace])
+        return self.gate.answer(Migration(changes, [], unread, edits, notes=self._unseen()), [self.namespace])
+
+    def _unseen(self) -> list[str]:
+        models = [node.job for node in self.branch.nodes if node.unseen]
+        names = sorted({name for node in self.branch.nodes for name in node.unseen})
+        if not models:
+            return []
+        return [
+            f"not compared: the variables {some(names, 5)} in {some(models, 3)}, whose SQL depends on the run. "
+            "If the branch changes one, values may change."
+        ]
 
     def _id(self, name: Name) -> DatasetId:
         return name[0] or self.namespace, dotted(name)
@@ -131,7 +141,8 @@ class Comparison:
 
     def _compare(self, node: BranchNode) -> None:
         dataset = self._id(node.dataset)
-        if not node.is_edited and not any(self._reads(node, changed) for changed in self.proposed.changed):
+        follows = not node.is_edited and any(self._reads(node, changed) for changed in self.proposed.changed)
+        if not (node.is_edited or follows or node.unseen):
             return
         stored, whole = self.production.table(dataset), Node(*dataset)
         before = self._analysed(self.queries.get(dataset), node, self.production) or _Model(stored, ())
@@ -149,10 +160,10 @@ class Comparison:
         lost = [name for name in old if name not in after.columns and (name in computed or not after.may_pass(name))]
         before = self._with_new_names(before)
         for name in lost:
-            change = REMOVED if node.is_edited else f"{REMOVED} upstream"
+            change = f"{REMOVED} upstream" if follows else REMOVED
             if new_name := _new_name(name, node, before, after):
                 self._renamed[stored.name, name] = new_name
-                change = f"{RENAMED} to {new_name}" + ("" if node.is_edited else " upstream")
+                change = f"{RENAMED} to {new_name}" + (" upstream" if follows else "")
             self.breaks[Node(*dataset, old[name].name)] = change
         if node.is_edited:
             self._compare_values(node, before, after)

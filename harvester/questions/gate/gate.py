@@ -61,7 +61,7 @@ class Gate:
         notes = [f"seen: {text}" for text in sources.coverage(self.snapshot, about, self.recent.since)]
         for node, people in self._star_readers.items():
             notes.append(f"not counted: {node} is part of an ad-hoc SELECT * by {some(sorted(people), 5)}")
-        return found._replace(notes=notes)
+        return found._replace(notes=[*found.notes, *notes])
 
     def tables(self, namespace: str) -> StoredTables:
         if namespace not in self._tables:
