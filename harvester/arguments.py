@@ -30,10 +30,11 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 def time_of(text: str | None, name: str, *, whole_days: bool = False) -> int | None:
     """A time, or a span before now such as `7d`. With `whole_days`, days count from today's midnight in UTC."""
-    from harvester.sources.times import Clock
-
     if text is None:
         return None
+    # It brings sqlglot, which most questions do not need.
+    from harvester.sources.times import Clock
+
     now, word = time.time_ns() // 1000, text.strip().lower()
     midnight = now - now % DAY
     if named := {"now": now, "today": midnight, "yesterday": midnight - DAY}.get(word):

@@ -1,11 +1,13 @@
 """`history`: the versions of a dataset or a column. Each change is told once, by the source that saw it first."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
 import msgspec
 
+from harvester.model.catalog import Column
+from harvester.model.lineage import Edge
 from harvester.model.times import moment
 from harvester.questions.version_runs import version_runs
 from harvester.store.read import DatasetId, Node, Snapshot, Statements, VersionRow
@@ -51,7 +53,7 @@ class Version(msgspec.Struct, frozen=True):
     sources: list[str] = []
 
 
-@dataclass
+@dataclass(slots=True)
 class _Entry:
     """A version in the merged history. `rows` are the sources' own versions that it stands for."""
 
@@ -59,9 +61,8 @@ class _Entry:
     changes: list[Change]
     labels: list[tuple[str, _Label]]
     """Each with its sign."""
-    columns: list[str] = field(default_factory=list)
-    inputs: set[tuple[str | None, str]] = field(default_factory=set)
-    """Each source dataset, after the column that it feeds."""
+    columns: Sequence[Column] = ()
+    edges: Sequence[Edge] = ()
     owner: str | None = None
 
     def told(self, node: Node) -> list[str]:
@@ -96,25 +97,30 @@ class _Timeline:
             if not (change.what == EDGE and change.subtype is None and change.source_dataset in traced)
             and self._is_news(self._fact(change), change.change, account)
         ]
-        old, new = _labels(last_row), _labels(row)
-        labels = [
-            (sign, label)
-            for sign, verb, some in (("-", REMOVED, old - new), ("+", ADDED, new - old))
-            for label in sorted(some, key=lambda label: label[1])
-            if self._is_news(label, verb, account) and not row.dropped
-        ]
+        labels = self._new_labels(last_row, row, account)
         entries = self.entries
         is_echo = not (labels or changes) or (row.dropped and bool(entries) and entries[-1].rows[0].dropped)
         if is_echo and len(self._last) > 1:
             entries[-1].rows.append(row)
             return
         # What this source does not know of the dataset, another may.
-        known = [] if row.dropped else [(row, state), *others]
-        columns = next((one.columns for _, one in known if one.columns), [])
-        edges = next((one.edges for _, one in known if one.edges), [])
-        owner = next((one.owner for one, _ in known if one.owner), row.owner)
-        inputs = {(edge.target_column, edge.source_dataset) for edge in edges}
-        entries.append(_Entry([row], changes, labels, [column.name for column in columns], inputs, owner))
+        entry = _Entry([row], changes, labels, owner=row.owner)
+        for known, its in () if row.dropped else ((row, state), *others):
+            entry.columns = entry.columns or its.columns
+            entry.edges = entry.edges or its.edges
+            entry.owner = entry.owner or known.owner
+        entries.append(entry)
+
+    def _new_labels(self, before: VersionRow | None, row: VersionRow, account: _Account) -> list[tuple[str, _Label]]:
+        old, new = _labels(before), _labels(row)
+        if old == new:
+            return []
+        return [
+            (sign, label)
+            for sign, verb, some in (("-", REMOVED, old - new), ("+", ADDED, new - old))
+            for label in sorted(some, key=lambda label: label[1])
+            if self._is_news(label, verb, account) and not row.dropped
+        ]
 
     def _fact(self, change: Change) -> tuple[object, ...]:
         if change.what == DATASET:
@@ -135,7 +141,10 @@ class _Timeline:
             if caught_up:
                 caught_up.add(account)
             return False
-        self._changed_by[fact] = {account} if verb == CHANGED else set()
+        if verb == CHANGED:
+            self._changed_by[fact] = {account}
+        elif caught_up:
+            del self._changed_by[fact]
         return True
 
 
@@ -147,24 +156,25 @@ def history(statements: Statements, node: Node) -> Iterator[Version]:
     starts = [entry.rows[0].valid_from for _, entry, _ in listed]
     made = {row.run_id: position for position, (_, entry, _) in enumerate(listed) for row in entry.rows}
     behind = version_runs(statements, node.dataset_id, starts, made)
+    times = [*map(moment, starts)]
     for position, ((number, entry, changes), runs) in enumerate(zip(listed, behind, strict=True)):
         row, jobs, latest = entry.rows[0], runs.jobs, runs.latest
         yield Version(
             number,
             *node.dataset_id,
             source=row.source,
-            valid_from=moment(row.valid_from),
-            valid_to=moment(starts[position + 1]) if position + 1 < len(starts) else None,
+            valid_from=times[position],
+            valid_to=times[position + 1] if position + 1 < len(times) else None,
             dropped=row.dropped,
             owner=entry.owner,
-            columns=entry.columns,
-            inputs=sorted({source for column, source in entry.inputs if node.column in (None, column)}),
+            columns=[column.name for column in entry.columns],
+            inputs=sorted({edge.source_dataset for edge in entry.edges if node.column in (None, edge.target_column)}),
             changes=changes,
             run_id=row.run_id,
-            runs=jobs.total(),
-            jobs=[job for job, _ in jobs.most_common()],
-            last_run=moment(latest[-1]["started_at"]) if latest else None,
-            last_run_ids=[run["run_id"] for run in latest],
+            runs=sum(jobs.values()),
+            jobs=[*jobs],
+            last_run=moment(latest[-1].started_at) if latest else None,
+            last_run_ids=[run.id for run in latest],
             sources=[*dict.fromkeys(one.source for one in entry.rows)],
         )
 

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import cache, cached_property
 from itertools import islice
+from operator import attrgetter
 from textwrap import shorten
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from harvester.grouping import grouped
 from harvester.model.lineage import Edge
@@ -134,8 +136,13 @@ def job_label(statements: Statements, statement: Statement, job: str, user: str 
 
 def how(edge: Edge) -> str:
     if edge.subtype:
-        return edge.subtype.lower().replace("_", " ") + (", masked" if edge.masking else "")
+        return _in_words(edge.subtype, edge.masking)
     return TABLE_ONLY if is_table_only(edge) else "count"
+
+
+@cache
+def _in_words(subtype: str, is_masked: bool) -> str:
+    return subtype.lower().replace("_", " ") + (", masked" if is_masked else "")
 
 
 class Trace:
@@ -149,6 +156,7 @@ class Trace:
         self._statements = statements
         self._usage = usage or statements
         self._writers: dict[tuple[str, DatasetId], Statement | None] = {}
+        self._moment = cache(moment)
 
     @property
     def dropped_starts(self) -> set[Node]:
@@ -167,31 +175,23 @@ class Trace:
     def rows(self) -> list[Reached]:
         """Each dataset or column once, the nearest first."""
         walk, snapshot = self._walk, self._snapshot
-        direct = walk.reached(lambda step: step.is_direct, walk.starts)
-        ways = grouped((step.far, step) for step in walk.steps)
+        direct = walk.reached(attrgetter("is_direct"), walk.starts)
+        ways = grouped((step.far, step) for step in walk.steps if walk.distances[step.far])
         gaps = grouped(((gap.namespace, gap.dataset), str(gap)) for gap in self.gaps)
-        about = cache(lambda one: (snapshot.kind(one), snapshot.owner(one), snapshot.is_dropped(one)))
+
+        @cache
+        def about(one: DatasetId) -> tuple[str, str | None, bool, list[str]]:
+            return snapshot.kind(one), snapshot.owner(one), snapshot.is_dropped(one), [*dict.fromkeys(gaps[one])]
+
         rows = []
-        for node in sorted(ways.keys() - set(walk.starts), key=lambda node: (walk.distances[node], node.order)):
-            first, *others = self._hops(ways[node])
-            dataset = node.dataset_id
-            kind, owner, is_dropped = about(dataset)
+        for node, steps in ways.items():
+            first, *others = self._hops(steps)
+            kind, owner, is_dropped, its_gaps = about(node[:2])
             last_used, analysts = (None, []) if self.upstream else self._last_use(node)
-            row = Reached(
-                *node,
-                distance=walk.distances[node],
-                direct=node in direct,
-                kind=kind,
-                owner=owner,
-                dropped=is_dropped,
-                **msgspec.structs.asdict(first),
-                other_hops=others,
-                last_used=last_used,
-                analysts=analysts,
-                gaps=[*dict.fromkeys(gaps[dataset])],
-            )
-            rows.append(row)
-        return rows
+            place = *node, walk.distances[node], node in direct, kind, owner, is_dropped
+            way = first.via, first.how, first.expression, first.job, first.last_run, first.last_run_id
+            rows.append(Reached(*place, *way, others, last_used, analysts, its_gaps.copy()))
+        return sorted(rows, key=lambda row: (row.distance, row.dataset, row.namespace, row.column or ""))
 
     @cached_property
     def gaps(self) -> list[DatasetGap]:
@@ -253,13 +253,11 @@ class Trace:
         return self._statements.behind(self._walk.datasets)
 
     @cached_property
-    def _writes_with_edges(self) -> dict[DatasetId, list[DatasetWrite]]:
-        return grouped((one, write) for one, writes in self._behind.items() for write in writes if write.edge_set_id)
-
-    @cached_property
-    def _writes_by_edge_set(self) -> dict[tuple[DatasetId, str | None], list[DatasetWrite]]:
-        writes = ((one, write) for one, writes in self._writes_with_edges.items() for write in writes)
-        return grouped(((one, write.edge_set_id), write) for one, write in writes if write.lifecycle != RENAME)
+    def _writer_of_set(self) -> dict[str | None, Statement]:
+        """The latest statement that gave each edge set."""
+        writes = (write for writes in self._behind.values() for write in reversed(writes) if write.lifecycle != RENAME)
+        oldest_first = sorted(writes, key=lambda write: write.statement.last)
+        return {write.edge_set_id: write.statement for write in oldest_first}
 
     @cached_property
     def _reads(self) -> dict[DatasetId, list[DatasetRead]]:
@@ -304,21 +302,25 @@ class Trace:
 
     def _hops(self, steps: list[Step]) -> list[Hop]:
         """The ways to one node, the shortest first. Two sources may report one hop."""
-        if len(steps) > 1:
-            distances = self._walk.distances
-            steps = sorted(steps, key=lambda s: (distances[s.near], not s.is_direct, s.near.order, how(s.edge)))
+        if len(steps) == 1:
+            return [self._hop(steps[0])]
+        distances = self._walk.distances
+        steps = sorted(steps, key=lambda s: (distances[s.near], not s.is_direct, s.near.order, how(s.edge)))
         found: dict[tuple[Node, str], Hop] = {}
-        for step in steps:
-            runs = writer.runs[0] if (writer := self._writer(step)) else None
-            last = (runs.job, moment(runs.last_started_at), runs.last_run_id) if runs else (None, None, None)
-            way, expression = (ALL_ROWS, None) if step.is_summary else (how(step.edge), step.edge.expression)
-            if step.edge_set_id in self._snapshot.former_sets:
-                way += ", since emptied"
-            hop = Hop(self._via(step), way, expression, *last)
+        for hop in map(self._hop, steps):
             known = found.setdefault((hop.via, hop.how), hop)
             if hop.last_run and (known.last_run is None or known.last_run < hop.last_run):
-                found[hop.via, hop.how] = msgspec.structs.replace(hop, expression=hop.expression or known.expression)
+                found[hop.via, hop.how] = replace(hop, expression=hop.expression or known.expression)
         return [*found.values()]
+
+    def _hop(self, step: Step) -> Hop:
+        way, expression = (ALL_ROWS, None) if step.is_summary else (how(step.edge), step.edge.expression)
+        if step.edge_set_id in self._snapshot.former_sets:
+            way += ", since emptied"
+        if (writer := self._writer(step)) is None:
+            return Hop(self._via(step), way, expression, None, None, None)
+        runs = writer.runs[0]
+        return Hop(self._via(step), way, expression, runs.job, self._moment(runs.last_started_at), runs.last_run_id)
 
     def _via(self, step: Step) -> Node:
         """A step from a dataset that is followed column by column names the column."""
@@ -328,12 +330,13 @@ class Trace:
 
     def _writer(self, step: Step) -> Statement | None:
         """The latest statement that made this step."""
+        if exact := self._writer_of_set.get(step.edge_set_id):
+            return exact
         source, target = (step.far, step.near) if self.upstream else (step.near, step.far)
         key = step.edge_set_id, source.dataset_id
         if key not in self._writers:
-            writes = self._writes_with_edges[target.dataset_id]
-            exact = self._writes_by_edge_set[target.dataset_id, step.edge_set_id]
-            found = exact or [write for write in writes if self._reads_from(write, source_of(step.edge).dataset_id)]
+            writes = [write for write in self._behind[target.dataset_id] if write.edge_set_id]
+            found = [write for write in writes if self._reads_from(write, source_of(step.edge).dataset_id)]
             if not found and len(writes) == 1 and writes[0].edge_set_id not in self._snapshot.current_sets:
                 # Its source has been renamed since.
                 found = writes

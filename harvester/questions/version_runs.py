@@ -5,41 +5,59 @@ and until each version has its last few ids.
 """
 
 from bisect import bisect_right
-from collections import Counter
-from dataclasses import dataclass, field
+from functools import cache
+from operator import itemgetter
+
+import msgspec
 
 from harvester.grouping import grouped
 from harvester.model.execution import COMMITTED_STATUSES
 from harvester.model.times import DAY, day_of
 from harvester.store.read import DatasetId, Statements
 from harvester.store.read.runs import committed_at, run_files, runs_in
-from harvester.store.rows import Row, among, rows_of
+from harvester.store.rows import among, rows_of
 
 _RUNS_NAMED = 5
+_RUN_FIELDS = itemgetter("sequence", "part", "run_id", "started_at", "job", "source")
 
 
-@dataclass
-class VersionRuns:
+class _Run(msgspec.Struct, order=True, gc=False):
+    """A run. They sort in the order in which they took effect."""
+
+    committed_at: int
+    sequence: int
+    part: int
+    id: str
+    started_at: int
+    job: str
+    source: str
+
+
+class VersionRuns(msgspec.Struct):
     """The committed writes during one version."""
 
-    counts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    counts: dict[tuple[str, str], int] = {}
     """By job and source."""
-    read: list[Row] = field(default_factory=list)
+    read: list[_Run] = []
+
+    def count(self, job: str, source: str, runs: int) -> None:
+        self.counts[job, source] = self.counts.get((job, source), 0) + runs
 
     @property
-    def jobs(self) -> Counter[str]:
-        """The runs of each job. Two sources that saw a job saw the same runs."""
-        found: Counter[str] = Counter()
-        for (job, _), count in sorted(self.counts.items()):
-            found[job] = max(found[job], count)
+    def jobs(self) -> dict[str, int]:
+        """The runs of each job, the busiest first. Two sources that saw a job saw the same runs."""
+        found: dict[str, int] = {}
+        for (job, _), count in sorted(self.counts.items(), key=lambda pair: (-pair[1], pair[0])):
+            found.setdefault(job, count)
         return found
 
     @property
-    def latest(self) -> list[Row]:
+    def latest(self) -> list[_Run]:
         """The last few, oldest first."""
-        best = {job: source for (job, source), _ in self.counts.most_common()[::-1]}
-        runs = (run for run in self.read if best.get(run["job"]) == run["source"])
-        return sorted(runs, key=lambda run: (committed_at(run), run["sequence"], run["part"]))[-_RUNS_NAMED:]
+        best: dict[str, str] = {}
+        for job, source in sorted(self.counts, key=self.counts.__getitem__, reverse=True):
+            best.setdefault(job, source)
+        return sorted([run for run in self.read if best.get(run.job) == run.source])[-_RUNS_NAMED:]
 
 
 def version_runs(
@@ -52,10 +70,11 @@ def version_runs(
     found = [VersionRuns() for _ in starts]
     totals = among(statements.activity, "lineage_id", statements.ids_writing({dataset}))
     totals = among(totals, "status", COMMITTED_STATUSES)
-    months = grouped((day_of(row["last_started_at"])[:7], row) for row in rows_of(totals))
+    month_of = cache(lambda day: day_of(day * DAY)[:7])
+    rows_read = rows_of(totals.select(["lineage_id", "job", "source", "runs", "last_started_at"]))
+    months = grouped((month_of(row["last_started_at"] // DAY), row) for row in rows_read)
     # A run that starts on the last day of a month may commit in the next.
-    midnights = {start - start % DAY for start in starts}
-    mixed = {day_of(time)[:7] for midnight in midnights for time in (midnight, max(midnight - DAY, 0))}
+    mixed = {month_of(max(day - back, 0)) for day in {start // DAY for start in starts} for back in (0, 1)}
     days = grouped((day[:7], (day, files)) for day, files in run_files(statements.tables.store).items())
     for month, rows in sorted(months.items(), reverse=True):
         last = max(row["last_started_at"] for row in rows)
@@ -65,17 +84,18 @@ def version_runs(
             if position < 0:
                 continue
             for row in rows:
-                found[position].counts[row["job"], row["source"]] += row["runs"]
+                found[position].count(row["job"], row["source"], row["runs"])
         ids, unread = {row["lineage_id"] for row in rows}, sum(row["runs"] for row in rows)
         for _, files in reversed([day for day in days[month] if day[0] <= day_of(last)]):
             if not unread or (is_summed and len(found[position].latest) == _RUNS_NAMED):
                 break
-            for run in runs_in(statements, files, ids):
-                if run["status"] not in COMMITTED_STATUSES:
+            for row in runs_in(statements, files, ids):
+                if row["status"] not in COMMITTED_STATUSES:
                     continue
                 unread -= 1
-                at = position if is_summed else made.get(run["run_id"], bisect_right(starts, committed_at(run)) - 1)
+                run = _Run(committed_at(row), *_RUN_FIELDS(row))
+                at = position if is_summed else made.get(run.id, bisect_right(starts, run.committed_at) - 1)
                 if at >= 0:
                     found[at].read.append(run)
-                    found[at].counts[run["job"], run["source"]] += not is_summed
+                    found[at].count(run.job, run.source, 0 if is_summed else 1)
     return found

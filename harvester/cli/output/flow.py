@@ -36,9 +36,8 @@ _Links = dict[Node, list[_Link]]
 
 def print_flow(found: Trace, *, full: bool) -> bool:
     """Prints the tree, and returns whether it left out any of the answer."""
-    links = _links(found, lambda *_: True)
-    if full or sum(map(len, links.values())) <= _WHOLE_LINES:
-        roots = _column_tree(found, links)[0]
+    if full or (len(found.rows) <= _WHOLE_LINES and _count_links(found) <= _WHOLE_LINES):
+        roots = _column_tree(found, _links(found, lambda *_: True))
         print_tree(roots if full else _with_short_names(roots, found), cut=not full)
         return False
     carrying = {row.node for row in found.rows if row.column is None and any(map(_is_table_only, row.hops))}
@@ -47,15 +46,32 @@ def print_flow(found: Trace, *, full: bool) -> bool:
         if row.column is None and any(hop.via in carrying for hop in row.hops):
             carrying.add(row.node)
     links = _links(found, lambda hop: hop.how.startswith((*VALUE_FLOWS, TABLE_ONLY)) or hop.via in carrying)
-    roots, shown = _column_tree(found, links)
-    is_whole = True
-    if len([*descendants(roots)]) > _FLOW_LINES:
-        roots, is_whole = _dataset_tree(found, links, shown), False
+    shown = _reached(found, links)
+    roots = _column_tree(found, links) if len(shown) <= _FLOW_LINES else []
+    is_whole = 0 < len([*descendants(roots)]) <= _FLOW_LINES
+    if not is_whole:
+        roots = _dataset_tree(found, links, shown)
     print_tree(_with_short_names(roots, found), cut=True)
     if rest := [row for row in found.rows if row.node not in shown]:
         print()
         print_tree(_with_short_names([_summary(found, rest)], found), cut=True)
-    return bool(rest) or not is_whole or any(len(row.hops) > 1 for row in found.rows)
+    return bool(rest) or not is_whole or any(row.other_hops for row in found.rows)
+
+
+def _count_links(found: Trace) -> int:
+    return sum(len({hop.via for hop in row.hops}) for row in found.rows)
+
+
+def _reached(found: Trace, links: _Links) -> set[Node]:
+    """The rows to which these links lead from the starts, or from their columns."""
+    starts = set(found.starts)
+    waiting = [via for via in links if via in starts or (*via[:2], None) in starts]
+    nodes: set[Node] = set()
+    for via in waiting:
+        new = {link.row.node for link in links.get(via, ())} - nodes
+        nodes |= new
+        waiting += new
+    return nodes
 
 
 def _is_table_only(hop: Hop) -> bool:
@@ -74,10 +90,9 @@ def _links(found: Trace, takes: Callable[[Hop], bool]) -> _Links:
     return links
 
 
-def _column_tree(found: Trace, links: _Links) -> tuple[list[Branch], set[Node]]:
-    """The tree, and the nodes in it. A node has its branches where it is nearest, and is only named elsewhere."""
+def _column_tree(found: Trace, links: _Links) -> list[Branch]:
+    """A node has its branches where it is nearest, and is only named elsewhere."""
     roots = {start: _root(found, start) for start in found.starts}
-    reached = {row.node for row in found.rows}
     branches = dict(roots)
     for via in links:
         if via not in roots and (root := roots.get(Node(*via.dataset_id))):
@@ -97,15 +112,15 @@ def _column_tree(found: Trace, links: _Links) -> tuple[list[Branch], set[Node]]:
             if row.node not in branches:
                 branches[row.node] = branch
                 waiting.append(row.node)
-    return [*roots.values()], placed & reached
+    return [*roots.values()]
 
 
 def _dataset_tree(found: Trace, links: _Links, shown: set[Node]) -> list[Branch]:
     """Each dataset of the flow once, with its columns. The nearest are drawn, and the others counted."""
-    rows = grouped((row.node.dataset_id, row) for row in found.rows if row.node in shown)
+    rows = grouped(((row.namespace, row.dataset), row) for row in found.rows if row.node in shown)
     starts = grouped((start.dataset_id, start) for start in found.starts)
     onward = grouped(
-        (via.dataset_id, link.row.node.dataset_id)
+        (via.dataset_id, (link.row.namespace, link.row.dataset))
         for via, some_links in links.items()
         for link in some_links
         if via in shown or via.dataset_id in starts

@@ -1,12 +1,16 @@
 """The configured connections, over which a question runs its own queries."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from harvester.errors import HarvesterError, QueryError
 from harvester.questions.common.probes import WarehouseTable
-from harvester.sources import Definition, Result, Source, registry
+
+if TYPE_CHECKING:
+    from harvester.sources import Definition, Result, Source
 
 _Found = TypeVar("_Found")
 
@@ -55,6 +59,9 @@ class Connections(ExitStack):
         raise QueryError("; ".join(errors) or "no connection is configured")
 
     def _source(self, name: str) -> Source[Any]:
+        # It brings sqlglot, whose import would slow down every other question.
+        from harvester.sources import registry
+
         if name not in self._open:
             settings = registry.settings_of(self._settings[name], f"sources.{name}: ")
             self._open[name] = self.enter_context(closing(registry.source_type(settings.kind)(settings, None)))

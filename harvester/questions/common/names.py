@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from harvester.errors import ConfigError
 from harvester.grouping import grouped
@@ -42,6 +42,7 @@ class Names:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
+        self._ending_with = lru_cache(maxsize=100)(self._scan)
 
     def find(self, name: str | Node) -> Node:
         found = self.candidates(name.full_name if isinstance(name, Node) else name)
@@ -113,7 +114,7 @@ class Names:
 
     @cached_property
     def _folded_names(self) -> list[tuple[str, DatasetId]]:
-        return [(_folded(f"{name[0]}/{name[1]}"), name) for name in self.snapshot.all_names]
+        return [(_folded("/".join(name)), name) for name in self.snapshot.all_names]
 
     @cached_property
     def _passed_columns(self) -> dict[DatasetId, set[str]]:
@@ -135,14 +136,17 @@ class Names:
         text = text.rstrip("/")
         wanted = _folded(text)
         last = _last_part(wanted)
-        endings = (last, f"{last}/", f"{last}//")
-        for name in [name for folded, name in self._folded_names if last and folded.endswith(endings)]:
+        for name in self._ending_with(last) if last else ():
             full = Node(*name).full_name.rstrip("/")
             folded = _folded(full)
             whole = wanted in (folded, _folded(name[1].rstrip("/")))
             if whole or folded.endswith((f".{wanted}", f"/{wanted}")):
                 # A name of one part is as likely to be the end of a longer one.
                 yield self.snapshot.known_as(name), not whole or wanted == last, not full.endswith(text)
+
+    def _scan(self, last: str) -> list[DatasetId]:
+        endings = (last, f"{last}/", f"{last}//")
+        return [name for folded, name in self._folded_names if folded.endswith(endings)]
 
     def _columns(self, dataset: DatasetId, text: str, *, partial: bool, recased: bool) -> Iterator[_Match]:
         snapshot = self.snapshot

@@ -13,6 +13,7 @@ from harvester.model.lineage import Edge
 from harvester.store.read.nodes import DatasetId, Ends, Node, by_name, ends_of
 from harvester.store.read.snapshot import Snapshot
 from harvester.store.read.versions import VersionRow
+from harvester.wording import qualified
 
 ADDED, REMOVED, CHANGED = "added", "removed", "changed"
 DATASET, COLUMN, EDGE = "dataset", "column", "edge"
@@ -22,7 +23,7 @@ _EdgeKey: TypeAlias = tuple[Ends, str | None, str | None]
 """An edge's ends, type and subtype."""
 
 
-class Change(msgspec.Struct, frozen=True):
+class Change(msgspec.Struct, frozen=True, gc=False):
     """A dataset, column or edge that was added, removed or changed.
 
     `before` and `after` are a dataset's kind, a column's type or an edge's expression.
@@ -44,7 +45,7 @@ class Change(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         subject = f"{self.what} {self.column}" if self.what == COLUMN else self.what
         if self.source_dataset is not None:
-            source = Node("", self.source_dataset, self.source_column)
+            source = qualified(self.source_dataset, self.source_column)
             how = (self.subtype or "table only").lower().replace("_", " ")
             subject = f"{self.column or '(all rows)'} <- {source} ({how})"
         detail = f": {self.before} -> {self.after}" if self.change == CHANGED else ""
@@ -103,7 +104,7 @@ def states(snapshot: Snapshot, datasets: set[DatasetId]) -> Iterator[tuple[Versi
             growth = before.earlier or _Growth()
             if not before.earlier:
                 growth.add(before.edges)
-            found = found._replace(earlier=growth, step=len(growth.steps))
+            found = DatasetState(found.kind, found.columns, found.edges, growth, len(growth.steps))
             growth.add(found.edges)
         last[row.source, row.dataset_id] = found
         yield row, found
@@ -144,7 +145,7 @@ def between(dataset: DatasetId, before: DatasetState, after: DatasetState) -> It
     if before.columns != after.columns:
         yield from _column_changes(dataset, before.columns, after.columns)
     was, now = map(_expressions, _edges_to_compare(before, after))
-    for key in sorted({key for key, _ in was.items() ^ now.items()}, key=_by_target):
+    for key in sorted({key for key, _ in was.items() ^ now.items()} if was else now, key=_by_target):
         ends, verb = key[0], _verb(key in was, key in now)
         yield Change(verb, EDGE, *ends[3:], was.get(key), now.get(key), *ends[:3], *key[1:])
 
@@ -167,7 +168,8 @@ def _edges_to_compare(before: DatasetState, after: DatasetState) -> tuple[list[E
     growth = after.earlier
     if growth and (before.earlier is growth or before.edges is growth.steps[0]) and before.step <= after.step:
         added = [edge for edges in growth.steps[before.step + 1 : after.step + 1] for edge in edges]
-        return growth.beside(added, before.step), growth.beside(added, after.step)
+        known = growth.beside(added, before.step)
+        return known, known + added
     return _all_edges(before), _all_edges(after)
 
 
@@ -182,8 +184,10 @@ def _verb(before: bool, after: bool) -> str:
 
 
 def _expressions(edges: list[Edge]) -> dict[_EdgeKey, str | None]:
-    found: dict[_EdgeKey, set[str]] = defaultdict(set)
+    found: dict[_EdgeKey, str | None] = {}
     for edge in edges:
-        parts = found[ends_of(edge), edge.type, edge.subtype]
-        parts.update(edge.expression.split("; ") if edge.expression else ())
-    return {key: "; ".join(sorted(parts)) or None for key, parts in found.items()}
+        key, text = (ends_of(edge), edge.type, edge.subtype), edge.expression or ""
+        if key in found or "; " in text:
+            text = "; ".join(sorted({*text.split("; "), *(found.get(key) or "").split("; ")} - {""}))
+        found[key] = text or None
+    return found

@@ -1,9 +1,10 @@
 """The store's edges, left in Arrow. Only those that a walk crosses become Python objects."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from functools import cached_property
 from itertools import pairwise
+from operator import attrgetter
 from typing import Literal, Self, TypeAlias
 
 import pyarrow as pa
@@ -21,6 +22,11 @@ StoredEdge: TypeAlias = tuple[str, Edge]
 
 _FIELDS = ("edge_set_id", *Edge.__struct_fields__)
 _CODED = [name for name in _FIELDS if TABLES[EDGES].field(name).type == pa.string()]
+
+
+def dataset_at(side: Side) -> Callable[[Edge], tuple[str, str]]:
+    """A function that gives the namespace and the name of the dataset on one side of an edge."""
+    return attrgetter(f"{side}_namespace", f"{side}_dataset")
 
 
 class _Coded:

@@ -26,6 +26,7 @@ LISTED_FIELDS = (
     *("parent_run_id", "error", "rows_written", "place", "sql"),
 )
 _COLUMNS = ("run_id", "source", "job", "user", "trigger", "status", "error", "rows_written", "lineage_id")
+_SMALL_FILE = 1000
 _TIMES = ("started_at", "ended_at", "committed_at")
 _times_of = itemgetter(*_TIMES)
 _ORDER = ("started_at", "source", "sequence", "part")
@@ -170,9 +171,10 @@ def runs_in(statements: Statements, files: list[DataFile], ids: Collection[str])
     """The runs of the statements with these lineage ids in some files, up to the snapshot's time."""
     store, wanted = statements.tables.store, pa.array([*ids], pa.string())
     for file in files if ids else ():
-        mine = pc.is_in(store.read_file(file, ["lineage_id"])["lineage_id"], wanted)
-        if pc.any(mine).as_py():
-            runs = store.read_file(file, [*_COLUMNS, *_TIMES, "sequence", "part"]).filter(mine)
+        # Most large files have none of them, and one column tells.
+        if file.rows < _SMALL_FILE or pc.any(pc.is_in(store.read_file(file, ["lineage_id"])[0], wanted)).as_py():
+            runs = store.read_file(file, [*_COLUMNS, *_TIMES, "sequence", "part"])
+            runs = runs.filter(pc.is_in(runs["lineage_id"], wanted))
             yield from rows_of(within(runs, "started_at", None, statements.until))
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from copy import copy
 from functools import cached_property
-from operator import attrgetter
 from typing import Self, get_args
 
 import pyarrow as pa
@@ -15,7 +14,7 @@ from harvester.model.catalog import Column
 from harvester.model.lineage import TRANSFORMATION, Edge, InputEdge, merge, to_edge
 from harvester.model.report import ALIAS, DESCRIPTION, LINK, MARK, Role, Tag
 from harvester.model.times import moment
-from harvester.store.read.edges import Edges, Side, StoredEdge
+from harvester.store.read.edges import Edges, Side, StoredEdge, dataset_at
 from harvester.store.read.nodes import END_FIELDS, DatasetId, Node, by_name, ends_of, source_of, target_of
 from harvester.store.read.tables import SchemaRow, StoreTables
 from harvester.store.read.versions import VersionRow, latest_of_each, version_rows
@@ -152,7 +151,7 @@ class Snapshot:
         return self._names.get(dataset) or [dataset]
 
     def dataset_names(self, datasets: Iterable[DatasetId]) -> set[str]:
-        return {name for dataset in datasets for _, name in self.names(dataset)}
+        return {name for dataset in datasets for _, name in self._names.get(dataset) or (dataset,)}
 
     def versions(self, dataset: DatasetId) -> list[VersionRow]:
         """Each source's current version of a dataset, the engine's first."""
@@ -241,14 +240,16 @@ class Snapshot:
 
     def edge(self, edge: Edge) -> Edge:
         """An edge under the names by which its datasets and columns go here."""
-        source = self.known_as((edge.source_namespace, edge.source_dataset))
-        target = self.known_as((edge.target_namespace, edge.target_dataset))
+        source, target = (edge.source_namespace, edge.source_dataset), (edge.target_namespace, edge.target_dataset)
+        others, plain = self._known_as, self.tables.unambiguous_columns
+        if edge.source_column in plain and edge.target_column in plain and not (source in others or target in others):
+            return edge
+        source, target = self.known_as(source), self.known_as(target)
         ends = (*source, self.spelling(source, edge.source_column), *target, self.spelling(target, edge.target_column))
         return edge if ends == ends_of(edge) else replace(edge, **dict(zip(END_FIELDS, ends, strict=True)))
 
     def edges_at(self, side: Side, datasets: set[DatasetId], edges: Edges | None = None) -> list[StoredEdge]:
-        end = attrgetter(f"{side}_namespace", f"{side}_dataset")
-        found = (edges or self.edges).of_datasets(side, self.dataset_names(datasets))
+        end, found = dataset_at(side), (edges or self.edges).of_datasets(side, self.dataset_names(datasets))
         return [(id_, self.edge(edge)) for id_, edge in found if self.known_as(end(edge)) in datasets]
 
     def history(self, datasets: set[DatasetId]) -> list[VersionRow]:
@@ -258,7 +259,7 @@ class Snapshot:
 
     @cached_property
     def _by_name(self) -> dict[DatasetId, list[VersionRow]]:
-        return dict(grouped((row.dataset_id, row) for row in self.latest))
+        return dict(grouped(((row.namespace, row.dataset), row) for row in self.latest))
 
     @cached_property
     def _not_yet_created(self) -> set[DatasetId]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from harvester.grouping import grouped
 from harvester.model.by_name import passes
 from harvester.model.lineage import IDENTITY, Edge, passes_by_name
-from harvester.store.read.edges import Edges, Side, StoredEdge
+from harvester.store.read.edges import Edges, Side, StoredEdge, dataset_at
 from harvester.store.read.nodes import DatasetId, Node, is_table_only, source_of, target_of
 from harvester.store.read.snapshot import Snapshot
 
@@ -102,7 +102,7 @@ class Walk:
 
     @cached_property
     def datasets(self) -> set[DatasetId]:
-        return {node.dataset_id for node in self.distances}
+        return {node[:2] for node in self.distances}
 
     @cached_property
     def nodes(self) -> dict[DatasetId, list[Node]]:
@@ -112,11 +112,9 @@ class Walk:
     def reached(self, takes: Callable[[Step], bool], starts: list[Node]) -> set[Node]:
         """The nodes that such steps alone lead to."""
         onward = grouped((step.near, step.far) for step in filter(takes, self.steps))
-        found, waiting = set(starts), [*starts]
-        while waiting:
-            new = set(onward[waiting.pop()]) - found
+        found, new = set(starts), set(starts)
+        while new := {far for near in new & onward.keys() for far in onward[near]} - found:
             found |= new
-            waiting += new
         return found
 
     def edges(self) -> list[Edge]:
@@ -130,19 +128,18 @@ class Walk:
         snapshot = self.snapshot
         whole = {node.dataset_id for node in frontier if node.column is None}
         if is_first and whole:
+            nodes, near_end = {dataset: Node(*dataset) for dataset in whole}, dataset_at(self.side)
+            far_end = source_of if self.upstream else target_of
             for id_, edge in self._kept(snapshot.edges_at(self.side, whole, self.source)):
-                near, far = self._ends(edge)
-                yield Step(Node(*near.dataset_id), far, id_, edge)
+                yield Step(nodes[near_end(edge)], far_end(edge), id_, edge)
         else:
             yield from self._summary_steps(whole)
 
-        columns = grouped((node.dataset_id, node) for node in frontier if node.column is not None)
+        columns = grouped((node[:2], node) for node in frontier if node.column is not None)
         wanted = {
-            (name, column)
-            for dataset, nodes in columns.items()
-            for _, name in snapshot.names(dataset)
-            for column in (None, *(node.column for node in nodes))
+            (name, node.column) for one, nodes in columns.items() for _, name in snapshot.names(one) for node in nodes
         }
+        wanted.update((name, None) for name in snapshot.dataset_names(columns))
         asked, entered = set(frontier), self._entered
         self._entered = entered | whole | columns.keys()
         for id_, stored in self._kept(self.source.of_columns(self.side, wanted)):
