@@ -19,6 +19,7 @@ from harvester.progress import Progress, Reporter
 from harvester.settings import load
 from harvester.web.server import application
 from tests.publish.stand_ins.server import Recorder
+from tests.questions.projects import target
 from tests.support.product import START, cli, query_rows, write_jsonl
 
 STATEMENTS = ["INSERT INTO t (x) SELECT x FROM a WHERE y = 'hunter2'", *["INSERT INTO u SELECT * FROM b"] * 2]
@@ -73,6 +74,7 @@ def test_a_run_that_is_dated_in_the_future_is_reported_and_hides_neither_lag_nor
     assert shop["last_run_at"] == "2026-03-01T00:02:00Z"
     assert "dated in the future, up to 2099-01-01" in shop["notices"][0]
     assert [row["check"] for row in report("check", code=1) if not row["passed"]] == ["silence"]
+    assert "history from 2026-03-01 to 2026-03-01," in cli("impact", "a.x", "--fail-on-impact", code=1).err
 
 
 def test_a_failure_is_in_the_report_and_the_metrics_and_a_rebuild_does_not_hide_it():
@@ -85,6 +87,19 @@ def test_a_failure_is_in_the_report_and_the_metrics_and_a_rebuild_does_not_hide_
     written = gauges(Path("harvester.prom").read_text())
     assert written["harvest_errors", "shop"] == 1
     assert 0 < written["harvest_success_timestamp_seconds", "shop"] <= written["harvest_timestamp_seconds", "shop"]
+
+
+def test_a_backfill_does_not_hide_that_the_nightly_run_has_never_worked():
+    assert report("backfill", "--since", "2026-01-01")["sources"]["shop"]["last_success"] is None
+
+
+def test_a_source_that_needs_no_runs_is_not_silent_without_them():
+    target("target", {"t": "select x from db.s.a"})
+    configure('sources.dbt = { kind = "dbt", path = "target" }')
+    write_jsonl(Path("log.jsonl"), query_rows(["BEGIN"]))
+    cli("run", "--metrics", "harvester.prom")
+    written = gauges(Path("harvester.prom").read_text())
+    assert {key[1]: value for key, value in written.items() if key[0].startswith("source_last_run")} == {"shop": 0}
 
 
 def test_a_source_that_never_worked_has_no_lag_and_no_success():

@@ -15,6 +15,7 @@ Role = Literal["history", "events", "project", "declarations"]
 
 The earlier role knows a table's columns better, and the later one its owner.
 """
+MAY_HAVE_NO_RUNS: tuple[Role, ...] = ("project", "declarations")
 
 
 class ReportRecord(msgspec.Struct, frozen=True, omit_defaults=True, order=True):

@@ -8,6 +8,7 @@ from typing import Self
 import msgspec
 import pyarrow.compute as pc
 
+from harvester.model.report import MAY_HAVE_NO_RUNS
 from harvester.model.times import latest_plausible, moment
 from harvester.publish import destinations
 from harvester.publish.record import DeliveryStatus, recorded
@@ -41,6 +42,7 @@ class SourceFigures(msgspec.Struct, kw_only=True):
     errors: list[str]
 
     last_success: datetime | None
+    needs_runs: bool
     last_run_at: datetime | None
     lag_seconds: int | None
     undecided_runs: int
@@ -95,7 +97,7 @@ def _sources(store: Store, harvests: Mapping[str, HarvestSummary]) -> dict[str, 
     found = {}
     for name, harvest in harvests.items():
         entry, own = store.manifest.sources.get(name, SourceEntry("")), among(totals, "source", [name])
-        successes = [one.finished_at for one in _readings(entry) if not one.errors]
+        successes = [one.finished_at for one in entry.harvests if one.command == "run" and not one.errors]
         last_run = moment(pc.max(own["last_started_at"]).value) if own.num_rows else None
         lineage = store.read(LINEAGE, store.files(LINEAGE, name), ["lineage_id", "gaps"])
         causes = {row["lineage_id"]: {gap["cause"] for gap in row["gaps"]} for row in rows_of(having(lineage, "gaps"))}
@@ -106,6 +108,7 @@ def _sources(store: Store, harvests: Mapping[str, HarvestSummary]) -> dict[str, 
             **{field: getattr(harvest, field) for field in _HARVEST_FIELDS},
             finished_at=_moment(harvest.finished_at),
             last_success=_moment(max(successes, default=None)),
+            needs_runs=entry.role not in MAY_HAVE_NO_RUNS,
             last_run_at=last_run,
             lag_seconds=round((now - last_run).total_seconds()) if last_run else None,
             undecided_runs=entry.undecided,

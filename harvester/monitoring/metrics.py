@@ -9,7 +9,7 @@ from prometheus_client.metrics_core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from harvester.errors import HarvesterError, reason
-from harvester.monitoring.figures import Figures
+from harvester.monitoring.figures import Figures, SourceFigures
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -18,7 +18,7 @@ _OF_SOURCES = {
     "harvest_errors": ("errors", "Errors in the last harvest."),
     "harvest_warnings": ("notices", "Warnings in the last harvest."),
     "harvest_timestamp_seconds": ("finished_at", "When the last harvest ended."),
-    "harvest_success_timestamp_seconds": ("last_success", "When the last harvest without errors ended, or 0."),
+    "harvest_success_timestamp_seconds": ("last_success", "When the last `run` without errors ended, or 0."),
     "harvest_duration_seconds": ("seconds", "How long the last harvest took."),
     "harvest_warehouse_seconds": ("warehouse_seconds", "How long the last harvest kept a warehouse busy."),
     "harvest_read_records": ("read", "Records that the last harvest read."),
@@ -78,10 +78,16 @@ def _gauges(
         gauge = GaugeMetricFamily(f"harvester_{name}", about, labels=[label])
         for subject, row in rows.items():
             value = getattr(row, field)
-            # A source without runs has no lag, and 0 would say that it is up to date.
-            if value is not None or field != "lag_seconds":
+            if value is not None or not _is_left_out(row, field):
                 gauge.add_metric([subject], _number(value))
         yield gauge
+
+
+def _is_left_out(row: object, field: str) -> bool:
+    """Whether 0 would mislead for a null: a lag of 0 is up to date, and a last run in 1970 sets off an alert."""
+    if field == "last_run_at" and isinstance(row, SourceFigures):
+        return not row.needs_runs
+    return field == "lag_seconds"
 
 
 def _number(value: float | datetime | list[str] | str | None) -> float:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 import pyarrow.compute as pc
 
-from harvester.model.report import Tag
+from harvester.model.report import MAY_HAVE_NO_RUNS, Tag
 from harvester.model.times import DAY, HOUR, SECOND, micros
 from harvester.settings import CheckSettings, Settings, TagRule
 from harvester.store import activity
@@ -16,7 +16,6 @@ from harvester.store.rows import among
 from harvester.wording import counted, span
 
 SILENCE, RESOLVED, LINEAGE, OWNER, TAG = "silence", "resolved", "lineage", "owner", "tag"
-_MAY_HAVE_NO_RUNS = ("project", "declarations")
 
 
 class Check(msgspec.Struct, frozen=True):
@@ -53,7 +52,7 @@ def _silence(snapshot: Snapshot, name: str, last: int | None, limits: CheckSetti
     harvested = micros(datetime.fromisoformat(harvests[-1].finished_at)) if harvests else None
     # The store remembers only the last few harvests.
     times = {"run": last} | ({"harvest without errors": harvested} if snapshot.time is None else {})
-    if last is None and snapshot.tables.roles[name] in _MAY_HAVE_NO_RUNS:
+    if last is None and snapshot.tables.roles[name] in MAY_HAVE_NO_RUNS:
         del times["run"]
     details = [
         f"no {what}" if time is None else f"last {what} {span((now - time) / SECOND)} ago"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from harvester.errors import ConfigError
-from harvester.model.times import DAY, micros, moment
+from harvester.model.times import DAY, latest_plausible, micros, moment
 from harvester.questions.activity import Activity, activity
 from harvester.questions.check import Check, checks
 from harvester.questions.common.gaps import DatasetGap, gaps_behind
@@ -157,6 +157,8 @@ class Questions:
         now, nodes = self._snapshot, None if name is None else self.select(name)
         if now.time is not None and micros(since) > now.time:
             raise ConfigError("the first time of a diff is after the second", fix="Swap them.")
+        if now.time is None and micros(since) > latest_plausible():
+            raise ConfigError("the first time of a diff is in the future", fix="Give a past time, such as 7d.")
         return compare(Snapshot(now.tables, micros(since)), now, nodes)
 
     def usage(self, name: Selector | None = None, *, since: date | None = None) -> Usage:

@@ -48,6 +48,11 @@ def add_and_remove(sample, catalog, **settings):
     sample.publish()
 
 
+def forget_all(sample):
+    for row in sample.list("status"):
+        sample.cli("maintain", "--forget", row["source"])
+
+
 def patches(requests):
     proposals = (proposal for request in requests for proposal in request.body["proposals"])
     return [
@@ -66,6 +71,7 @@ def test_datahubs_client_makes_the_same_requests(sample, datahub, vendor):
     # Alone, so that it is not read in a batch.
     sample.harvest('INSERT INTO "a,b (~/) 顧客" ("p(q)") SELECT id FROM made')
     sample.publish()
+    forget_all(sample)
     ours, lookups = datahub.writes(), [(request.path, request.query) for request in datahub.requests]
     assert urn("db.s.t") in str(ours)
     datahub.recover()

@@ -205,6 +205,7 @@ def test_markdown(shop):
         (["history", "ledger", "--format", "html"], "has no html format"),
         (["upstream", "ledger", "--since", "2026-01-01"], "Add --diagnose"),
         (["diff", "--from", "2026-02-01", "--to", "2026-01-01"], "Swap them"),
+        (["diff", "--from", "2999-02-01"], "in the future"),
         (["erasure", "raw.customers"], "a key is a column"),
         (["erasure", "raw.customers.id", "--subject", " "], "the subject is empty"),
         (["erasure", "raw.customers.id", "--subject", "-"], "the subject is empty"),

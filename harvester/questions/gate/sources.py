@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from harvester.model.execution import DEFINITION, STATEMENT, SUCCESS
 from harvester.model.lineage import dotted
 from harvester.model.report import decode
-from harvester.model.times import day_of
+from harvester.model.times import day_of, latest_plausible
 from harvester.store.read import DatasetId, Snapshot
 from harvester.store.rows import among, rows_of
 from harvester.store.store import Store
@@ -31,7 +31,7 @@ def saved_state(store: Store, source: str) -> SavedState:
 def coverage(snapshot: Snapshot, namespaces: set[str], since: int | None) -> Iterator[str]:
     """For each system, the days of history that count, and whether its catalog was read."""
     store, roles = snapshot.tables.store, snapshot.tables.roles
-    first, last = "" if since is None else day_of(since), "9" if snapshot.time is None else day_of(snapshot.time)
+    first, last = "" if since is None else day_of(since), day_of(snapshot.time or latest_plausible())
     for namespace in sorted(namespaces):
         sources = snapshot.engines(namespace)
         logs = [name for name in sources if roles[name] == "history"]
