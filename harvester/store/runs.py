@@ -12,12 +12,16 @@ from harvester.store.commit import Draft
 from harvester.store.tables import ROWS_A_FILE, RUNS, to_table
 
 _VARIANT = dict(zip("0123456789abcdef", "89ab" * 4, strict=True))
+_EMPTY_DIGEST = blake2b(digest_size=10)
+"""Copying it is quicker than making another."""
 
 
 def run_id(source: str, execution_id: str, logged_at: int, part: int) -> str:
     """A UUIDv7 whose random bits are a hash, so that the same execution always gets the same id."""
     time = f"{logged_at // 1000:012x}"
-    bits = blake2b(f"{source}\n{execution_id}\n{logged_at}\n{part}".encode(), digest_size=10).hexdigest()
+    digest = _EMPTY_DIGEST.copy()
+    digest.update(f"{source}\n{execution_id}\n{logged_at}\n{part}".encode())
+    bits = digest.hexdigest()
     return f"{time[:8]}-{time[8:]}-7{bits[:3]}-{_VARIANT[bits[3]]}{bits[4:7]}-{bits[7:19]}"
 
 
