@@ -15,12 +15,15 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 import harvester
+from harvester.ingest.masking import BatchMasker
 from harvester.progress import Progress, Reporter
 from harvester.settings import load
 from harvester.web.server import application
 from tests.publish.stand_ins.server import Recorder
 from tests.questions.projects import target
 from tests.support.product import START, cli, query_rows, write_jsonl
+from tests.warehouses.exports import export
+from tests.warehouses.histories import SnowflakeHistory
 
 STATEMENTS = ["INSERT INTO t (x) SELECT x FROM a WHERE y = 'hunter2'", *["INSERT INTO u SELECT * FROM b"] * 2]
 SETTINGS = """
@@ -214,3 +217,27 @@ def test_progress_moves_within_one_file(tmp_path, name):
     harvester.run(file, dialect="postgres", reporter=(seen := Steps()), publish=False)
     assert sum(seen.steps) == seen.total == file.stat().st_size
     assert max(seen.steps) < seen.total / 3
+
+
+@pytest.mark.parametrize("form", ["jsonl", "csv", "parquet", "Cloud SQL"])
+def test_progress_goes_on_while_a_file_that_was_read_whole_is_masked(tmp_path, monkeypatch, form):
+    noise = random.Random(0)
+    texts = [f"SELECT '{noise.randbytes(2000).hex()}'" for _ in range(2000)]
+    if form == "Cloud SQL":
+        monkeypatch.setattr("harvester_connectors.postgres.log_reader._ROWS_A_BATCH", 100)
+        monkeypatch.setattr("harvester_connectors.postgres.envelopes.messages._MOST_WAITING", 10)
+        entry = {"logName": "cloudsql.googleapis.com%2Fpostgres.log", "timestamp": "2026-03-01T10:00:00Z"}
+        lines = (f"2026-03-01 10:00:00 UTC [7] LOG:  statement: {text}" for text in ["SELECT 1", *texts])
+        path = write_jsonl(tmp_path / "sink.json", [entry | {"textPayload": line} for line in lines])
+    else:
+        monkeypatch.setattr("harvester_connectors.warehouse.source._ROWS_A_BATCH", 100)
+        history = SnowflakeHistory()
+        for text in texts:
+            history.add(text)
+        path = export(tmp_path / "export", history, "snowflake", form)
+    seen, shares, mask = Steps(), [], BatchMasker.mask
+    monkeypatch.setattr(BatchMasker, "mask", lambda *given: shares.append(sum(seen.steps) / seen.total) or mask(*given))
+    harvester.run(path, reporter=seen, publish=False)
+    assert sum(seen.steps) == seen.total
+    assert 0.4 < shares[0] < 0.7
+    assert len({round(share, 1) for share in shares}) >= 4

@@ -10,6 +10,7 @@ from harvester.errors import reason
 from harvester.files.addresses import is_remote, local_path, scheme_of
 from harvester.files.compression import BAD_DATA, CODECS, DAMAGED, Codecs, DamagedError, decompress
 from harvester.files.listing import STORE_MARK, File, Files, Paths, natural_order
+from harvester.files.meter import first_pass, second_pass
 from harvester.files.reading import (
     LONGEST_RECORD, NOT_TEXT, SET_ENCODING, TOO_LONG, EncodingError, Stream,
     chunks, decode, ends_within_character, from_bytes, from_pieces, head, lines, opened, peek, read_text, whole,
@@ -21,4 +22,5 @@ __all__ = [
     "LONGEST_RECORD", "TOO_LONG", "Stream", "chunks", "head", "lines", "opened", "peek", "read_text", "whole",
     "NOT_TEXT", "SET_ENCODING", "EncodingError", "decode", "ends_within_character", "from_bytes", "from_pieces",
     "BAD_DATA", "CODECS", "DAMAGED", "Codecs", "DamagedError", "decompress",
+    "first_pass", "second_pass",
 ]  # fmt: skip

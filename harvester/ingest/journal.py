@@ -179,7 +179,9 @@ class Journal:
             part, amended = _contiguous(rows.filter(within)), Amended()
             if pc.count_distinct(part["id"]).as_py() < part.num_rows:
                 part = ties.told_apart(part, masker.rules) if self.unordered else part
-                part, amended = _resolve_repeats(part, stored, masker)
+                # Most of a warehouse's retractions find nothing at their time.
+                if part.group_by(_KEY).aggregate([]).num_rows < part.num_rows:
+                    part, amended = _resolve_repeats(part, stored, masker)
             yield _without(part, OUTCOME, RETRACTION), amended
 
     def _files(self, date: str) -> list[DataFile]:

@@ -1,13 +1,18 @@
 """Reads times as logs and exports spell them, and refuses to guess where a spelling has two meanings."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from harvester.errors import SourceError
+from harvester.model.batches import TIME, to_values
 from harvester.model.times import DAY, HOUR, SECOND, iso, micros, moment
 
 __all__ = [
@@ -80,6 +85,20 @@ class Clock:
         if not _EARLIEST <= time < _LATEST:
             raise ValueError("out of range")
         return time
+
+    def read_usual(self, values: Sequence[object]) -> list[int | None] | None:
+        """Many times at once, far more quickly, if each is None or ISO text with an offset. Otherwise None."""
+        try:
+            texts = pa.array(values, pa.string())
+            for zone in "+-Z":
+                texts = pc.replace_substring(texts, f" {zone}", zone, max_replacements=1)
+            # A cast is slow to fail, so the first cell is tried alone.
+            texts[:1].cast(TIME)
+            times = texts.cast(TIME).view(pa.int64())
+        except pa.ArrowException:
+            return None
+        first, last = (time.as_py() or 0 for time in pc.min_max(times).values())
+        return to_values(times) if first >= _EARLIEST and last < _LATEST else None
 
     def _text(self, text: str) -> int:
         if text[10:11] == " " and (usual := _USUAL.fullmatch(text)):

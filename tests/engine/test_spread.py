@@ -20,7 +20,6 @@ from harvester.sources.marks import Marks
 from harvester.sources.registry import settings_of
 from harvester.store.storage import Disk
 from harvester_connectors.query_log import QueryLogSource
-from harvester_connectors.warehouse import blocks
 from tests.engine.histories import DIALECT, SECRET, by_day, traffic
 from tests.postgres import sample
 from tests.support.product import Harvester, cli, query_rows, write_jsonl
@@ -108,7 +107,7 @@ def test_a_later_night_goes_on_from_a_cluster_s_checkpoint(cluster, tmp_path):
 
 @pytest.mark.parametrize("kind", ["snowflake", "databricks"])
 def test_an_export_is_divided_by_time_even_within_a_file(cluster, tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(blocks, "ROWS_A_BLOCK", 1)
+    monkeypatch.setattr("harvester_connectors.warehouse.export.ROWS_A_BLOCK", 1)
     assert both(tmp_path, BUNDLED / kind).list("edges")
     assert cluster.calls["_read"] > 1
     assert "nothing new" in Harvester(tmp_path / "there").run(BUNDLED / kind).err

@@ -4,18 +4,21 @@ import csv
 import io
 import json
 import re
+from contextlib import closing
 from datetime import timedelta
 
-import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harvester import files, run
+from harvester.sources.times import SECOND, Clock
+from harvester_connectors.tabular.chunks import ChunkedFile
 from harvester_connectors.tabular.csv_rows import escaping_of, read_csv
 from harvester_connectors.tabular.json_rows import read_json
 from harvester_connectors.tabular.layout import Layout
-from harvester_connectors.warehouse import blocks
+from harvester_connectors.warehouse.groups import Groups
+from harvester_connectors.warehouse.views import SystemView, row_type
 from tests.support.product import Harvester
 from tests.warehouses import histories
 from tests.warehouses.exports import cell, edges, export
@@ -89,7 +92,7 @@ def test_a_damaged_file_costs_only_its_own_day(harvester, tmp_path):
 @pytest.mark.parametrize("kind", ["snowflake", "databricks"])
 def test_only_the_statements_with_new_rows_are_read(harvester, tmp_path, monkeypatch, kind, form):
     """The lineage of a long statement comes late, among new statements."""
-    monkeypatch.setattr(blocks, "ROWS_A_BLOCK", 2)
+    monkeypatch.setattr("harvester_connectors.warehouse.export.ROWS_A_BLOCK", 2)
     history = {"snowflake": histories.SnowflakeHistory, "databricks": histories.DatabricksHistory}[kind]()
     for number in range(40):
         load(history, f"t{number % 3}")
@@ -121,17 +124,67 @@ CELLS = st.none() | st.integers() | st.text(max_size=3) | st.lists(st.integers()
 KEYS = st.sampled_from(["query_id", "QUERY_ID", "Query Text", "query_text", "objects", "other", 'odd"key'])
 
 
-@given(st.lists(st.dictionaries(KEYS, CELLS), max_size=6))
-def test_skipping_unread_values_changes_no_row(items):
-    lines = "".join(json.dumps(item) + "\n" for item in [{"query_id": 1, "objects": [], "other": 2}, *items])
+LINES = st.dictionaries(KEYS, CELLS).map(json.dumps) | st.sampled_from(["", "{", "[1]", '{"query_id": NaN}'])
 
-    def rows(**options):
-        layout = Layout({name: [name] for name in ("query_id", "query_text", "objects")}, "query_id", "", **options)
-        for row in read_json("a", files.from_bytes(lines.encode()), layout):
-            values = json.loads(msgspec.json.encode(row.values))
-            yield row.line, row.problem, {column: value for column, value in values.items() if value is not None}
 
-    assert [*rows(is_flat=True, verbatim=["objects"])] == [*rows()]
+@given(st.lists(LINES, max_size=8), st.integers(1, 4))
+def test_reading_in_chunks_changes_no_row(tmp_path_factory, lines, size):
+    path = tmp_path_factory.getbasetemp() / "chunks.jsonl"
+    path.write_text("\n".join(['{"query_id": 1, "objects": [], "other": 2}', *lines]))
+    layout = Layout({name: [name] for name in ("query_id", "query_text", "objects")}, "query_id", "")
+    expected = [*read_json("a", files.from_bytes(path.read_bytes()), layout)]
+    paths = files.Paths([str(path)], {})
+    chunked = ChunkedFile(paths, paths.list()[0], layout, "utf-8", undecoded=["objects"])
+    chunks = [*chunked.read(size)]
+
+    def given_cells(values):
+        decoded = {name: json.loads(one) if isinstance(one, bytes) else one for name, one in values.items()}
+        return {name: one for name, one in decoded.items() if one is not None}
+
+    assert [
+        (line, given_cells({name: column[position] for name, column in chunk.columns.items()}))
+        for chunk in chunks
+        for position, line in enumerate(chunk.lines)
+    ] == [(row.line, given_cells(row.values)) for row in expected if not row.problem]
+    assert [one for chunk in chunks for one in chunk.problems] == [(r.line, r.problem) for r in expected if r.problem]
+    assert [chunk.lines for chunk in chunked.read(size, {len(chunks) - 1})] == [chunks[-1].lines]
+
+
+TIMES = st.builds(
+    "{}{}{}{}{}".format,
+    st.sampled_from(["2026-03-01", "2026-02-30", "1969-12-31", "1970-01-01", "3000-01-01"]),
+    st.sampled_from([" 10:00:00", "T23:59:59", " 10:00", "T10", " 24:00:00", " 23:59:60", ""]),
+    st.sampled_from(["", ".1", ".123", ".123456", ".123456789"]),
+    st.sampled_from(["", " "]),
+    st.sampled_from(["Z", "+0000", "-08:00", "+0530", "-03", "+2400", "UTC", ""]),
+)
+
+
+@settings(max_examples=500)
+@given(TIMES)
+def test_a_column_of_times_is_read_as_each_would_be(text):
+    clock = Clock("Europe/Berlin")
+    times = clock.read_usual([None, "2026-03-01 10:00:00.000 -0800", text])
+    assert times is None or times == [None, 1772388000 * SECOND, clock.read(text)]
+
+
+@given(st.lists(st.tuples(st.sampled_from("abcdefg"), st.booleans()), max_size=200), st.booleans())
+def test_a_join_on_disk_keeps_every_row_in_its_order(keys, moves):
+    views = SystemView("left", ("id",)), SystemView("right", ("id",))
+    moved = {"a": "f", "g": "b"} if moves else {}
+    with pytest.MonkeyPatch.context() as patch, closing(Groups()) as groups:
+        patch.setattr("harvester_connectors.warehouse.groups.BYTES_A_RUN", 100)
+        patch.setattr("harvester_connectors.warehouse.groups._SAMPLE", 3)
+        for side, view in enumerate(views):
+            rows = (row_type(view.columns)(line=n, id=key) for n, (key, where) in enumerate(keys) if where == side)
+            groups.add(view, rows, lambda row: row.id)
+        groups.move(moved)
+        found = [(key, *([row.line for row in rows] for rows in both)) for key, both in groups.joined(*views)]
+    placed = [(moved.get(key, key), side) for key, side in keys]
+    assert found == [
+        (key, *([n for n, one in enumerate(placed) if one == (key, side)] for side in (0, 1)))
+        for key in sorted({key for key, _ in placed})
+    ]
 
 
 def test_a_broken_list_of_objects_leaves_the_statement_its_text(harvester, tmp_path):

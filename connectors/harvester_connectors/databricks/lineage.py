@@ -1,7 +1,10 @@
 """One run's lineage rows as a report. Each row is one edge, and keeps its own target."""
 
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from harvester.sources.lineage import OWN, Name, storage_name, without_secrets
 from harvester.sources.reports import Report, ReportedDdl, ReportedEdge, ReportedRead, ReportedWrite
@@ -9,6 +12,9 @@ from harvester_connectors.databricks import views
 from harvester_connectors.warehouse.behind import Flow, inferred_sources
 from harvester_connectors.warehouse.views import Row
 
+CREATES = ("CREATE", "REPLACE")
+
+_MOVES_DATA = ("INSERT", "MERGE", "UPDATE", "DELETE", "COPY", "CREATE", "REPLACE", "ALTER", "DROP", "TRUNCATE")
 _ENDS = attrgetter(*views.SIDES, "direct_access")
 _COLUMN_ENDS = attrgetter(*views.SIDES, "direct_access", "source_column_name", "target_column_name")
 _VIEWS = ("VIEW", "METRIC_VIEW")
@@ -16,20 +22,11 @@ _MOST_REMEMBERED = 100_000
 
 
 class Reports(NamedTuple):
-    """What a run did, and what its rows show of the views that it read or made."""
+    """The encoded report of what a run did, and one of what its rows show of the views that it read or made."""
 
-    run: Report
-    views: Report
-
-    def as_definition(self) -> Report | None:
-        """The report of a CREATE whose rows all lead to one view. None for any other statement."""
-        if self.run.writes or len(self.views.writes) != 1:
-            return None
-        (view,) = self.views.writes
-        if any(flow.inferred for flow in view.flows):
-            return None
-        reads = tuple(map(ReportedRead, sorted({flow.source for flow in view.flows})))
-        return Report("", reads, (view,), (ReportedDdl("replace", view.target, kind="view"),))
+    run: str | None
+    views: str | None
+    has_reads: bool
 
 
 class ReportCache:
@@ -37,18 +34,42 @@ class ReportCache:
 
     def __init__(self, locations: dict[Name, Name]) -> None:
         self.locations = locations
+        self.catalogs: set[str] = set()
+        """Those of the tables that the reports name."""
         self._known: dict[object, Reports] = {}
         self._rows = 0
 
-    def of(self, tables: list[Row], columns: list[Row]) -> Reports:
-        key = (*map(_ENDS, tables), *map(_COLUMN_ENDS, columns))
+    def of(self, tables: Sequence[Row], columns: Sequence[Row], verb: str, *, has_text: bool, failed: bool) -> Reports:
+        key = (verb, has_text, failed, *map(_ENDS, tables), *map(_COLUMN_ENDS, columns))
         if (known := self._known.get(key)) is None:
             rows = [*tables, *columns]
             if self._rows > _MOST_REMEMBERED:
                 self._known, self._rows = {}, 0
-            known = self._known[key] = Reports(_report(rows, self.locations), _of_views(rows, self.locations))
+            known = self._known[key] = self._reports(rows, verb, has_text=has_text, failed=failed)
             self._rows += len(rows)
         return known
+
+    def _reports(self, rows: list[Row], verb: str, *, has_text: bool, failed: bool) -> Reports:
+        report, of_views = _report(rows, self.locations), _of_views(rows, self.locations)
+        if verb in CREATES and not report.writes and (definition := _as_definition(of_views)):
+            report, of_views = definition, Report()
+        touched = [*(read.dataset for read in report.reads), *(write.target for write in report.writes)]
+        self.catalogs.update(name[1] for name in touched if name[0] == OWN and len(name) > 3)
+        matters = bool(touched) or (verb in _MOVES_DATA and not failed)
+        verb = verb or ("WRITE" if report.writes else "SELECT")
+        report = replace(report, verb=verb, text_missing=matters and not has_text)
+        return Reports(report.encode(), None if failed else of_views.encode(), bool(report.reads))
+
+
+def _as_definition(of_views: Report) -> Report | None:
+    """The report of a CREATE whose rows all lead to one view. None for any other statement."""
+    if len(of_views.writes) != 1:
+        return None
+    (view,) = of_views.writes
+    if any(flow.inferred for flow in view.flows):
+        return None
+    reads = tuple(map(ReportedRead, sorted({flow.source for flow in view.flows})))
+    return Report("", reads, (view,), (ReportedDdl("replace", view.target, kind="view"),))
 
 
 def _dataset(row: Row, side: str, locations: dict[Name, Name]) -> Name | None:

@@ -46,7 +46,8 @@ class Matcher:
     def __init__(self) -> None:
         self._statements: dict[tuple[str, ...], list[_Statement]] = defaultdict(list)
         self._events: dict[str, _Event] = {}
-        self._linked: set[str] = set()
+        self._unlinked: set[str] = set()
+        """The statements that no event names. They are all added before the events."""
 
     def add_statement(self, row: Row, ids: dict[str, str]) -> None:
         callers = _callers(row, ids)
@@ -55,12 +56,13 @@ class Matcher:
             words = frozenset(re.findall(r"\w+", text.lower()) if is_sql(text) else ())
             writes = (row.statement_type or "").upper() in _WRITES
             statement = _Statement(row.statement_id, row.start_time, row.end_time, writes, words)
+            self._unlinked.add(statement.id)
             for caller in callers:
                 self._statements[caller].append(statement)
 
     def add_lineage(self, key: str, row: Row, ids: dict[str, str]) -> None:
         if row.statement_id:
-            self._linked.add(row.statement_id)
+            self._unlinked.discard(row.statement_id)
         elif row.event_time and (callers := _callers(row, ids)):
             event = self._events.setdefault(key, _Event(callers, row.event_time, set(), set()))
             for side, names in (("source", event.sources), ("target", event.targets)):
@@ -75,7 +77,7 @@ class Matcher:
             running = (
                 statement
                 for statement in self._statements.get(event.callers[0], ())
-                if statement.start <= event.time <= statement.end + _SLACK and statement.id not in self._linked
+                if statement.start <= event.time <= statement.end + _SLACK and statement.id in self._unlinked
             )
             fitting = [statement for statement in running if _fits(statement, event)]
             if fitting:

@@ -1,15 +1,14 @@
 """The Databricks source, which joins lineage rows with the query history into executions."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
-from msgspec.structs import replace
-
 from harvester.sources import DEFINITION, FAILED, RETRACTION, SUCCESS, UNKNOWN, Definition, Execution
-from harvester.sources.lineage import OWN, Name
-from harvester.sources.reports import Report
+from harvester.sources.lineage import Name
 from harvester.sources.times import HOUR
 from harvester_connectors.databricks import lineage, objects, serverless, views
 from harvester_connectors.databricks.client import DatabricksClient, DatabricksSettings
@@ -30,8 +29,7 @@ _CONSUMERS = {
     "sql_query_id": "query",
     "notebook_id": "notebook",
 }
-_MOVES_DATA = ("INSERT", "MERGE", "UPDATE", "DELETE", "COPY", "CREATE", "REPLACE", "ALTER", "DROP", "TRUNCATE")
-_LOADS, _CREATES = ("INSERT", "MERGE", "COPY"), ("CREATE", "REPLACE")
+_LOADS = ("INSERT", "MERGE", "COPY")
 _NO_EVENT = row_type(views.TABLE_LINEAGE.columns)()
 _NO_STATEMENT = row_type(views.HISTORY.columns)()
 _BUILT_IN = ("system", "hive_metastore", "samples")
@@ -54,8 +52,6 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
         self._reports = lineage.ReportCache({})
         self._joins_history = False
         self._locations: dict[Name, Name] | None = None
-        self._catalogs: set[str] = set()
-        """Those of the tables that lineage rows name."""
 
     @staticmethod
     def fit(name: str, head: bytes) -> int:
@@ -92,7 +88,8 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
         matcher = serverless.Matcher()
 
         def statement_key(row: Row) -> str:
-            matcher.add_statement(row, _ids(row.query_source))
+            if row.query_source:
+                matcher.add_statement(row, _ids(row.query_source))
             return str(row.statement_id or "")
 
         groups.add(views.HISTORY, fetch(views.HISTORY), statement_key)
@@ -115,14 +112,13 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
         groups.move(matcher.owners())
 
     def executions(self, groups: Groups) -> Iterator[Execution]:
-        for id_, rows in groups:
-            statements, tables = rows[views.HISTORY.name], rows[views.TABLE_LINEAGE.name]
-            if (statements or tables) and self._is_in_window(statements, tables):
-                yield from self._run(id_, statements, tables, rows[views.COLUMN_LINEAGE.name])
+        for id_, (tables, columns, statements) in groups.joined(*self.windowed):
+            if (statements or tables) and (self.export or self._is_in_window(statements, tables)):
+                yield from self._run(id_, statements, tables, columns if tables else ())
 
     def describe(self, fetch: Fetch) -> list[Definition]:
         found = objects.describe(fetch)
-        hidden = self._catalogs.difference(_BUILT_IN, (definition.database for definition in found))
+        hidden = self._reports.catalogs.difference(_BUILT_IN, (definition.database for definition in found))
         if hidden and not self.export and not self.lacks(views.TABLES):
             self.notices.append(
                 f"the principal sees no table of these catalogs, so they lack columns, owners and tags: "
@@ -130,7 +126,7 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
             )
         return found
 
-    def _is_in_window(self, statements: list[Row], tables: list[Row]) -> bool:
+    def _is_in_window(self, statements: Sequence[Row], tables: Sequence[Row]) -> bool:
         """False for what was fetched only as a possible partner. Its own window reads it with all of its rows."""
         start, end = self.window
         if start is None or end is None or any(row.statement_id for row in tables):
@@ -138,16 +134,17 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
         times = [row.end_time for row in statements] or [row.event_time for row in tables]
         return any(time is None or start <= time < end for time in times)
 
-    def _run(self, id_: str, statements: list[Row], tables: list[Row], columns: list[Row]) -> Iterator[Execution]:
+    def _run(
+        self, id_: str, statements: Sequence[Row], tables: Sequence[Row], columns: Sequence[Row]
+    ) -> Iterator[Execution]:
         statement, first = statements[0] if statements else _NO_STATEMENT, (tables or statements)[0]
         event = tables[0] if tables else _NO_EVENT
-        times = sorted({row.event_time for row in tables if row.event_time})
-        time = statement.start_time or next(iter(times), None)
+        time = statement.start_time or min((row.event_time for row in tables if row.event_time), default=None)
         if not id_ or not time:
             self.unreadable(first.file, first.line, "it has no id, or no time")
             return
         status = _STATUSES.get((statement.execution_status or "").upper(), UNKNOWN)
-        tags = cells.text(statement.query_tags)
+        tags = statement.query_tags
         if OUR_TAG in (tags or "") or (statements and status == UNKNOWN and not statement.end_time):
             return
         sql, verb = statement.statement_text, (statement.statement_type or "").upper()
@@ -160,30 +157,16 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
         ids = _ids(statement.query_source)
         if sql and ids and not serverless.is_sql(sql):
             sql = None
-        reports = self._reports.of(tables, columns if tables else [])
-        report, of_views = reports
-        if verb in _CREATES and (definition := reports.as_definition()):
-            report, of_views = definition, Report()
-        touched = [*(read.dataset for read in report.reads), *(write.target for write in report.writes)]
-        self._catalogs.update(name[1] for name in touched if name[0] == OWN and len(name) > 3)
-        matters = bool(report.reads or report.writes) or (verb in _MOVES_DATA and status != FAILED)
-        report = replace(
-            report, verb=verb or ("WRITE" if report.writes else "SELECT"), text_missing=not sql and matters
-        )
-        # An earlier harvest may have had only some of these rows, and so taken another time for the run's.
-        yield from (Execution(id_, other, RETRACTION) for other in times if other != time)
-        if statements:
-            # Or it had the events of a serverless statement, and not yet the statement.
-            unlinked = {(_event_id(row), row.event_time) for row in tables if not row.statement_id}
-            yield from (Execution(key, at, RETRACTION) for key, at in sorted(unlinked, key=str) if at)
-        if of_views.writes and status != FAILED:
+        reports = self._reports.of(tables, columns, verb, has_text=bool(sql), failed=status == FAILED)
+        yield from _retractions(id_, time, tables, has_statement=bool(statements))
+        if reports.views:
             # This goes by the event, which is the same whether or not the statement is known yet.
             key, at = min((_event_id(row), row.event_time or time) for row in tables)
-            yield Execution(f"{key} views", at, DEFINITION, session="catalog", reported=of_views.encode())
+            yield Execution(f"{key} views", at, DEFINITION, session="catalog", reported=reports.views)
         job, parent = self._job(first.workspace_id, ids | _entity_ids(event))
         # Every statement has a count, but 0 means something only for one that loads a table.
-        is_load = verb in _LOADS or (verb in _CREATES and report.reads)
-        written = cells.count(statement.written_rows)
+        is_load = verb in _LOADS or (verb in lineage.CREATES and reports.has_reads)
+        written = statement.written_rows
         yield Execution(
             id_,
             time,
@@ -201,7 +184,7 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
             parent_id=parent,
             parent_job=parent and job,
             rows_written=written if written or (is_load and status == SUCCESS) else None,
-            reported=report.encode(),
+            reported=reports.run,
         )
 
     def _job(self, workspace: str | None, ids: dict[str, str]) -> tuple[str | None, str | None]:
@@ -215,9 +198,25 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
         return next((f"{kind}.{ids[key]}" for key, kind in _CONSUMERS.items() if key in ids), None), None
 
 
-def _ids(source: object) -> dict[str, str]:
+def _retractions(id_: str, time: int, tables: Sequence[Row], *, has_statement: bool) -> Iterable[Execution]:
+    """Retracts the runs that an earlier harvest may have made of only some of a statement's rows."""
+    found = {}
+    for row in tables:
+        # It may have taken another time for the run's.
+        if (at := row.event_time) and at != time:
+            found[id_, at] = Execution(id_, at, RETRACTION)
+        # Or it had the events of a serverless statement, and not yet the statement.
+        if at and has_statement and not row.statement_id:
+            found[_event_id(row), at] = Execution(_event_id(row), at, RETRACTION)
+    return found.values()
+
+
+@lru_cache(maxsize=4096)
+def _ids(text: str | None) -> dict[str, str]:
     """The ids of the job, pipeline, notebook or dashboard, and of its run, in `query_source` or `entity_metadata`."""
-    ids: dict[str, str] = {}
+    source, ids = None, dict[str, str]()
+    with suppress(ValueError):
+        source = cells.nested(text)
     for key, value in (source if isinstance(source, dict) else {}).items():
         inner = value if isinstance(value, dict) else {key: value}
         ids |= {name.removeprefix("dlt_"): str(id_) for name, id_ in inner.items() if id_}
@@ -228,6 +227,7 @@ def _entity_ids(row: Row) -> dict[str, str]:
     """Those ids for a lineage row. An old one has only its entity's type and id."""
     ids, entity = _ids(row.entity_metadata), row.entity_type
     if row.entity_id and entity:
+        ids = dict(ids)
         kind = "dashboard" if "DASHBOARD" in entity else _ENTITIES.get(entity, entity.lower())
         ids.setdefault("sql_query_id" if kind == "query" else f"{kind}_id", row.entity_id)
         if row.entity_run_id and kind in ("job", "pipeline"):

@@ -47,6 +47,7 @@ HISTORY = _view(
     ),
     ("start_time", "end_time"),
     ("query_source", "query_tags"),
+    counts=("written_rows",),
     optional=True,
 )
 JOBS = _view("jobs", ("job_id", "workspace_id", "name", "change_time"), ("change_time",), optional=True)

@@ -1,10 +1,11 @@
 """ACCESS_HISTORY's arrays as a report. Any key may be missing, and any part truncated."""
 
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from harvester.sources.lineage import OWN, Name, storage_name, without_secrets
 from harvester.sources.reports import Report, ReportedDdl, ReportedEdge, ReportedRead, ReportedWrite
@@ -15,10 +16,14 @@ from harvester_connectors.warehouse.views import Row
 
 Element = dict[str, Any]
 
+REFRESH, SCRIPT = "REFRESH_DYNAMIC_TABLE", "MULTI_STATEMENT"
+"""Query types whose text is not used. A refresh's lineage is its table's, and a script's parts have own rows."""
+
 _PART = re.compile(r'"((?:[^"]|"")*)"|([^.]+)')
 _NOT_RELATIONS = ("function", "procedure", "policy", "tag", "sequence", "task", "pipe", "role", "user", "warehouse")
 _CONTAINERS = {"schema": 2, "database": 1}
-_LONGEST_REMEMBERED = 20_000
+_MOST_REMEMBERED = 50_000_000
+"""Characters of arrays."""
 _ARRAYS = attrgetter(*views.ACCESS.verbatim)
 _VERBS = ("create", "replace", "drop", "undrop", "refresh")
 
@@ -125,20 +130,52 @@ def _defined_columns(columns: object) -> tuple[tuple[str, str], ...]:
     return tuple((str(name), "") for _, name in sorted(ids, key=lambda pair: int(pair[0])))
 
 
-def reports(rows: list[Row], database: str | None, schema: str | None, verb: str) -> tuple[Report, Report]:
-    """The report of one query, from all its rows in ACCESS_HISTORY, and one of what is behind the streams it read.
+class Reports(NamedTuple):
+    """The encoded report of one query, and one of what is behind the streams that it read."""
 
-    Raises ValueError if an array is not JSON.
-    """
-    texts = sum(map(_ARRAYS, rows), ())
-    is_short = sum(map(len, filter(None, texts))) < _LONGEST_REMEMBERED
-    return (_remembered if is_short else _report)(texts, database, schema, verb)
+    query: str | None
+    streams: str | None
+    is_broken: bool
+    """One of its arrays is not JSON."""
 
 
-def _report(
-    texts: tuple[str | None, ...], database: str | None, schema: str | None, verb: str
-) -> tuple[Report, Report]:
-    """`texts` has the four arrays of each row in turn."""
+class ReportCache:
+    """A cache of reports by their arrays, since most statements are repeats."""
+
+    def __init__(self) -> None:
+        self._known: dict[object, Reports] = {}
+        self._size = 0
+
+    def of(self, query: Row, rows: Sequence[Row], kind: str, *, text_missing: bool) -> Reports:
+        """The reports of a query of this type, from all its rows in ACCESS_HISTORY."""
+        key = (query.database_name, query.schema_name, kind, text_missing, *map(_ARRAYS, rows))
+        if (known := self._known.get(key)) is None:
+            if self._size > _MOST_REMEMBERED:
+                self._known, self._size = {}, 0
+            texts = [text for row in rows for text in _ARRAYS(row)]
+            known = self._known[key] = _reports(texts, query, kind, text_missing=text_missing)
+            self._size += sum(map(len, filter(None, texts)))
+        return known
+
+
+def _reports(texts: list[str | None], query: Row, kind: str, *, text_missing: bool) -> Reports:
+    verb, is_broken = kind.replace("_", " ") or "UNKNOWN", False
+    try:
+        report, of_streams = _report(texts, query.database_name, query.schema_name, verb)
+    except ValueError:
+        report, of_streams, is_broken = Report(verb, objects_truncated=True), Report(), True
+    if kind.startswith(REFRESH):
+        targets = {written.target for written in report.writes} | {change.target for change in report.changes}
+        report = Report("REFRESH", changes=tuple(ReportedDdl("refresh", name) for name in sorted(targets)))
+    elif kind == SCRIPT:
+        report = Report()
+    else:
+        report = replace(report, text_missing=text_missing)
+    return Reports(report.encode(), of_streams.encode(), is_broken)
+
+
+def _report(texts: list[str | None], database: str | None, schema: str | None, verb: str) -> tuple[Report, Report]:
+    """`texts` has the four arrays of each row in turn. Raises ValueError if one is not JSON."""
     reader = _Reader(database, schema)
     direct, base, modified, ddl = (
         [element for text in texts[first::4] for element in _elements(cells.nested(text))] for first in range(4)
@@ -164,7 +201,3 @@ def _report(
         columns_truncated=reader.columns_truncated,
     )
     return report, of_streams
-
-
-_remembered = lru_cache(maxsize=4096)(_report)
-"""Most statements are repeats, and so are their arrays."""

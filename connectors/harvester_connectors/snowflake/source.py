@@ -1,19 +1,17 @@
 """The Snowflake source, which joins QUERY_HISTORY with ACCESS_HISTORY into executions."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-
-from msgspec.structs import replace
+from operator import attrgetter
 
 from harvester.sources import DEFINITION, FAILED, RETRACTION, SUCCESS, Definition, Execution, Finding
 from harvester.sources.doctor import OK, WARNING
 from harvester.sources.lineage import OWN, content_id, storage_name, without_secrets
-from harvester.sources.reports import Report, ReportedDdl, ReportedEdge, ReportedRead, ReportedWrite
+from harvester.sources.reports import Report, ReportedEdge, ReportedRead, ReportedWrite
 from harvester.sources.times import HOUR, moment
 from harvester_connectors.snowflake import access, objects, views
 from harvester_connectors.snowflake.client import SnowflakeClient, SnowflakeSettings
-from harvester_connectors.tabular import cells
 from harvester_connectors.warehouse.client import OUR_TAG, Client, Query
 from harvester_connectors.warehouse.export import is_part, names_view
 from harvester_connectors.warehouse.groups import Groups
@@ -22,9 +20,8 @@ from harvester_connectors.warehouse.views import Fetch, Row, SystemView, row_typ
 
 _LONGEST_TEXT = 100_000
 _LOAD_LATENCY = timedelta(days=2)
-_REFRESH = "REFRESH_DYNAMIC_TABLE"
 _NO_QUERY, _NO_ACCESS = row_type(views.QUERIES.columns)(), row_type(views.ACCESS.columns)()
-_COUNTS = ("rows_inserted", "rows_updated", "rows_unloaded")
+_COUNTS = attrgetter(*views.QUERIES.counts)
 _LOADS = ("INSERT", "MERGE", "COPY", "CREATE_TABLE_AS_SELECT")
 """Every statement has counts, but 0 means something only for these."""
 _TOUCHES_TABLES = ("INSERT", "MERGE", "UPDATE", "DELETE", "CREATE_TABLE_AS_SELECT")
@@ -47,7 +44,8 @@ class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
         super().__init__(settings, cursor)
         self.history = tuple(view for view in self.windowed if settings.access_history or view != views.ACCESS)
         self._tasks: dict[str, str] = {}
-        self._writes = self._reports = 0
+        self._reports = access.ReportCache()
+        self._has_writes = self._has_accesses = False
 
     @staticmethod
     def fit(name: str, head: bytes) -> int:
@@ -91,12 +89,9 @@ class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
                 groups.add(view, fetch(view), lambda row: row.query_id or "")
 
     def executions(self, groups: Groups) -> Iterator[Execution]:
-        for id_, rows in groups:
-            if loads := rows[views.LOADS.name]:
-                yield from self._load(id_, loads[0])
-            else:
-                yield from self._statement(id_, rows[views.QUERIES.name], rows[views.ACCESS.name])
-        if self._writes and not self._reports and views.ACCESS in self.history and not self.export:
+        for id_, (queries, accesses, loads) in groups.joined(views.QUERIES, views.ACCESS, views.LOADS):
+            yield from self._load(id_, loads[0]) if loads else self._statement(id_, queries, accesses)
+        if self._has_writes and not self._has_accesses and views.ACCESS in self.history and not self.export:
             self.notices.append(
                 "statements wrote tables, but ACCESS_HISTORY has no rows for them, so only their text is used. "
                 "It needs Enterprise Edition, and lags by up to three hours. "
@@ -117,44 +112,34 @@ class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
                 detail = f"it is empty, but shows only objects that the role may see. If you have {what}, {grant}."
                 yield Finding(f"rows of {view.name}", WARNING, detail)
 
-    def _statement(self, id_: str, queries: list[Row], accesses: list[Row]) -> Iterator[Execution]:
+    def _statement(self, id_: str, queries: Sequence[Row], accesses: Sequence[Row]) -> Iterator[Execution]:
         query, first = queries[0] if queries else _NO_QUERY, (accesses or queries)[0]
         accessed = accesses[0] if accesses else _NO_ACCESS
         time = query.start_time or accessed.query_start_time
         if not id_ or not time:
             self.unreadable(first.file, first.line, "it has no query_id, or no start time")
             return
-        kind, sql = (query.query_type or "").upper(), query.query_text
-        succeeded = (query.execution_status or SUCCESS).lower() == SUCCESS
-        if query.query_tag == OUR_TAG or (query.execution_status or "").lower() in ("running", "queued"):
+        kind, status = (query.query_type or "").upper(), (query.execution_status or SUCCESS).lower()
+        if query.query_tag == OUR_TAG or status in ("running", "queued"):
             return
-        self._writes += succeeded and kind in _TOUCHES_TABLES
-        self._reports += bool(accesses)
-        verb = kind.replace("_", " ") or "UNKNOWN"
-        try:
-            report, of_streams = access.reports(accesses, query.database_name, query.schema_name, verb)
-        except ValueError:
+        sql, succeeded = query.query_text, status == SUCCESS
+        self._has_writes = self._has_writes or (succeeded and kind in _TOUCHES_TABLES)
+        self._has_accesses = self._has_accesses or bool(accesses)
+        # Text that was cut may still parse, wrongly.
+        is_missing = not sql or len(sql) >= _LONGEST_TEXT - 10 or sql[:9].lower() == "<redacted"
+        if is_missing or kind == access.SCRIPT or kind.startswith(access.REFRESH):
+            sql = None
+        reports = self._reports.of(query, accesses, kind, text_missing=is_missing and succeeded)
+        if reports.is_broken:
             self.unreadable(first.file or views.ACCESS.name, first.line, "one of its lists of objects is not JSON")
-            report, of_streams = Report(verb, objects_truncated=True), Report()
-        if kind.startswith(_REFRESH):
-            # Every refresh has the same text, and the table's definition holds its lineage.
-            targets = {written.target for written in report.writes} | {change.target for change in report.changes}
-            sql, report = (
-                None,
-                Report("REFRESH", changes=tuple(ReportedDdl("refresh", name) for name in sorted(targets))),
-            )
-        elif kind == "MULTI_STATEMENT":
-            sql, report = None, Report()
-        elif not sql or len(sql) >= _LONGEST_TEXT - 10 or sql[:9].lower() == "<redacted":
-            # Text that was cut may still parse, wrongly.
-            sql, report = None, replace(report, text_missing=succeeded)
         if (other := accessed.query_start_time or time) != time:
             yield Execution(id_, other, RETRACTION)
-        if of_streams.writes:
-            yield Execution(f"{id_} streams", time, DEFINITION, session="catalog", reported=of_streams.encode())
+        if reports.streams:
+            yield Execution(f"{id_} streams", time, DEFINITION, session="catalog", reported=reports.streams)
         root = accessed.root_query_id or id_
         task, caller = self._tasks.get(root), accessed.parent_query_id
-        counts = [count for name in _COUNTS if (count := cells.count(getattr(query, name))) is not None]
+        counts = _COUNTS(query)
+        has_count = any(counts) or (0 in counts and succeeded and kind in _LOADS)
         yield Execution(
             id_,
             time,
@@ -173,8 +158,8 @@ class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
             parent_id=caller or (f"task run {id_}" if task else None),
             parent_job=task if not caller else None,
             traced=True,
-            rows_written=sum(counts) if any(counts) or (counts and succeeded and kind in _LOADS) else None,
-            reported=report.encode(),
+            rows_written=sum(filter(None, counts)) if has_count else None,
+            reported=reports.query,
         )
 
     def _load(self, id_: str, row: Row) -> Iterator[Execution]:
@@ -192,7 +177,7 @@ class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
                 session="snowpipe",
                 status=FAILED if "failed" in status else SUCCESS,
                 job=".".join(["pipe", *(home if all(home) else target[1:3]), row.pipe_name]),
-                rows_written=cells.count(row.row_count),
+                rows_written=row.row_count,
                 reported=Report(
                     "COPY", (ReportedRead(source),), (ReportedWrite(target, (ReportedEdge(source),)),)
                 ).encode(),

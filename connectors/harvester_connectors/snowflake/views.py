@@ -13,6 +13,7 @@ QUERIES = SystemView(
         *("rows_inserted", "rows_updated", "rows_unloaded"),
     ),
     times=("start_time", "end_time"),
+    counts=("rows_inserted", "rows_updated", "rows_unloaded"),
 )
 ACCESS = SystemView(
     "access_history",
@@ -33,6 +34,7 @@ LOADS = SystemView(
         *("table_catalog_name", "table_schema_name", "table_name", "pipe_catalog_name", "pipe_schema_name"),
     ),
     times=("last_load_time",),
+    counts=("row_count",),
     optional=True,
 )
 TABLES = SystemView("tables", ("table_id", *_NAME, "table_type", "is_dynamic", "table_owner", "deleted"), optional=True)

@@ -1,7 +1,6 @@
 """Rows of Parquet files, and the values of any Arrow column."""
 
 from collections.abc import Iterator
-from itertools import count
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +15,14 @@ _BAD_CELL = (pa.ArrowException, ValueError, OverflowError, KeyError)
 
 
 def read_parquet(name: str, stream: Stream, layout: Layout, encoding: str) -> Iterator[Row]:
+    for first, batch in batches(name, stream, layout, _PARQUET_ROWS):
+        found = columns(name, batch, encoding)
+        for number, row in enumerate(zip(*found.values(), strict=True), first):
+            yield Row(number, dict(zip(found, row, strict=True)))
+
+
+def batches(name: str, stream: Stream, layout: Layout, size: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """A Parquet file's batches under the layout's names, each with the number of its first row."""
     source = stream if stream.seekable() else pa.BufferReader(whole(stream, name))
     try:
         # Otherwise Arrow reads the whole file into memory first.
@@ -24,16 +31,20 @@ def read_parquet(name: str, stream: Stream, layout: Layout, encoding: str) -> It
         labels = {column: header[position] for column, position in layout.match(header).items()}
         if layout.required not in labels:
             raise layout.not_found(name, header)
-        numbers = count(1)
-        for batch in file.iter_batches(_PARQUET_ROWS, columns=[*set(labels.values())]):
+        first = 1
+        for batch in file.iter_batches(size, columns=[*set(labels.values())]):
             # By position, since a name may stand twice.
-            values = [python_values(batch[batch.schema.names.index(label)], encoding) for label in labels.values()]
-            for row in zip(*values, strict=True):
-                yield Row(next(numbers), dict(zip(labels, row, strict=True)))
-    except UnicodeDecodeError:
-        raise EncodingError(f"{name}: in one cell, {NOT_TEXT}", fix=SET_ENCODING) from None
+            yield first, batch.select([*map(batch.schema.names.index, labels.values())]).rename_columns([*labels])
+            first += batch.num_rows
     except (pa.ArrowException, ValueError) as error:
         raise SourceError(f"{name}: not a whole Parquet file: {reason(error)}", fix="Export it again.") from None
+
+
+def columns(name: str, batch: pa.RecordBatch, encoding: str) -> dict[str, list[Any]]:
+    try:
+        return {label: python_values(batch[position], encoding) for position, label in enumerate(batch.schema.names)}
+    except UnicodeDecodeError:
+        raise EncodingError(f"{name}: in one cell, {NOT_TEXT}", fix=SET_ENCODING) from None
 
 
 def python_values(column: pa.Array, encoding: str) -> list[Any]:

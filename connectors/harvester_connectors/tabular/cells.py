@@ -1,6 +1,7 @@
 """A cell's value, as spreadsheets, data frames and drivers spell it."""
 
 import re
+from collections.abc import Iterable
 
 import msgspec
 
@@ -54,10 +55,20 @@ def nested(value: object) -> object:
 
 def json_text(value: object) -> str | None:
     """An array or a struct as JSON text, which is not checked. An export may hold that text in a JSON string."""
-    if isinstance(value, msgspec.Raw):
-        found = str(value, "utf-8")
+    if isinstance(value, bytes):
+        found = value.decode()
         return text(msgspec.json.decode(found) if found[0] == '"' else found)
     return text(value)
+
+
+def checked_json(value: object) -> str | None:
+    """An array, a struct or a map as compact JSON text. Raises ValueError if it comes as text that is not JSON."""
+    return text(nested(json_text(value) if isinstance(value, bytes) else value))
+
+
+def not_plain(values: Iterable[object]) -> set[object]:
+    """The cells that `text`, `name`, `json_text` or `identifier` may change. Most are none of these."""
+    return {one for one in values if type(one) is not str or one in NULLS or one.strip() != one or one[-2:] == ".0"}
 
 
 def identifier(value: object) -> str | None:

@@ -45,7 +45,8 @@ def read(
         elif form == JSON:
             yield from read_json(file.url, stream, layout)
         elif layout.may_escape:
-            escaping = escaping_of(file.url, lambda: files.opened(paths, file, encoding), layout)
+            with files.first_pass():
+                escaping = escaping_of(file.url, lambda: files.opened(paths, file, encoding), layout)
             yield from read_csv(file.url, stream, layout, escaping)
         else:
             yield from read_csv(file.url, stream, layout)

@@ -1,19 +1,26 @@
 """Rows of JSON Lines, or of a JSON document."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import NamedTuple, cast
 
 import msgspec
 
 from harvester import files
 from harvester.errors import SourceError
 from harvester_connectors.tabular.json_documents import NOT_JSON, USE_PLAIN_JSON, objects
-from harvester_connectors.tabular.known_keys import KnownKeys
 from harvester_connectors.tabular.layout import Layout, Row
 
 _decode = msgspec.json.Decoder().decode
 
 
-def read_json(name: str, stream: files.Stream, layout: Layout) -> Iterator[Row]:
+class Excerpt(NamedTuple):
+    """Some lines, with their sizes, of a file that is known to be JSON Lines with the required column."""
+
+    first: int
+    lines: list[tuple[bytes, int]]
+
+
+def read_json(name: str, stream: files.Stream | Excerpt, layout: Layout) -> Iterator[Row]:
     renames: dict[tuple[str, ...], list[tuple[str, str]]] = {}
 
     def renamed(item: dict[str, object]) -> dict[str, object]:
@@ -22,21 +29,14 @@ def read_json(name: str, stream: files.Stream, layout: Layout) -> Iterator[Row]:
             renames[keys] = [(column, keys[position]) for column, position in layout.match(keys).items()]
         return {column: item[key] for column, key in renames[keys]}
 
-    found, strays, known = False, [], KnownKeys(layout)
-    for line, item, problem, unfinished in json_items(
-        name, stream, layout, known.decode if layout.is_flat else _decode
-    ):
-        if isinstance(item, msgspec.Struct):
-            yield Row(line, known.values(item))
-            continue
+    found, strays = isinstance(stream, Excerpt), []
+    for line, item, problem, unfinished in json_items(name, stream, layout):
         if problem or not isinstance(item, dict):
             yield Row(line, {}, problem or "not a JSON object", unfinished)
             continue
         keys, values = tuple(item), renamed(item)
         if layout.required not in values:
             values = renamed(flattened(item))
-        elif layout.is_flat:
-            known.learn(item)
         if layout.required in values:
             found = True
             yield Row(line, values)
@@ -59,11 +59,12 @@ def flattened(item: dict[str, object], depth: int = 2) -> dict[str, object]:
 
 
 def json_items(
-    name: str, stream: files.Stream, layout: Layout, decode: Callable[[bytes], object] = _decode
+    name: str, stream: files.Stream | Excerpt, layout: Layout
 ) -> Iterator[tuple[int, object, str | None, bool]]:
     """Each item of JSON Lines or of a document: its line, its value or its problem, and whether it is unfinished."""
-    started = False
-    for number, (line, size) in enumerate(files.lines(stream), 1):
+    started = isinstance(stream, Excerpt)
+    first, lines = stream if isinstance(stream, Excerpt) else (1, files.lines(stream))
+    for number, (line, size) in enumerate(lines, first):
         if size > files.LONGEST_RECORD:
             if not started and line[:1] == b"[":
                 fix = "Export JSON Lines, with a row on each line."
@@ -71,13 +72,15 @@ def json_items(
             yield number, None, files.TOO_LONG, False
             continue
         try:
-            item = decode(line)
+            item = _decode(line)
         except (ValueError, msgspec.DecodeError, RecursionError):
             if not line.endswith(b"\n") and files.ends_within_character(line):
                 yield number, None, NOT_JSON, True
                 return
             is_document = not started and _opens_document(line.strip())
-            text = files.decode(line + files.whole(stream, name) if is_document else line, name, number)
+            text = files.decode(
+                line + files.whole(cast("files.Stream", stream), name) if is_document else line, name, number
+            )
             for before, found in objects(text):
                 if found is not None:
                     yield from ((number + before, one, None, False) for one in _unwrapped(found, layout))

@@ -34,8 +34,6 @@ class Layout:
         null_text: str | None = None,
         *,
         may_escape: bool = False,
-        is_flat: bool = False,
-        verbatim: Iterable[str] = (),
     ) -> None:
         self.names = {column: [*map(fold, others)] for column, others in names.items()}
         self.required = required
@@ -44,10 +42,6 @@ class Layout:
         """What a CSV file writes for a null, in any column."""
         self.may_escape = may_escape
         """A CSV file may escape with a backslash. Telling that takes another pass over it."""
-        self.is_flat = is_flat
-        """Each column has one name, and a missing value is a null. Such JSON Lines can be decoded more quickly."""
-        self.verbatim = frozenset(verbatim)
-        """The columns whose JSON may then be left undecoded, as `msgspec.Raw`."""
 
     def match(self, header: Iterable[object]) -> dict[str, int]:
         """The position of each column that the header has."""

@@ -1,21 +1,15 @@
 """An export's files in blocks of rows, so that a later harvest can tell which rows are new, and their time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
-from zlib import crc32
 
-import msgspec
-
-from harvester.errors import SourceError
 from harvester.sources.times import HOUR
-from harvester_connectors.tabular import layout
+from harvester_connectors.tabular.chunks import Chunk
 from harvester_connectors.warehouse.views import Row
 
-ROWS_A_BLOCK = 5000
 _FOREVER = 1 << 62
-
-_encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 class Span(NamedTuple):
@@ -36,29 +30,13 @@ class Block(NamedTuple):
     span: Span | None
 
 
-def in_blocks(rows: Iterable[layout.Row]) -> Iterator[list[layout.Row]]:
-    """The rows in blocks. An error comes after all the rows before it."""
-    block: list[layout.Row] = []
-    try:
-        for row in rows:
-            block.append(row)
-            if len(block) == ROWS_A_BLOCK:
-                yield block
-                block = []
-    except SourceError:
-        yield block
-        raise
-    if block:
-        yield block
-
-
-def mark_of(rows: list[layout.Row]) -> tuple[int, int]:
+def mark_of(chunk: Chunk) -> tuple[int, int]:
     """The number of rows, and a checksum that is too short to confirm a guess at a literal."""
-    return len(rows), crc32(_encode(rows)) & 0xFFFFF
+    return len(chunk.lines), chunk.checksum & 0xFFFFF
 
 
-def span_of(rows: Iterable[Row], columns: tuple[str, ...]) -> Span | None:
-    times = [time for row in rows for column in columns if (time := getattr(row, column))]
+def span_of(rows: Sequence[Row], columns: tuple[str, ...]) -> Span | None:
+    times = [time for column in columns for time in map(attrgetter(column), rows) if time]
     return Span(min(times), max(times)) if times else None
 
 

@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import chain
 from pathlib import PurePath
 
 from harvester import files
 from harvester.errors import SourceError
 from harvester.sources.times import Clock
-from harvester_connectors.tabular import formats, layout
-from harvester_connectors.warehouse.blocks import Block, Span, covering, in_blocks, mark_of, span_of
+from harvester_connectors.tabular import formats
+from harvester_connectors.tabular.chunks import Chunk, ChunkedFile
+from harvester_connectors.tabular.layout import Layout
+from harvester_connectors.warehouse.blocks import Block, Span, covering, mark_of, span_of
+from harvester_connectors.warehouse.cleaning import Cleaner
 from harvester_connectors.warehouse.client import WarehouseSettings
-from harvester_connectors.warehouse.views import Normalizer, Row, SystemView
+from harvester_connectors.warehouse.views import Row, SystemView
+
+ROWS_A_BLOCK = 5000
 
 
 def names_view(view: SystemView, name: str) -> bool:
@@ -74,11 +79,7 @@ class Export:
 
     def rows(self, view: SystemView) -> Iterator[Row]:
         """The rows of a view's files. A file that cannot be read costs only the rest of its own rows."""
-        for file in self.files_of(view):
-            try:
-                yield from self._rows(view, file)
-            except SourceError as error:
-                self.damaged[file.url] = error
+        return chain.from_iterable(rows for file in self.files_of(view) for rows in self._rows(view, file))
 
     def raise_if_damaged(self) -> None:
         damaged, self.damaged = [*self.damaged.values()], {}
@@ -93,59 +94,47 @@ class Export:
         for url, wanted in self._wanted.items():
             wanted.update(number for number, block in enumerate(self.blocks[url]) if reach.is_near(block.span))
 
-    def _rows(self, view: SystemView, file: files.File) -> Iterator[Row]:
+    def _rows(self, view: SystemView, file: files.File) -> Iterator[Iterable[Row]]:
+        """The rows of each wanted block."""
         wanted = self._wanted.get(file.url)
         if wanted == set():
             return
-        form, blocks = self._open(view, file)
-        normalizer, seen = Normalizer(view, Clock(self.settings.timezone)), []
-        for number, block in enumerate(islice(blocks, max(wanted) + 1 if wanted else None)):
-            if wanted is not None and number not in wanted:
-                continue
-            rows = [*self._cleaned(file, block, normalizer)]
-            if wanted is None and view.times:
-                seen.append(Block(mark_of(block), span_of(rows, view.times)))
-            yield from map(view.csv_nulls, rows) if view.csv_nulls and form == formats.CSV else rows
+        seen = []
+        try:
+            chunked = self._open(view, file)
+            for chunk in chunked.read(ROWS_A_BLOCK, wanted):
+                rows = self._cleaned(view, file, chunk)
+                if wanted is None and view.times:
+                    seen.append(Block(mark_of(chunk), span_of(rows, view.times)))
+                yield map(view.csv_nulls, rows) if view.csv_nulls and chunked.form == formats.CSV else rows
+        except SourceError as error:
+            self.damaged[file.url] = error
+            return
         if wanted is None:
             self.blocks[file.url] = seen
 
-    def _open(self, view: SystemView, file: files.File) -> tuple[str | None, Iterator[list[layout.Row]]]:
-        """A file's format, and its rows in blocks."""
+    def _open(self, view: SystemView, file: files.File) -> ChunkedFile:
         names = {column: [column] for column in view.columns}
         fix = "Export it with its header (HEADER = TRUE)."
-        columns = layout.Layout(
-            names, view.columns[0], fix, self.settings.null_text, may_escape=True, is_flat=True, verbatim=view.verbatim
-        )
-        form = formats.format_of_file(self.paths, file, columns, self.settings.encoding)
-        return form, in_blocks(formats.read(self.paths, file, form, columns, self.settings.encoding))
+        layout = Layout(names, view.columns[0], fix, self.settings.null_text, may_escape=True)
+        return ChunkedFile(self.paths, file, layout, self.settings.encoding, view.nested + view.verbatim)
 
-    def _cleaned(self, file: files.File, block: list[layout.Row], normalizer: Normalizer) -> Iterator[Row]:
-        name = file.name
-        for row in block:
-            try:
-                if row.problem:
-                    raise ValueError(row.problem)
-                values = normalizer.row(row.values)
-                values.file, values.line = name, row.line
-                yield values
-            except ValueError as error:
-                self.unreadable(name, row.line, str(error))
-            except SourceError as error:
-                raise SourceError(f"{file.url}:{row.line}: {error.message}", fix=error.fix) from None
+    def _cleaned(self, view: SystemView, file: files.File, chunk: Chunk) -> list[Row]:
+        rows, problems = Cleaner(view, Clock(self.settings.timezone)).rows(chunk, file.name, file.url)
+        for line, why in problems:
+            self.unreadable(file.name, line, why)
+        return rows
 
     def _compare(self, view: SystemView, file: files.File, known: list[Block]) -> list[Block]:
         """The blocks of a file that has changed. Only the times are read, and only of the blocks that differ."""
-        normalizer = Normalizer(
-            view._replace(columns=view.times, nested=(), verbatim=()), Clock(self.settings.timezone)
-        )
-        found = []
+        times, found = view._replace(columns=view.times), []
         try:
-            for number, block in enumerate(self._open(view, file)[1]):
-                mark = mark_of(block)
+            for number, chunk in enumerate(self._open(view, file).read(ROWS_A_BLOCK)):
+                mark = mark_of(chunk)
                 if number < len(known) and known[number].mark == mark:
                     found.append(known[number])
                 else:
-                    found.append(Block(mark, span_of(self._cleaned(file, block, normalizer), view.times)))
+                    found.append(Block(mark, span_of(self._cleaned(times, file, chunk), view.times)))
         except SourceError as error:
             self.damaged[file.url] = error
         return found

@@ -13,7 +13,7 @@ import msgspec
 import pyarrow as pa
 
 from harvester.errors import SourceError
-from harvester.files import File
+from harvester.files import File, first_pass
 from harvester.sources import (
     UNREADABLE,
     Definition,
@@ -29,6 +29,7 @@ from harvester.sources import (
 from harvester.sources.doctor import FAILED, OK, WARNING, Finding, attempt, check_files
 from harvester.sources.times import DAY, HOUR, SECOND, iso, iso_seconds, micros, moment
 from harvester_connectors.warehouse.blocks import Block, Span, covering, periods, span_of
+from harvester_connectors.warehouse.cleaning import from_arrow
 from harvester_connectors.warehouse.client import Client, Query, WarehouseSettings
 from harvester_connectors.warehouse.errors import (
     DeniedError,
@@ -38,8 +39,8 @@ from harvester_connectors.warehouse.errors import (
     TransientError,
 )
 from harvester_connectors.warehouse.export import Export
-from harvester_connectors.warehouse.groups import Groups
-from harvester_connectors.warehouse.views import Fetch, Row, SystemView, from_arrow
+from harvester_connectors.warehouse.groups import Groups, RowsByView
+from harvester_connectors.warehouse.views import Fetch, Row, SystemView
 
 Found = TypeVar("Found")
 
@@ -67,6 +68,10 @@ Settings = TypeVar("Settings", bound=WarehouseSettings)
 
 def now() -> int:
     return time.time_ns() // 1000
+
+
+def _span_of(rows: RowsByView) -> Span | None:
+    return covering(span_of(some, view.times) for view, some in rows)
 
 
 class WarehouseSource(Source[Settings]):
@@ -265,10 +270,12 @@ class WarehouseSource(Source[Settings]):
         """Reads the statements around the new rows, since one view's new row may complete another's old one."""
         is_wanted = None
         if self._resumes_export and self._may_narrow(export):
-            changed = export.narrow(self.windowed, set(self.state.exported), self.state.blocks)
+            with first_pass():
+                changed = export.narrow(self.windowed, set(self.state.exported), self.state.blocks)
             is_wanted = partial(self._is_near, changed)
         with closing(Groups(is_wanted)) as groups:
-            self.gather(export.rows, groups)
+            with first_pass():
+                self.gather(export.rows, groups)
             yield from self._batches(groups)
         self.state.exported, self.state.blocks = export.listed, export.blocks
         self._forget(export.damaged.keys())
@@ -277,8 +284,8 @@ class WarehouseSource(Source[Settings]):
     def _read_period(self, export: Export, period: Span) -> Iterator[pa.RecordBatch]:
         """Reads the statements that begin in a period."""
 
-        def begins_in_it(rows: dict[str, list[Row]]) -> bool:
-            span = self._span_of(rows)
+        def begins_in_it(rows: RowsByView) -> bool:
+            span = _span_of(rows)
             return span is None or period.first <= span.first <= period.last
 
         export.narrow_to((view for view in self.windowed if view in self.history), period)
@@ -293,9 +300,6 @@ class WarehouseSource(Source[Settings]):
         self.state.exported = [file for file in self.state.exported if file.url not in urls]
         self.state.blocks = {url: blocks for url, blocks in self.state.blocks.items() if url not in urls}
 
-    def _span_of(self, rows: dict[str, list[Row]]) -> Span | None:
-        return covering(span_of(rows.get(view.name, ()), view.times) for view in self.windowed)
-
     def _may_narrow(self, export: Export) -> bool:
         """False if a view is new to the export, or only names and the catalog changed: old rows need those."""
         earlier = set(self.state.exported)
@@ -304,9 +308,9 @@ class WarehouseSource(Source[Settings]):
         is_first = any(found and urls.isdisjoint(file.url for file in found) for found in listed.values())
         return not is_first and any(not earlier.issuperset(listed.get(view, ())) for view in self.windowed)
 
-    def _is_near(self, changed: Span | None, rows: dict[str, list[Row]]) -> bool:
+    def _is_near(self, changed: Span | None, rows: RowsByView) -> bool:
         """Whether a statement may have new rows. One that is further off may have been read only in part."""
-        span = self._span_of(rows)
+        span = _span_of(rows)
         return span is None or (changed is not None and span.first <= changed.last and changed.first <= span.last)
 
     def _advance(self, start: int, end: int, *, is_complete: bool) -> None:

@@ -51,7 +51,7 @@ def _entries(name: str, stream: files.Stream, head: bytes, times: TimestampCache
     elif exports.is_in_order(head):
         entries = messages.whole_lines(exports.read(name, stream, head))
     else:
-        entries = _sorted([*exports.read(name, stream, head)], times)
+        entries = _sorted(exports.read(name, stream, head), times)
     while True:
         sample = [*islice(entries, _SAMPLE)]
         entries = chain(sample, entries)
@@ -62,7 +62,7 @@ def _entries(name: str, stream: files.Stream, head: bytes, times: TimestampCache
         if header is headers.CONTAINER_RUNTIME:
             entries = messages.whole_lines(entries)
         elif header is headers.CLOUDWATCH_S3:
-            entries = _sorted([*entries], times, may_be_reversed=False)
+            entries = _sorted(entries, times, may_be_reversed=False)
 
 
 def _lines(stream: files.Stream) -> Iterator[Entry]:
@@ -73,8 +73,10 @@ def _lines(stream: files.Stream) -> Iterator[Entry]:
             yield Entry(line.rstrip(b"\r\n"), number, is_unfinished=line[-1:] != b"\n")
 
 
-def _sorted(entries: list[Entry], times: TimestampCache, *, may_be_reversed: bool = True) -> Iterator[Entry]:
+def _sorted(unsorted: Iterator[Entry], times: TimestampCache, *, may_be_reversed: bool = True) -> Iterator[Entry]:
     """Log services export in any order, and often the newest first. An entry with no time stays with the one before."""
+    with files.first_pass():
+        entries = [*unsorted]
     moments, moment = [], 0
     for entry in entries:
         try:
@@ -85,7 +87,7 @@ def _sorted(entries: list[Entry], times: TimestampCache, *, may_be_reversed: boo
     order = range(len(entries))
     if may_be_reversed and next(filter(None, moments), 0) > moment:
         order = order[::-1]
-    return (entries[position] for position in sorted(order, key=moments.__getitem__))
+    return files.second_pass(map(entries.__getitem__, sorted(order, key=moments.__getitem__)), len(entries))
 
 
 def _parsed(text: bytes, prefixes: Prefixes) -> Record | None:
