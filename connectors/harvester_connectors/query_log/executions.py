@@ -1,10 +1,11 @@
 """The conversion of a query log's rows into executions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from types import NoneType
+from typing import Any, TypeGuard
 
 from msgspec.structs import replace
 
@@ -30,6 +31,18 @@ _STATUSES = {
     "waitingforresources": _UNFINISHED,
 }
 _SAMPLED_ROWS = 2000
+_LONGEST_NULL = max(map(len, NULLS))
+_OTHER_CELLS: tuple[tuple[str, Callable[[object], Any]], ...] = (
+    ("query_id", identifier),
+    ("session_id", identifier),
+    ("user_name", name),
+    ("database_name", name),
+    ("schema_name", name),
+    ("application", name),
+    ("query_tag", text),
+    ("rows_written", count),
+)
+"""The cells that are valid whatever they hold, each with its reader, in the order of `_execution`'s parameters."""
 
 
 class Converter:
@@ -87,12 +100,10 @@ class Converter:
             return self.unreadable(row, row.problem)
         get = row.values.get
         sql = get("query_text")
-        if type(sql) is not str or sql in NULLS:
+        if not _is_text(sql):
             return self.unreadable(row, "it has no query_text")
         error = text(get("error_message"))
-        status = self._status(get("execution_status"))
-        if (aborted := get("aborted")) and fold(aborted) in ("1", "true", "t"):
-            status = FAILED
+        status = FAILED if _is_true(get("aborted")) else self._status(get("execution_status"))
         if status is None:
             return self.unreadable(row, "its execution_status is neither a success nor a failure that we know")
         if status == _UNFINISHED:
@@ -102,28 +113,68 @@ class Converter:
             started_at = self._time(get("start_time"), row) or ended_at or self.previous or self._first_time()
         except ValueError:
             return self.unreadable(row, "its time cannot be read")
+        execution = self._execution(
+            row.line, sql, started_at, ended_at, status, error, *[read(get(column)) for column, read in _OTHER_CELLS]
+        )
+        return replace(execution, **fields) if (fields := get(FIELDS)) else execution
+
+    def convert_columns(self, columns: Mapping[str, Sequence[Any]], first_line: int) -> list[Execution] | None:
+        """What `convert` gives for consecutive rows. None unless each has SQL and a start, and ran to its end."""
+        texts = columns["query_text"]
+        absent = [None] * len(texts)
+        statuses = _read_all(self._status, columns.get("execution_status", absent))
+        aborted = _read_all(_is_true, columns.get("aborted", absent))
+        if not all(map(_is_text, texts)) or None in statuses or _UNFINISHED in statuses or any(aborted):
+            return None
+        try:
+            starts = self._times(columns.get("start_time", absent))
+            ends = self._times(columns["end_time"]) if "end_time" in columns else absent
+        except (ValueError, SourceError):
+            return None
+        if not all(starts):
+            return None
+        errors = _read_all(text, columns.get("error_message", absent))
+        others = [_read_all(read, columns.get(column, absent)) for column, read in _OTHER_CELLS]
+        lines = range(first_line, first_line + len(texts))
+        return [*map(self._execution, lines, texts, starts, ends, statuses, errors, *others)]
+
+    def _execution(
+        self,
+        line: int,
+        sql: str,
+        started_at: int,
+        ended_at: int | None,
+        status: str,
+        error: str | None,
+        query_id: str | None,
+        session: str | None,
+        user: str | None,
+        database: str | None,
+        schema: str | None,
+        application: str | None,
+        tag: str | None,
+        rows_written: int | None,
+    ) -> Execution:
         self.previous = started_at
         if ended_at and ended_at < started_at:
             ended_at += order.repeat_of(ended_at, self.clock.zone)
-        session, user = identifier(get("session_id")), name(get("user_name"))
-        execution = Execution(
-            self._id(identifier(get("query_id")), started_at, f"{session or user}", sql),
+        return Execution(
+            self._id(query_id, started_at, session or user, sql),
             started_at,
             sql=sql,
             session=session,
             user=user,
-            database=name(get("database_name")) or self.database,
-            schema=name(get("schema_name")) or self.schema,
-            application=name(get("application")),
+            database=database or self.database,
+            schema=schema or self.schema,
+            application=application,
             status=FAILED if status == SUCCESS and error not in (None, "0") else status,
             ended_at=ended_at,
             file=self.name,
-            line=row.line,
+            line=line,
             error=None if error == "0" else error,
-            tag=text(get("query_tag")),
-            rows_written=count(get("rows_written")),
+            tag=tag,
+            rows_written=rows_written,
         )
-        return replace(execution, **fields) if (fields := get(FIELDS)) else execution
 
     def unreadable(self, row: Row, why: str) -> Execution:
         time = self.previous or 0
@@ -138,7 +189,7 @@ class Converter:
             self._statuses[value] = SUCCESS if text(value) is None else known
         return self._statuses[value]
 
-    def _id(self, query_id: str | None, time: int, who: str, sql: str) -> str:
+    def _id(self, query_id: str | None, time: int, who: str | None, sql: str) -> str:
         if not time:
             return query_id or ""
         if time != self._instant:
@@ -169,6 +220,9 @@ class Converter:
         except SourceError as error:
             raise SourceError(f"{self.name}:{row.line}: {error.message}", fix=error.fix) from None
 
+    def _times(self, cells: Sequence[object]) -> list[int | None]:
+        return self.clock.read_usual(cells) or [None if cell is None else self.clock.read(cell) for cell in cells]
+
     def _day_order(self, example: str, row: Row) -> bool:
         times = (other.values.get(column) for other in self.reread() for column in ("start_time", "end_time"))
         shown = {day_comes_first(time) for time in times if isinstance(time, str)} - {None}
@@ -185,3 +239,20 @@ class Converter:
                 return time
         self.has_times = False
         return 0
+
+
+def _is_text(cell: object) -> TypeGuard[str]:
+    # Hashing a long text, to look it up, would take half as long as decoding it.
+    return type(cell) is str and (len(cell) > _LONGEST_NULL or cell not in NULLS)
+
+
+def _is_true(cell: object) -> bool:
+    return bool(cell) and fold(cell) in ("1", "true", "t")
+
+
+def _read_all(read: Callable[[Any], Any], cells: Sequence[object]) -> list[Any]:
+    """Reads a column. A text that repeats is read once."""
+    if not {str, NoneType}.issuperset(map(type, cells)):
+        return [*map(read, cells)]
+    found = {cell: read(cell) for cell in set(cells)}
+    return [*map(found.get, cells)]

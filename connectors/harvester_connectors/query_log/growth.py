@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from harvester import files
 from harvester.sources import UNREADABLE, Execution
+from harvester_connectors.query_log import bulk
 from harvester_connectors.query_log.cursor import Bookmark
 from harvester_connectors.query_log.log_file import LogFile
 from harvester_connectors.tabular import formats
@@ -29,13 +30,16 @@ class Tail:
         self.mark = replace(earlier, size=0, checksum=0, users=dict(earlier.users)) if earlier else Bookmark()
         self._expects_first = earlier is not None
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[Row | list[Execution]]:
+        """The rows. Those that need no special care may come converted, many at once."""
         log = self.log
+        if log.form == formats.JSON and log.is_plain and not self.earlier:
+            return self._in_bulk()
         return log.rows() if log.form == formats.PARQUET else log.adapted(self._raw_rows())
 
     def note(self, row: Row, execution: Execution) -> None:
         """Moves the bookmark, and checks that an execution is what a reading of the whole file would give."""
-        mark, time = self.mark, execution.logged_at
+        time = execution.logged_at
         if earlier := self.earlier:
             is_misplaced = self._expects_first and (execution.id, time) != (earlier.id, earlier.time)
             # Rows without an id are numbered within their instant, so the skipped ones must be counted.
@@ -43,9 +47,22 @@ class Tail:
             if is_misplaced or is_numbered or execution.kind == UNREADABLE:
                 raise MustReadWholeError
             self._expects_first = False
-        if time != mark.time:
-            mark.latest_before = max(mark.latest_before, mark.time)
-            mark.line, mark.id, mark.time = row.line, execution.id, time
+        self._move([execution])
+
+    def _move(self, executions: list[Execution]) -> None:
+        mark = self.mark
+        for execution in executions:
+            if execution.logged_at != mark.time:
+                mark.latest_before = max(mark.latest_before, mark.time)
+                mark.line, mark.id, mark.time = execution.line or 0, execution.id, execution.logged_at
+
+    def _in_bulk(self) -> Iterator[Row | list[Execution]]:
+        log = self.log
+        with files.opened(log.paths, log.file, log.settings.encoding) as stream:
+            for found in bulk.read(log, files.from_pieces(self._summed(files.chunks(stream)))):
+                if isinstance(found, list):
+                    self._move(found)
+                yield found
 
     def _raw_rows(self) -> Iterator[Row]:
         log, mark, earlier = self.log, self.mark, self.earlier

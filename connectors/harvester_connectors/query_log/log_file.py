@@ -68,6 +68,11 @@ class LogFile:
         except SourceError:
             return False
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether each row stands alone, and needs no vendor's adaptation."""
+        return self.dialect not in ("bigquery", "mysql", "redshift", "trino") and not self.settings.timezone
+
     def rows(self) -> Iterator[Row]:
         return self.adapted(self.raw_rows(self.layout))
 

@@ -214,7 +214,9 @@ class QueryLogSource(Source[QueryLogSettings]):
         converter, timeless, is_statistics = log.converter, [], False
         may_join = self.dialect in ("bigquery", "redshift") or self.settings.timezone
         for row in tail.rows():
-            if may_join and joins.needs_others(log, row):
+            if isinstance(row, list):
+                yield from row
+            elif may_join and joins.needs_others(log, row):
                 state.is_due = True
                 times.append(converter.start_of(row))
             elif row.problem == files.NOT_TEXT:
