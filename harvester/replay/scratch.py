@@ -72,7 +72,8 @@ class Scratch:
     def text(self) -> str:
         """The statement without the names that were made up for this load."""
         made_up = filter(self._has_made_up_name, (*self._temps, *self._contents))
-        return _without(self._sql, tuple((label, STAND_IN) for label in _labels(made_up)))
+        stand_ins = tuple((label, STAND_IN) for label in _labels(made_up))
+        return _without(self._sql, stand_ins) if stand_ins else self._sql
 
     def job_text(self) -> str:
         """The statement without any short-lived name, since a random name may look like a word.
@@ -218,9 +219,8 @@ class Scratch:
         kept: list[InputEdge] = []
         outer: list[InputEdge] = []
         for edge in edges:
-            expression = edge.expression and _without(edge.expression, self._stand_ins, self._namesakes)
-            if expression != edge.expression:
-                edge = replace(edge, expression=expression)
+            if edge.expression and self._stand_ins:
+                edge = replace(edge, expression=_without(edge.expression, self._stand_ins, self._namesakes))
             if self._is_passed_through(edge.source):
                 outer.append(replace(edge, source=_as_temp(edge.source)))
             else:
@@ -278,6 +278,7 @@ def _outline(sql: str, rules: DialectRules) -> str:
     return outline(sql, lexicon_for(rules)) if sql else sql
 
 
+@lru_cache(maxsize=4000)
 def _without(text: str, stand_ins: tuple[tuple[str, str], ...], namesakes: frozenset[str] = frozenset()) -> str:
     """The text with its stand-in for each name, in any case."""
     lower = text.lower()

@@ -31,7 +31,8 @@ def test_a_target_is_hashed_by_these_names():
     target = stored(Target(DATASET, (edge,), (query,)))
     assert " ".join(target) == "dataset flows queries ended"
     assert " ".join(target["flows"][0]) == "source source_column target_column subtype expression masking query"
-    assert " ".join(target["queries"][0]) == "id sql job_namespace job first_run last_run users reads writes"
+    fields = "id sql job_namespace job first_run last_run users reads writes source is_withdrawn"
+    assert " ".join(target["queries"][0]) == fields
 
 
 def test_claims_keep_their_names():
