@@ -1,12 +1,12 @@
 """Replays the journal's ranges in parallel on a cluster, with the result that one replay after another would give.
 
-A range needs the state in which the one before it ends. Plain reads do not change that state, so:
+A range needs the state in which the one before it ends. Reads, and work that is only done again, do not change it. So:
 
-1. Executors rehearse each range from the latest known state. That analyses its statements, and shows its plain reads.
-2. The driver replays all but the plain reads, which gives the state at the end of each range.
+1. Executors rehearse each range from the latest known state. That shows what each piece of work uses and changes.
+2. The driver replays only the work that uses something changed, which gives the state at the end of each range.
 3. Executors replay each range from its starting state, and write its runs.
 
-Step 3 checks the state at each range's end. If the rehearsal misjudged a read, the later ranges go back to step 1.
+Step 3 checks the state at each range's end. If the driver's was wrong, the later ranges go back to step 1.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,10 +17,13 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from harvester.derive import lookahead
+from harvester.derive.differences import differences
+from harvester.derive.fast_forward import fast_forward
 from harvester.derive.ranges import JournalRange, ReplaySetup
-from harvester.derive.rehearsal import Findings, Rehearsal, fast_forward
+from harvester.derive.rehearsal import Findings, Rehearsal
 from harvester.engines.cluster import Cluster, task_count
 from harvester.engines.workers import Workers
+from harvester.model.lineage import Name
 from harvester.model.run import HashedLineage, Version
 from harvester.progress import Progress
 from harvester.replay.analysis_cache import AnalysisCache
@@ -59,6 +62,13 @@ class _Task(NamedTuple):
     foresight: Foresight
     analyses: _Shared
     state: _Shared
+
+
+class _Rehearsed(msgspec.Struct, array_like=True):
+    """One batch's new analyses and its `Findings`, which only the driver decodes."""
+
+    analyses: dict[str, bytes]
+    findings: msgspec.Raw
 
 
 class _Output(msgspec.Struct, array_like=True):
@@ -123,10 +133,12 @@ class ParallelReplay:
             guesses = [_Task(one, lookahead.within(self.foresight, one.days), analyses, start) for one in ranges]
             rehearsed = [*map(temporary, self.cluster.map(partial(_rehearse, self.setup), guesses))]
 
-            tasks = []
+            tasks, guessed = [], self.state()
             for guess, file in zip(guesses, rehearsed, strict=True):
-                for findings in file.decode(list[msgspec.Raw]):
-                    fast_forward(self._replay, self.cache, _decode(findings, type=Findings))
+                changed = differences(guessed, self._replay.state())
+                for batch in file.decode(list[_Rehearsed]):
+                    self.cache.add(batch.analyses)
+                    fast_forward(self._replay, _decode(batch.findings, type=Findings), changed)
                 end = temporary(share(_encode(self._replay.state())))
                 tasks.append((guess._replace(state=start), file, end))
                 start = end
@@ -154,8 +166,11 @@ class ParallelReplay:
 
 def _rehearse(setup: ReplaySetup, task: _Task) -> _Shared:
     cache = AnalysisCache(_workers(setup), task.analyses.read())
-    rehearsal = Rehearsal(setup.replay(cache, task.state.decode(State), task.foresight), cache)
-    found = [msgspec.Raw(_encode(rehearsal.run(batch))) for batch, _ in task.journal_range.batches()]
+    replay, observed = setup.replay(cache, task.state.decode(State), task.foresight), set[tuple[Name, str]]()
+    found = []
+    for batch, _ in task.journal_range.batches():
+        findings = Rehearsal(replay, observed).run(batch)
+        found.append(_Rehearsed(cache.take_new(), msgspec.Raw(_encode(findings))))
     return _Shared.write(task.journal_range.draft, _encode(found))
 
 
@@ -164,10 +179,8 @@ def _play(setup: ReplaySetup, item: tuple[_Task, _Shared, _Shared]) -> _Result:
     draft, cache = task.journal_range.draft, AnalysisCache(_workers(setup), task.analyses.read())
     replay = setup.replay(cache, task.state.decode(State), task.foresight)
     runs, output = RunWriter(draft), _Output({}, [])
-    for (batch, ends_day), findings in zip(
-        task.journal_range.batches(), rehearsed.decode(list[msgspec.Raw]), strict=True
-    ):
-        cache.add(_decode(findings, type=Findings).analyses)
+    for (batch, ends_day), found in zip(task.journal_range.batches(), rehearsed.decode(list[_Rehearsed]), strict=True):
+        cache.add(found.analyses)
         replay.play(batch)
         found, versions = replay.drain()
         lineages = runs.add(found, ends_day=ends_day)

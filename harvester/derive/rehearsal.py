@@ -1,72 +1,146 @@
-"""Replays a range of the journal from a guess at its starting state, to find the executions that change the state."""
+"""Replays the journal from a guess at the state, to find out what each piece of work uses and changes."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
+from harvester.derive.differences import differences, session_label
+from harvester.model import actions
+from harvester.model.catalog import FOREIGN_KEY, Key
 from harvester.model.execution import DISCONNECT, Execution
-from harvester.model.lineage import Name
+from harvester.model.lineage import Name, label_of
 from harvester.model.run import Lineage
 from harvester.model.times import HOUR
-from harvester.replay.analysis_cache import AnalysisCache
 from harvester.replay.engine import Replay
-from harvester.replay.session import Defaults
+from harvester.replay.session import Session
+from harvester.replay.state import State
 from harvester.sql.classify import scans_result
+
+_NO_SESSION = Session()
+
+
+class Work(msgspec.Struct, array_like=True):
+    """Executions that can only be replayed together: one alone, a transaction, or the life of some temp tables."""
+
+    rows: dict[int, Execution] = {}
+    """By their number in the batch, from 1."""
+    uses: set[str] = set()
+    """The labels of its session, and of all that it reads or writes."""
+    writes: set[str] = set()
+    """The labels of what it writes, and of what it reads as earlier work in the batch left it."""
+    is_needed: bool = False
+    """It must be replayed even if nothing that it uses has changed."""
 
 
 class Findings(msgspec.Struct, array_like=True):
-    """What the rehearsal of one batch found."""
+    """What the rehearsal of one batch found. Its plain reads belong to no work."""
 
     count: int
-    rows: dict[int, Execution]
-    """The executions that do more than read, by their number in the batch, from 1."""
+    work: list[Work]
+    changed: set[str]
+    """The labels of all that the batch left different."""
+    write_counts: dict[Name, int]
+    """How many writes each Delta table got. RESTORE counts even those that change no lineage."""
     last_seen: dict[str, int]
     """When each connection that is still open was last used."""
-    analyses: dict[str, bytes]
+    previous: dict[str, tuple[str, int]]
+    """The statements whose results the next batch may scan."""
 
 
 class Rehearsal:
-    """A replay whose output is thrown away. It keeps all executions but the plain reads."""
+    """The replay of one batch, whose runs and versions are thrown away. A range's batches share `observed`."""
 
-    def __init__(self, replay: Replay, cache: AnalysisCache) -> None:
+    def __init__(self, replay: Replay, observed: set[tuple[Name, str]]) -> None:
         self._replay = replay
-        self._cache = cache
+        self._observed = observed
         self._catalog = replay.committed.catalog
-        self._observed: set[tuple[Name, str]] = set()
+        self._state = state = replay.state()
+        nodes = {name: replace(node, contributions=dict(node.contributions)) for name, node in state.nodes.items()}
+        self._start = State(dict(state.entries), nodes, dict(state.dropped))
+        self._work: list[Work] = []
+        self._latest: dict[str, Work] = {}
+        """Each connection's latest work."""
+        self._edited: dict[str, set[Key]] = defaultdict(set)
+        """For each label whose catalog entries were edited, those that now differ from the start."""
 
     def run(self, executions: Sequence[Execution]) -> Findings:
-        kept: dict[int, Execution] = {}
         last: dict[str, Execution] = {}
         results: dict[str, tuple[int, Execution]] = {}
         hour = 0
         for number, execution in enumerate(executions, 1):
             connection = execution.connection
             # The first execution of each hour also ends idle connections.
-            if self._changes_state(execution) or execution.logged_at // HOUR > hour:
-                kept[number], hour = execution, execution.logged_at // HOUR
-                if connection in results and scans_result(execution.sql or ""):
-                    kept.update([results[connection]])
+            begins_hour, hour = execution.logged_at // HOUR > hour, execution.logged_at // HOUR
+            if begins_hour or not self._replay.plain_read(execution):
+                scans = connection in results and scans_result(execution.sql or "")
+                if scans:
+                    self._keep_scanned(*results[connection])
+                self._play(number, execution, is_needed=begins_hour or scans)
             last[connection] = execution
             if self._replay.rules.result_scan and execution.has_result:
                 results[connection] = number, execution
-        # The next batch may scan a recent result.
-        kept.update(row for row in results.values() if row[1].logged_at // HOUR >= hour - 1)
-        self._replay.drain()
-        last_seen = {connection: row.logged_at for connection, row in last.items() if row.kind != DISCONNECT}
-        return Findings(len(executions), dict(sorted(kept.items())), last_seen, self._cache.take_new())
+                self._state.previous[connection] = execution.sql or "", execution.logged_at
+        for connection, work in self._latest.items():
+            work.is_needed |= self._is_at_work(connection)
 
-    def _changes_state(self, execution: Execution) -> bool:
-        if self._replay.plain_read(execution):
-            return False
-        before = self._catalog.epoch, self._defaults(execution)
+        counts = self._write_counts()
+        changed = differences(self._start, replace(self._state, sessions={}))
+        # A table that is dropped and made again is counted from the beginning.
+        changed |= self._edited.keys() & map(label_of, counts)
+        last_seen = {key: row.logged_at for key, row in last.items() if row.kind != DISCONNECT}
+        previous = {key: value for key, value in self._state.previous.items() if key in results}
+        counts = {name: count for name, count in counts.items() if count}
+        return Findings(len(executions), self._work, changed, counts, last_seen, previous)
+
+    def _play(self, number: int, execution: Execution, *, is_needed: bool) -> None:
+        """Replays an execution and, unless it proves to be a plain read, adds it to its connection's work."""
+        connection = execution.connection
+        was_at_work, settings = self._is_at_work(connection), self._settings(connection)
         self._replay.play([execution])
-        read = self._replay.plain_read(execution)
-        return read is None or self._observes(read) or before != (self._catalog.epoch, self._defaults(execution))
+        _, versions = self._replay.drain()
+        used, edited = [*self._replay.resolver.used], self._catalog.edited
+        ends_all = execution.kind == DISCONNECT and not execution.session
+        is_needed |= ends_all or settings != self._settings(connection) or execution.id in self._state.callers
+        if read := self._replay.plain_read(execution):
+            is_needed |= self._observes(read)
+            if not (is_needed or edited):
+                return
 
-    def _defaults(self, execution: Execution) -> Defaults | None:
-        """Its session's database and schema, which the report of a read may show."""
-        session = self._replay.state().sessions.get(execution.connection)
-        return session.defaults if session else None
+        work = self._latest.get(connection) if was_at_work else None
+        if work is None:
+            work = self._latest[connection] = Work(uses={session_label(connection)}, is_needed=was_at_work)
+            self._work.append(work)
+        changes = [change for cached in used for change in cached.analysis.changes if not actions.is_local(change)]
+        uses = {label for cached in used for label in cached.labels}
+        written = (*edited, *(one.dataset.name for one in versions), *(n for one in changes for n in _targets(one)))
+        work.rows[number] = execution
+        work.writes.update(map(label_of, written), filter(self._edited.get, uses))
+        work.uses |= uses | work.writes
+        work.is_needed |= is_needed or bool(versions) or any(map(self._reaches_further, changes))
+        for key in edited:
+            unsettled = self._edited[label_of(key)]
+            if self._state.entries.get(key) == self._start.entries.get(key):
+                unsettled.discard(key)
+            else:
+                unsettled.add(key)
+
+    def _is_at_work(self, connection: str) -> bool:
+        session = self._state.sessions.get(connection, _NO_SESSION)
+        return bool(session.transaction or session.temps or session.variables)
+
+    def _settings(self, connection: str) -> object:
+        """All that an execution can leave behind, besides its work. Even a read's report may set the defaults."""
+        session = self._state.sessions.get(connection, _NO_SESSION)
+        return session.defaults, session.prepared, session.autocommit, session.settings, len(self._state.two_phase)
+
+    def _reaches_further(self, change: actions.Change) -> bool:
+        """Whether a change may affect tables that it does not name, as one of a schema or a partitioned table does."""
+        if not isinstance(change, actions.Write | actions.Drop | actions.Rename | actions.Describe | actions.Refresh):
+            return True
+        tables = (self._replay.rules.find_table(self._catalog, name) for name in _targets(change))
+        return any(one.kind != FOREIGN_KEY for table in tables if table for one in table.relationships)
 
     def _observes(self, read: Lineage) -> bool:
         """Whether a read is the range's first to show a column of an undefined table. The true state may lack it."""
@@ -77,11 +151,27 @@ class Rehearsal:
                 self._observed.update((dataset.name, name) for name in ("", *(one.name for one in dataset.columns)))
         return len(self._observed) > count
 
+    def _keep_scanned(self, number: int, execution: Execution) -> None:
+        """Keeps the execution whose result the next one scans, even if it is a plain read."""
+        work = self._latest.get(execution.connection)
+        if work and number in work.rows:
+            work.is_needed = True
+        else:
+            self._work.append(Work({number: execution}, is_needed=True))
 
-def fast_forward(replay: Replay, cache: AnalysisCache, findings: Findings) -> None:
-    """Takes a replay past a batch, by running only the executions that its rehearsal kept."""
-    cache.add(findings.analyses)
-    before = replay.state().played
-    replay.play([*findings.rows.values()], [before + number for number in findings.rows])
-    replay.skip_to(before + findings.count, findings.last_seen)
-    replay.drain()
+    def _write_counts(self) -> dict[Name, int]:
+        pairs = ((name, start, self._state.nodes.get(name)) for name, start in self._start.nodes.items())
+        return {
+            name: end.version - start.version
+            for name, start, end in pairs
+            if start.version is not None and end and end.version is not None
+        }
+
+
+def _targets(change: actions.Change) -> Iterator[Name]:
+    if isinstance(change, actions.Describe):
+        yield change.table.name
+    if isinstance(change, actions.Rename):
+        yield change.new
+    if hasattr(change, "target"):
+        yield change.target

@@ -112,6 +112,11 @@ def dotted(name: Name) -> str:
     return ".".join(name[1:])
 
 
+def label_of(name: Name) -> str:
+    """A name's last part in lower case, which is the same however a statement spells or qualifies the name."""
+    return name[-1].lower()
+
+
 def content_id(value: object) -> str:
     return blake2b(msgspec.msgpack.encode(value), digest_size=12).hexdigest()
 

@@ -10,7 +10,7 @@ import msgspec
 
 from harvester.model.actions import Analysis, Task
 from harvester.model.catalog import TRIGGERS, CatalogView, Context, Key, LookupResult, Table, key_of, look_up, unrelated
-from harvester.model.lineage import EVERY, LOCAL, OWN, Cause, content_id, shared_id
+from harvester.model.lineage import EVERY, LOCAL, OWN, Cause, content_id, label_of, shared_id
 from harvester.replay.catalog import CommittedCatalog
 from harvester.replay.catalog_changes import CatalogEditor
 from harvester.replay.lineage_builder import StatementLineage
@@ -77,15 +77,20 @@ class CachedAnalysis:
         """The entries that a merge with a report rests on, beyond the analysis's own lookups."""
         self._labels: set[str] | None = None
 
+    @property
+    def labels(self) -> set[str]:
+        """The labels of all the objects that it depends on."""
+        if self._labels is None:
+            analysis = self.analysis
+            used = (*(read.dataset for read in analysis.reads), *(write.target for write in analysis.writes))
+            self._labels = set(map(label_of, (*analysis.lookups, *analysis.inputs, *used, *self.also_needs)))
+        return self._labels
+
     def is_still_repeatable(self, catalog: CommittedCatalog) -> bool:
         """Whether all DDL since `repeatable_at` was on other tables. A warehouse's loaders run some every second."""
         if self.repeatable_at < 0:
             return False
-        if self._labels is None:
-            analysis = self.analysis
-            used = (*(read.dataset for read in analysis.reads), *(write.target for write in analysis.writes))
-            self._labels = {name[-1].lower() for name in (*analysis.lookups, *analysis.inputs, *used, *self.also_needs)}
-        for label in self._labels:
+        for label in self.labels:
             if catalog.changed_at.get(label, 0) > self.repeatable_at:
                 return False
         self.repeatable_at = catalog.epoch

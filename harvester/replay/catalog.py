@@ -23,6 +23,8 @@ class CommittedCatalog:
         self.epoch = 0
         self.changed_at: dict[str, int] = {}
         """The epoch of the last change to any entry of a name, by the name's last part in lower case."""
+        self.edited: set[Key] = set()
+        """The entries that the replay's latest executions changed."""
         self._by_name: dict[str, dict[str, set[Key]]] = {}
         self.views: dict[str, set[Key]] = {}
         """An index from a word to the views that mention it."""
@@ -37,6 +39,7 @@ class CommittedCatalog:
         if self._entries.get(key) == entry:
             return
         self.epoch = self.changed_at[key[-1].lower()] = self.epoch + 1
+        self.edited.add(key)
         for word in _mentions(self._entries.get(key)):
             self.views[word].discard(key)
         if entry is not None:

@@ -1,6 +1,6 @@
 """The replay's outer loop: one execution after another, each in its session."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import count
 
@@ -60,6 +60,7 @@ class Replay:
         state, prefetcher = self._state, self.resolver.prefetcher
         sessions, keeps_previous = state.sessions, self.rules.result_scan
         prefetcher.start(rows)
+        self.resolver.used, self.committed.catalog.edited = [], set()
         for position, number, execution in zip(count(), numbers or count(state.played + 1), rows, strict=False):
             state.played = number
             if execution.logged_at >= state.next_sweep:
@@ -103,12 +104,6 @@ class Replay:
         session = self._state.sessions.get(execution.connection) or self._blank
         built = self._repeated(execution, session) if execution.kind == STATEMENT else None
         return built.lineage.lineage if built and not built.effects else None
-
-    def skip_to(self, played: int, last_seen: Mapping[str, int]) -> None:
-        """Accounts for plain reads that were left out."""
-        self._state.played = played
-        for key in self._state.sessions.keys() & last_seen.keys():
-            self._state.sessions[key].last_seen = last_seen[key]
 
     def _repeated(self, execution: Execution, session: Session) -> StatementLineage | None:
         """The lineage of a statement that has run before, and that only reads or writes rows. None for others."""

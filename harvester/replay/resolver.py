@@ -42,6 +42,8 @@ class AnalysisResolver:
         self.contexts = Contexts(catalog)
         self.prefetcher = Prefetcher(cache, self._cache_keys)
         self.split = lru_cache(maxsize=50_000)(partial(script.split, lexicon=lexicon_for(catalog.rules)))
+        self.used: list[CachedAnalysis] = []
+        """The analyses of the replay's latest executions."""
         self._cache = cache
         self._catalog = catalog
         self._sessions = sessions
@@ -98,11 +100,13 @@ class AnalysisResolver:
             variants = self._cache.variants.get((statements[0], context)) if len(statements) == 1 else None
             cached = variants[0] if variants else None
         if cached and (cached.repeatable_at == self._catalog.epoch or cached.is_still_repeatable(self._catalog)):
+            self.used.append(cached)
             return cached.built
         return None
 
     def _find(self, key: CacheKey, catalog: SessionCatalog) -> CachedAnalysis:
-        return self._cache.known(key, catalog) or self.prefetcher.analyse(key, catalog)
+        self.used.append(self._cache.known(key, catalog) or self.prefetcher.analyse(key, catalog))
+        return self.used[-1]
 
     def _cache_keys(self, execution: Execution) -> Iterator[SessionStatement]:
         catalog = SessionCatalog(self._catalog, self._sessions.get(execution.connection) or Session())

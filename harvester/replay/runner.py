@@ -191,7 +191,9 @@ class ExecutionRunner:
     def _with_report(self, cached: CachedAnalysis) -> CachedAnalysis:
         if self.report is None:
             return cached
-        return self.resolver.merge(cached, self.report, self.execution, self.catalog, may_reuse=self._is_repeatable)
+        merged = self.resolver.merge(cached, self.report, self.execution, self.catalog, may_reuse=self._is_repeatable)
+        self.resolver.used.append(merged)
+        return merged
 
     def _substituted(self, analysis: Analysis) -> str | None:
         """The whole text of a statement that runs a prepared statement, or that scans the previous one's result."""

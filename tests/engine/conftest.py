@@ -1,6 +1,7 @@
 import pickle
 from collections import Counter
 from contextlib import nullcontext
+from unittest import mock
 
 import pytest
 
@@ -35,10 +36,12 @@ def cluster(monkeypatch):
     """What `--engine spark` gets."""
     found, fast_forward = Pickled(), parallel.fast_forward
 
-    def counted(replay, cache, findings):
-        before = cache.analysed + len(findings.analyses)
-        fast_forward(replay, cache, findings)
-        found.rows_for_the_driver += len(findings.rows)
+    def counted(replay, findings, changed):
+        cache = replay.resolver._cache
+        before = cache.analysed
+        with mock.patch.object(replay, "play", wraps=replay.play) as play:
+            fast_forward(replay, findings, changed)
+        found.rows_for_the_driver += len(play.call_args.args[0])
         found.analysed_on_the_driver += cache.analysed - before
 
     monkeypatch.setattr(spark, "connect", lambda *_: nullcontext(found))
