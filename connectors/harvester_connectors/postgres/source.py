@@ -8,7 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from typing import Self
 
+import msgspec
 import pyarrow as pa
+from msgspec.structs import replace
 from pydantic import model_validator
 
 from harvester import files
@@ -68,7 +70,7 @@ class PostgresSource(Source[PostgresSettings]):
         self.listed: list[File] = []
         self.has_records = self.has_unread = False
         self._tracker_type = Tracker
-        self._assumed: Cursor | None = None
+        self._assumed = b""
         """The cursor that this copy on an executor started from."""
 
     @staticmethod
@@ -165,6 +167,7 @@ class PostgresSource(Source[PostgresSettings]):
         if reader.place.cut:
             self._warn_of_cut(file)
         mark.remember(head)
+        connections.prune()
         self.state.marks = [other for other in self.state.marks if other not in outdated]
         for other in self.state.marks:
             other.seen_as = [seen for seen in other.seen_as if seen.url != file.url]
@@ -173,17 +176,18 @@ class PostgresSource(Source[PostgresSettings]):
             self.state.marks.append(mark)
 
     def copies(self, groups: Sequence[Sequence[Slice]], spread: Spread) -> list[Self]:
-        found = [self]
-        for surveyed in spread(self._survey, groups[:-1]):
+        found, surveyor = [self], copy.copy(self)
+        surveyor.state = replace(self.state, connections={})
+        for surveyed in spread(surveyor._survey, groups[:-1]):
             later = copy.copy(self)
             later.state = survey.laid_over(found[-1].state, self.state, surveyed)
-            later._assumed, later.evidence = copy.deepcopy(later.state), advice.Evidence()
+            later._assumed, later.evidence = msgspec.msgpack.encode(later.state), advice.Evidence()
             found.append(later)
         return found
 
     def absorb(self, parts: Sequence[Slice], copy: Self) -> bool:
-        state, assumed = self.state, copy._assumed
-        if assumed is None or not survey.reads_alike(state, assumed, copy.state):
+        state, assumed = self.state, msgspec.msgpack.decode(copy._assumed, type=Cursor)
+        if not survey.reads_alike(state, assumed, copy.state):
             return False
         state.marks = survey.with_changes(state.marks, assumed.marks, copy.state.marks)
         state.connections, state.server = copy.state.connections, copy.state.server
@@ -199,8 +203,6 @@ class PostgresSource(Source[PostgresSettings]):
             min(before.statements + now.statements, 1), before.complete or now.complete, before.quick or now.quick
         )
         self.state.marks = bookmarks.pruned(self.state.marks, {file.url for file in self.listed})
-        for connections in self.state.connections.values():
-            connections.prune()
         return super().cursor()
 
     def position(self) -> str:

@@ -4,7 +4,6 @@ A survey reads some files as if no connection were open. Laying the surveys over
 later file starts from. That is checked afterwards against the true one.
 """
 
-import copy
 from typing import Any
 
 from msgspec.structs import replace
@@ -54,8 +53,9 @@ def laid_over(earlier: Cursor, start: Cursor, survey: Cursor) -> Cursor:
         by_pid = {pid: one for pid, one in before.by_pid.items() if pid not in seen.ended and not seen.has_restarted}
         by_pid |= {pid: _continued(by_pid.get(pid), later, pid, seen) for pid, later in seen.by_pid.items()}
         connections[form] = Connections(by_pid, max(before.time, seen.time))
+        connections[form].prune()
     marks = with_changes(earlier.marks, start.marks, survey.marks)
-    return copy.deepcopy(replace(earlier, marks=marks, connections=connections, server=earlier.server or survey.server))
+    return replace(earlier, marks=marks, connections=connections, server=earlier.server or survey.server)
 
 
 def with_changes(marks: list[Bookmark], before: list[Bookmark], after: list[Bookmark]) -> list[Bookmark]:

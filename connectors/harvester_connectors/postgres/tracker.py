@@ -1,6 +1,9 @@
 """The conversion of log records into executions. A statement succeeded unless its connection later says otherwise."""
 
 import re
+from collections.abc import Callable
+from functools import partial
+from typing import Self
 
 import msgspec
 
@@ -65,8 +68,14 @@ class Connections(msgspec.Struct, array_like=True):
     time: int = 0
 
     def prune(self) -> None:
-        recent = sorted((c.time, pid) for pid, c in self.by_pid.items())
-        self.by_pid = {pid: self.by_pid[pid] for _, pid in recent[-_MOST_CONNECTIONS:]}
+        """Forgets the connections that were used longest ago. By default a server does not log their ends."""
+        if len(self.by_pid) > _MOST_CONNECTIONS:
+            recent = sorted((c.time, pid) for pid, c in self.by_pid.items())
+            self.by_pid = {pid: self.by_pid[pid] for _, pid in recent[-_MOST_CONNECTIONS:]}
+
+    def __reduce__(self) -> tuple[Callable[[bytes], Self], tuple[bytes]]:
+        """Copies and pickles go through MessagePack, which is many times quicker for so many small records."""
+        return partial(msgspec.msgpack.decode, type=type(self)), (msgspec.msgpack.encode(self),)
 
 
 class Tracker:

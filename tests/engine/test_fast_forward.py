@@ -1,0 +1,60 @@
+"""The driver reaches the true state without the work that is only done again. The scripts are the SQL cases."""
+
+import copy
+import random
+from unittest import mock
+
+import pytest
+
+from harvester.derive.differences import differences
+from harvester.derive.fast_forward import fast_forward
+from harvester.derive.rehearsal import Rehearsal
+from harvester.grouping import grouped
+from harvester.model.execution import Execution
+from harvester.model.times import DAY
+from harvester.replay.analysis_cache import AnalysisCache, InProcess
+from harvester.replay.engine import Replay
+from harvester.replay.foresight import foresee
+from harvester.replay.policy import Policy
+from harvester.replay.state import State
+from harvester.sql.dialects import rules_for
+from harvester.sql.masking.masker import mask
+from harvester.sql.tokens import script
+from harvester.sql.tokens.lexer import lexicon_for
+from tests.sql.test_cases import TABLES, read_cases
+
+SCRIPTS = grouped(case.values[:2] for case in read_cases())
+SETUP = ";".join(f"CREATE TABLE {name} ({' int, '.join(columns)} int)" for name, columns in TABLES.items())
+
+
+def executions(rules, day, text):
+    """A day's script, in a session of its own. The hour's first execution is always replayed, so a read comes first."""
+    variables, procedures = {}, {}
+    texts = [mask(sql, rules, variables, procedures).sql for sql in script.split(text, lexicon_for(rules))]
+    return [
+        Execution(f"{day}-{n}", day * DAY + n, sql=sql, session=f"s{day}", database="db", schema="s")
+        for n, sql in enumerate(["SELECT 1", *texts])
+    ]
+
+
+def skipping(dialect, known, later):
+    """Rehearses each later day from the state after the known ones. Gives what the driver ran, if it ends right."""
+    rules = rules_for(dialect)
+    days = [executions(rules, day, text) for day, text in enumerate([SETUP, *known, *later], 1)]
+    policy, cache = Policy(foresight=foresee([row for day in days for row in day], rules)), AnalysisCache(InProcess(rules))
+
+    def replay(state):
+        return Replay(rules, "", policy, AnalysisCache(cache.analyser, cache.save()), copy.deepcopy(state))
+
+    truth = Replay(rules, "", policy, cache, State())
+    truth.play([row for day in days[: -len(later)] for row in day])
+    guess, driver, ran = copy.deepcopy(truth.state()), replay(truth.state()), []
+    for day in days[-len(later) :]:
+        findings = Rehearsal(replay(guess), set()).run(day)
+        with mock.patch.object(driver, "play", wraps=driver.play) as play:
+            fast_forward(driver, findings, differences(guess, driver.state()))
+        truth.play(day)
+        if driver.state() != truth.state():
+            return None
+        ran.append([row.sql for row in play.call_args.args[0][1:]])
+    return ran
