@@ -4,17 +4,21 @@ from collections.abc import Sequence
 
 from harvester.derive.rehearsal import Findings, Work
 from harvester.grouping import grouped
-from harvester.model.execution import Execution
 from harvester.model.lineage import label_of
 from harvester.replay.engine import Replay
 
 
-def fast_forward(replay: Replay, findings: Findings, changed: set[str]) -> None:
-    """`changed` has the labels for which the rehearsal may not hold, and grows by all that is written here."""
+def fast_forward(replay: Replay, findings: Findings, misjudged: set[str]) -> None:
+    """`misjudged` has the labels in which the rehearsal's state may differ from the true one, and grows."""
+    _spread(findings.work, misjudged)
+    changed = misjudged | findings.changed
+    changed.update(label for work in findings.work if work.is_needed for label in work.writes)
+    _spread(findings.work, changed)
+    needed = (work for work in findings.work if work.is_needed or not work.uses.isdisjoint(changed))
+    rows = dict(sorted(row for work in needed for row in work.rows.items()))
+
     state = replay.state()
     before = state.played
-    changed |= findings.changed
-    rows = _needed(findings.work, changed)
     replay.play([*rows.values()], [before + number for number in rows])
     replay.drain()
 
@@ -28,12 +32,11 @@ def fast_forward(replay: Replay, findings: Findings, changed: set[str]) -> None:
             node.version += count
 
 
-def _needed(work: Sequence[Work], changed: set[str]) -> dict[int, Execution]:
-    """The executions, in order, of the work that uses something changed. What that writes counts as changed too."""
-    users = grouped((label, one) for one in work for label in one.uses - changed)
-    needed = [one for one in work if one.is_needed or not one.uses.isdisjoint(changed)]
-    for one in needed:
-        for label in one.writes - changed:
-            changed.add(label)
-            needed += users[label]
-    return dict(sorted({number: row for one in needed for number, row in one.rows.items()}.items()))
+def _spread(all_work: Sequence[Work], labels: set[str]) -> None:
+    """Adds to the labels all that is written by work that uses one of them, and so on downstream."""
+    users = grouped((label, work) for work in all_work if work.writes for label in work.uses)
+    waiting = [*labels & users.keys()]
+    for label in waiting:
+        for work in users[label]:
+            waiting += work.writes - labels
+            labels |= work.writes

@@ -135,10 +135,10 @@ class ParallelReplay:
 
             tasks, guessed = [], self.state()
             for guess, file in zip(guesses, rehearsed, strict=True):
-                changed = differences(guessed, self._replay.state())
+                misjudged = differences(guessed, self._replay.state())
                 for batch in file.decode(list[_Rehearsed]):
                     self.cache.add(batch.analyses)
-                    fast_forward(self._replay, _decode(batch.findings, type=Findings), changed)
+                    fast_forward(self._replay, _decode(batch.findings, type=Findings), misjudged)
                 end = temporary(share(_encode(self._replay.state())))
                 tasks.append((guess._replace(state=start), file, end))
                 start = end

@@ -9,7 +9,7 @@ from harvester.model import actions
 from harvester.model.actions import Mode, as_reads
 from harvester.model.catalog import SCRATCH, ScratchContents, Table
 from harvester.model.execution import ROLLED_BACK, Execution
-from harvester.model.lineage import Cause, Gap, InputEdge, Name, copy_of, merge
+from harvester.model.lineage import Cause, Gap, InputEdge, Name, copy_of, label_of, merge
 from harvester.model.report import REPORTED, Tag
 from harvester.model.run import EdgeSet, HashedLineage, Run, Version
 from harvester.model.times import HOUR
@@ -54,6 +54,8 @@ class CommittedState:
                 else:
                     self._apply(effect)
                     self._note_spelled(effect, run.lineage.lineage.sql if run else execution.sql)
+                if type(change) is actions.Rename and run:
+                    self._note_backup(change.new, run.execution)
                 carries_edges |= type(change) in _CARRY_EDGES
             if run:
                 if execution is not run.execution:
@@ -96,12 +98,22 @@ class CommittedState:
         for name in sorted(name for name, time in self._short_lived.items() if execution.logged_at - time > HOUR):
             table, held = self.rules.find_table(self.catalog, name), self.catalog.get(self.rules.key(SCRATCH, name))
             del self._short_lived[name]
+            self.graph.changed.add(name)
             if table and isinstance(held, ScratchContents):
                 self._apply(Effect(actions.Hold(name)))
                 if table.kind != "stage":
                     write = actions.Write(name, Mode.CREATE, table=table)
                     self._apply(Effect(write, self.builder.edge_set(name, held.edges)))
         self.versions += self._versions.of_commit(execution, None)
+
+    def _note_backup(self, name: Name, execution: Execution) -> None:
+        """Gives no version to a table that is renamed only to be dropped, unless a view follows it there."""
+        policy = self.builder.policy
+        for fate in policy.foresight.get((execution.logged_at, execution.id), ()):
+            is_passing = fate.label == label_of(name) and not fate.is_replaced and policy.may_collapse(name)
+            if is_passing and not self.graph.dependent_views(name):
+                self.graph.changed.discard(name)
+                self._short_lived[name] = fate.gone_at
 
     def _knows_better(self, name: Name, edge_set: EdgeSet | None) -> bool:
         """Whether a view has firmer lineage than what its readers showed: parsed beats reported, and that inferred."""
@@ -226,6 +238,7 @@ class CommittedState:
 
     def _drop(self, name: Name, *, cascade: bool) -> None:
         self.graph.drop(name, recoverable=self.rules.undrop)
+        self._short_lived.pop(name, None)
         for reader in self.graph.dependent_views(name) if cascade else ():
             self._apply(Effect(actions.Drop(reader, cascade=True)))
 

@@ -35,4 +35,4 @@ class State(msgspec.Struct, array_like=True):
     scratch_families: set[str] = set()
     """A hash of each distinct content that a scratch object has had."""
     short_lived: dict[Name, int] = {}
-    """The scratch objects that are expected to be dropped, and when."""
+    """The scratch objects and backups that are expected to be dropped, and when."""

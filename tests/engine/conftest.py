@@ -36,11 +36,11 @@ def cluster(monkeypatch):
     """What `--engine spark` gets."""
     found, fast_forward = Pickled(), parallel.fast_forward
 
-    def counted(replay, findings, changed):
+    def counted(replay, findings, misjudged):
         cache = replay.resolver._cache
         before = cache.analysed
         with mock.patch.object(replay, "play", wraps=replay.play) as play:
-            fast_forward(replay, findings, changed)
+            fast_forward(replay, findings, misjudged)
         found.rows_for_the_driver += len(play.call_args.args[0])
         found.analysed_on_the_driver += cache.analysed - before
 
