@@ -98,11 +98,11 @@ class History:
     def _migration(self, day: int) -> list[Statement]:
         """After the first day, one raw table in 500 gains a column each day."""
         if not day:
-            return [table.create(table.name) for table in self.raw]
+            return [table.create(f"{DATABASE}.{table.name}") for table in self.raw]
         changed = self.pick.sample(self.raw, len(self.raw) // 500 + 1)
         for table in changed:
             table.measures.append(f"added{day}")
-        return [Statement(f"ALTER TABLE {table.name} ADD COLUMN added{day} bigint") for table in changed]
+        return [Statement(f"ALTER TABLE {DATABASE}.{table.name} ADD COLUMN added{day} bigint") for table in changed]
 
     def _model(self, name: str) -> tuple[_Table, Statement]:
         """A join of a raw table with another, or with an earlier model."""

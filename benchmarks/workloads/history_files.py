@@ -95,6 +95,8 @@ def _databricks(id_: str, one: Executed) -> Rows:
         return
     event = {"workspace_id": "1", "event_id": f"e{id_}", "event_time": end, "statement_id": id_}
     event |= {"created_by": one.user} | (side("target", statement.target) if statement.target else {})
+    if statement.target and not statement.reads:
+        yield "table_lineage_{}.jsonl", event | {"source_path": statement.sql.split("'")[1], "source_type": "PATH"}
     for name, used in statement.reads.items():
         yield "table_lineage_{}.jsonl", event | side("source", name)
         for column in () if statement.target else used:

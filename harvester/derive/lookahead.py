@@ -1,5 +1,6 @@
-"""Reads the journal ahead of the replay, for the objects that will turn out to be scratch."""
+"""Reads the journal ahead of the replay, for the objects that will prove scratch and for defaults that show late."""
 
+from collections.abc import Iterator
 from datetime import date
 from functools import partial, reduce
 
@@ -9,9 +10,11 @@ import pyarrow.compute as pc
 from harvester.engines.cluster import Cluster, each, split
 from harvester.ingest.journal import Journal
 from harvester.model.batches import to_executions, to_values
+from harvester.model.execution import Execution
 from harvester.model.lineage import content_id
 from harvester.model.times import DAY, day_of, micros
 from harvester.replay.foresight import CONTROLS, HORIZON, MAY_END, MAY_WRITE, SAVEPOINTS, SETS_PATH, Foresight, Lives
+from harvester.replay.later_defaults import MAY_CHANGE, LaterDefaults
 from harvester.sql.dialects import rules_for
 from harvester.store.commit import Draft
 from harvester.store.tables import EXECUTIONS
@@ -42,19 +45,49 @@ def _start(day: str) -> int:
 
 def _look_ahead(dialect: str, task: tuple[list[str], Draft]) -> Foresight:
     days, draft = task
-    labels = _ended_labels(dialect, draft)
-    if not labels:
+    labels, lacks_defaults = _ended_labels(dialect, draft), _lacks_defaults(draft)
+    if not labels and not lacks_defaults:
         return {}
-    journal, lives = Journal(draft), Lives(rules_for(dialect), labels)
+    journal, lives, defaults = Journal(draft), Lives(rules_for(dialect), labels), LaterDefaults()
     for rows in (rows for day in sorted(journal.sizes()) for rows in journal.in_order(day)):
-        may_matter = pc.or_(_naming(rows["sql"], lives), _naming(rows["reported"], lives))
-        savepoints = _matching(rows["sql"], SAVEPOINTS)
-        kinds = (pc.and_not(_matching(rows["sql"], pattern), savepoints) for pattern in (CONTROLS, SETS_PATH))
-        controls = (_deciding_controls(rows, may_matter, is_control) for is_control in kinds)
-        chosen = rows.filter(reduce(pc.or_, controls, pc.or_(may_matter, savepoints)))
-        for offset in range(0, chosen.num_rows, _ROWS_AT_ONCE):
-            lives.add(to_executions(chosen.slice(offset, _ROWS_AT_ONCE)))
-    return within(lives.foresight(), days)
+        if labels:
+            lives.add(_executions(rows, _shaping_lives(rows, lives)))
+        if lacks_defaults:
+            defaults.add(_executions(rows, _in_sessions_that_wait(rows, defaults)))
+    found = lives.foresight()
+    for key, shown in defaults.found.items():
+        found[key] = (*found.get(key, ()), shown)
+    return within(found, days)
+
+
+def _executions(rows: pa.Table, mask: pa.ChunkedArray) -> Iterator[Execution]:
+    chosen = rows.filter(mask)
+    for offset in range(0, chosen.num_rows, _ROWS_AT_ONCE):
+        yield from to_executions(chosen.slice(offset, _ROWS_AT_ONCE))
+
+
+def _lacks_defaults(draft: Draft) -> bool:
+    """Whether any statement has a session and a report, but no database."""
+    columns = ["session", "reported", "database"]
+    tables = (
+        draft.store.read_file(file, columns, repeated=columns) for file in draft.files if file.table == EXECUTIONS
+    )
+    wanted = pc.field("session").is_valid() & pc.field("reported").is_valid() & pc.field("database").is_null()
+    return any(rows["reported"].null_count < rows.num_rows and rows.filter(wanted).num_rows for rows in tables)
+
+
+def _in_sessions_that_wait(rows: pa.Table, defaults: LaterDefaults) -> pa.ChunkedArray:
+    sessions = rows["session"].cast(pa.string())
+    writing = sessions.filter(pc.and_(rows["reported"].is_null(), _matching(rows["sql"], MAY_CHANGE)))
+    return pc.is_in(sessions, pa.concat_arrays([writing.unique(), pa.array([*defaults.waiting], pa.string())]))
+
+
+def _shaping_lives(rows: pa.Table, lives: Lives) -> pa.ChunkedArray:
+    may_matter = pc.or_(_naming(rows["sql"], lives), _naming(rows["reported"], lives))
+    savepoints = _matching(rows["sql"], SAVEPOINTS)
+    kinds = (pc.and_not(_matching(rows["sql"], pattern), savepoints) for pattern in (CONTROLS, SETS_PATH))
+    controls = (_deciding_controls(rows, may_matter, is_control) for is_control in kinds)
+    return reduce(pc.or_, controls, pc.or_(may_matter, savepoints))
 
 
 def _deciding_controls(rows: pa.Table, may_matter: pa.ChunkedArray, is_control: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -109,7 +109,7 @@ class CommittedState:
     def _note_backup(self, name: Name, execution: Execution) -> None:
         """Gives no version to a table that is renamed only to be dropped, unless a view follows it there."""
         policy = self.builder.policy
-        for fate in policy.foresight.get((execution.logged_at, execution.id), ()):
+        for fate in policy.fates(execution):
             is_passing = fate.label == label_of(name) and not fate.is_replaced and policy.may_collapse(name)
             if is_passing and not self.graph.dependent_views(name):
                 self.graph.changed.discard(name)

@@ -67,6 +67,12 @@ class Contexts:
             current = replace(current, local_path=action.path)
         session.defaults = None if current == unset else current
 
+    def assume(self, shown: Use, execution: Execution, session: Session) -> None:
+        """Gives a session that has no known database the one that a later report shows."""
+        context = self.of(execution, session)
+        if not context.database:
+            self.use(Use(shown.database, context.path or shown.path), execution, session)
+
     def _with_user(self, path: tuple[str, ...], database: str | None, user: str | None) -> tuple[str, ...]:
         """A search path with `$user` replaced by the user's schema, or left out if none is known to exist."""
         exists = user and self.catalog.get(self.rules.key(SCHEMA, (OWN, *filter(None, [database]), user)))

@@ -109,6 +109,8 @@ class Replay:
         """The lineage of a statement that has run before, and that only reads or writes rows. None for others."""
         if execution.status != SUCCESS or execution.parent_id:
             return None
+        if self.policy.defaults and (execution.logged_at, execution.id) in self.policy.defaults:
+            return None
         transaction = session.transaction
         # `session.shadows` is spelled out, to save a call on every row.
         is_shadowed = session.temps or session.variables or (transaction and transaction.entries)
@@ -139,6 +141,8 @@ class Replay:
         return True
 
     def _execute(self, execution: Execution, session: Session) -> None:
+        if shown := self.policy.defaults.get((execution.logged_at, execution.id)):
+            self.resolver.contexts.assume(shown, execution, session)
         if execution.kind == DISCONNECT:
             self._disconnect([execution.session] if execution.session else list(self._state.sessions))
         elif execution.kind in (STATEMENT, PREPARED, DEFINITION) and not self._begin_or_commit(execution, session):

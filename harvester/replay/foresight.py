@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
+from harvester.model.actions import Use
 from harvester.model.execution import COMMITTED_STATUSES, STATEMENT, Execution
 from harvester.model.families import is_generated
 from harvester.model.report import decode
@@ -49,10 +50,12 @@ class Fate(NamedTuple):
     gone_at: int
     is_replaced: bool = False
     """It is no scratch object, but one is about to take its name."""
+    is_backup: bool = False
+    """It is no scratch object, but a table that is given this name only to be dropped at once."""
 
 
-Foresight: TypeAlias = dict[tuple[int, str], tuple[Fate, ...]]
-"""The fates of the objects that executions make or drop, by each execution's time and id."""
+Foresight: TypeAlias = dict[tuple[int, str], tuple[Fate | Use, ...]]
+"""By an execution's time and id: the fates of the objects that it makes or drops, and the defaults that it ran with."""
 
 
 class _Moment(NamedTuple):
@@ -255,6 +258,8 @@ def _fates(label: str, moments: list[_Moment]) -> Iterator[tuple[_Moment, Fate]]
             makings[moment.place] = moment, fate
             if fate:
                 yield moment, fate
+            elif end_ and _is_backup(moment, end_.moment):
+                yield moment, Fate(label, end_.moment.time, is_backup=True)
 
 
 def _is_scratch(label: str, making: _Moment, end: _End) -> bool:
@@ -268,6 +273,11 @@ def _is_scratch(label: str, making: _Moment, end: _End) -> bool:
     if is_generated(label):
         return True
     return end.is_passed_on and (making.verb, end.moment.verb) == (MAKE, DROP) and _is_same(making, end.moment)
+
+
+def _is_backup(making: _Moment, end: _Moment) -> bool:
+    is_dropped_at_once = end.verb == DROP and end.time - making.time < _AT_ONCE
+    return making.verb in (_ARRIVE, _REPLACE) and is_dropped_at_once and _is_same(making, end)
 
 
 def _is_same(making: _Moment, end: _Moment) -> bool:

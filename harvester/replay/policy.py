@@ -5,10 +5,12 @@ import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
+from harvester.model.actions import Use
 from harvester.model.catalog import Table
+from harvester.model.execution import Execution
 from harvester.model.lineage import OWN, Name, dotted
 from harvester.model.run import AD_HOC
-from harvester.replay.foresight import Foresight
+from harvester.replay.foresight import Fate, Foresight
 from harvester.settings import Filter, Filters, TriggerRule
 
 _EDITORS = ("psql", "pgcli", "pgadmin*", "dbeaver*", "datagrip*", "tableplus*", "postico*", "*snowsight*", "snowsql*")
@@ -61,7 +63,9 @@ class Policy:
     ) -> None:
         self.has_runs = has_runs
         self.has_overlapping_runs = has_overlapping_runs
-        self.foresight = foresight or {}
+        self._foresight = foresight or {}
+        self.defaults = {key: one for key, found in self._foresight.items() for one in found if isinstance(one, Use)}
+        """By an execution's time and id, the defaults that a later report shows."""
         filters = filters or Filters()
         self.keep_noise = filters.keep_noise
         users, applications = _passing(filters.users), filters.applications
@@ -76,6 +80,9 @@ class Policy:
             for rule in (*triggers, *DEFAULT_TRIGGERS)
         ]
         self.trigger = lru_cache(maxsize=100_000)(self._trigger)
+
+    def fates(self, execution: Execution) -> list[Fate]:
+        return [one for one in self._foresight.get((execution.logged_at, execution.id), ()) if isinstance(one, Fate)]
 
     def keeps(self, dataset: Name) -> bool:
         return self._keeps_name(dotted(dataset))

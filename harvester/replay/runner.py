@@ -283,8 +283,7 @@ class ExecutionRunner:
         return cached.built or self._built(scratch, cached.analysis, inferred=False)
 
     def _scratch(self, sql: str, analysis: Analysis) -> Scratch:
-        fates = self.builder.policy.foresight.get((self.execution.logged_at, self.execution.id), ())
-        return Scratch(sql, analysis, self.catalog, self.builder.policy, fates)
+        return Scratch(sql, analysis, self.catalog, self.builder.policy, self.builder.policy.fates(self.execution))
 
     def _built(self, scratch: Scratch, analysis: Analysis, *, inferred: bool) -> StatementLineage:
         """A statement's lineage, in which the names of scratch objects make no difference to its job."""

@@ -56,7 +56,7 @@ class Scratch:
         self._catalog = catalog
         self._rules = catalog.rules
         self._policy = policy
-        self._fates = fates
+        self._fates = [fate for fate in fates if not fate.is_backup]
         self._gaps: set[Gap] = set()
         self._passed_on: dict[Name, set[Name]] = {}
         self._replaced = {fate.label for fate in fates if fate.is_replaced}

@@ -1,10 +1,11 @@
 """The driver reaches the true state without the work that is only done again. The scripts are the SQL cases."""
 
 import copy
-import random
 from unittest import mock
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from harvester.derive.differences import differences
 from harvester.derive.fast_forward import fast_forward
@@ -41,7 +42,10 @@ def skipping(dialect, known, later):
     """Rehearses each later day from the state after the known ones. Gives what the driver ran, if it ends right."""
     rules = rules_for(dialect)
     days = [executions(rules, day, text) for day, text in enumerate([SETUP, *known, *later], 1)]
-    policy, cache = Policy(foresight=foresee([row for day in days for row in day], rules)), AnalysisCache(InProcess(rules))
+    policy, cache = (
+        Policy(foresight=foresee([row for day in days for row in day], rules)),
+        AnalysisCache(InProcess(rules)),
+    )
 
     def replay(state):
         return Replay(rules, "", policy, AnalysisCache(cache.analyser, cache.save()), copy.deepcopy(state))
@@ -58,3 +62,38 @@ def skipping(dialect, known, later):
             return None
         ran.append([row.sql for row in play.call_args.args[0][1:]])
     return ran
+
+
+LOADS = {
+    "dbt's swap": """BEGIN; CREATE TABLE m__dbt_tmp AS SELECT * FROM a; ALTER TABLE IF EXISTS m RENAME TO m__dbt_backup;
+        ALTER TABLE m__dbt_tmp RENAME TO m; COMMIT; DROP TABLE IF EXISTS m__dbt_backup CASCADE""",
+    "a replacement": "CREATE OR REPLACE TABLE m AS SELECT * FROM a",
+    "through a temp table": "CREATE TEMP TABLE w AS SELECT * FROM a; INSERT INTO t SELECT * FROM w; DROP TABLE w",
+    "through a scratch table": "CREATE TABLE w_1 AS SELECT * FROM a; INSERT INTO t SELECT * FROM w_1; DROP TABLE w_1",
+}
+
+
+@pytest.mark.parametrize("dialect", ["postgres", "snowflake", "databricks"])
+@pytest.mark.parametrize("load", ["a replacement", "through a temp table", "through a scratch table"])
+def test_a_load_that_is_only_done_again_is_left_out(dialect, load):
+    assert skipping(dialect, [LOADS[load]] * 2, [LOADS[load]] * 2) == [[], []]
+
+
+def test_only_the_builds_downstream_of_a_change_are_replayed():
+    builds = ["CREATE OR REPLACE TABLE m AS SELECT * FROM a", "CREATE OR REPLACE TABLE n AS SELECT * FROM m"]
+    night = ";".join([*builds, "CREATE OR REPLACE TABLE other AS SELECT * FROM b"])
+    assert skipping("snowflake", [night], ["ALTER TABLE a ADD z int", night]) == [["ALTER TABLE a ADD z int"], builds]
+
+
+def test_dbts_swap_is_left_out_until_a_view_is_bound_to_the_table():
+    swap = LOADS["dbt's swap"]
+    unbound, _, bound = skipping("postgres", [swap] * 2, [swap, "CREATE VIEW v AS SELECT x FROM m", swap])
+    assert (len(unbound), len(bound)) == (0, 6)
+
+
+@settings(max_examples=40)
+@given(data=st.data(), dialect=st.sampled_from(["postgres", "snowflake", "databricks", "tsql"]))
+def test_any_scripts_in_any_order(data, dialect):
+    some = st.one_of(st.sampled_from(SCRIPTS[dialect]), st.sampled_from([*LOADS.values()]))
+    days = st.lists(st.sampled_from(data.draw(st.lists(some, min_size=2, max_size=3))), min_size=3, max_size=5)
+    assert skipping(dialect, data.draw(days), data.draw(days)) is not None

@@ -40,7 +40,7 @@ def both(place, *arguments):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_driver_replays_no_plain_read_of_a_warehouse_s_history(cluster, tmp_path, kind):
+def test_the_driver_replays_little_of_a_warehouse_s_history(cluster, tmp_path, kind):
     rows = 1200
     both(tmp_path, write_history(tmp_path / "logs", kind, rows, days=3))
     assert cluster.calls["_read"] >= 3

@@ -337,3 +337,26 @@ def test_versions_that_only_add_give_the_same_answers(tmp_path, monkeypatch, dia
 )
 def test_families(label, shard, family):
     assert (shard_label(label), generated_family(label)) == (shard, family)
+
+
+SWAP = [
+    "BEGIN",
+    "CREATE TABLE m__dbt_tmp AS SELECT v FROM src",
+    "ALTER TABLE IF EXISTS m RENAME TO m__dbt_backup",
+    "ALTER TABLE m__dbt_tmp RENAME TO m",
+    "COMMIT",
+    "DROP TABLE IF EXISTS m__dbt_backup CASCADE",
+]
+
+
+def test_dbts_backup_of_a_table_gets_no_version(harvester):
+    harvest(harvester, [*TABLES, *SWAP, *SWAP[:-1]], dialect="postgres")
+    assert "src > m__dbt_backup" in pairs(harvester)
+    harvest(harvester, [SWAP[-1], *SWAP], dialect="postgres", first=100)
+    assert [version["dataset"] for version in versions_of(harvester)] == ["db.s.src", "db.s.t", "db.s.m"]
+
+
+def test_a_backup_that_a_view_follows_has_versions(harvester):
+    harvest(harvester, [*TABLES, *SWAP, "CREATE VIEW w AS SELECT v FROM m", *SWAP], dialect="postgres")
+    backups = [version["dropped"] for version in versions_of(harvester) if version["dataset"].endswith("backup")]
+    assert backups == [False, True]

@@ -229,6 +229,31 @@ def test_a_serverless_statement_is_one_run_whichever_half_comes_first(history, h
     assert "4711" not in str(harvester.list("runs"))
 
 
+@pytest.mark.parametrize("schema", ["s.", ""])
+def test_a_load_s_first_statements_get_the_catalog_that_a_later_one_shows(history, harvest, harvester, schema):
+    history.add("INSERT INTO db.s.t (c) SELECT p FROM db.s.b", ("b", "t", "p", "c"), statement={"session_id": "old"})
+    history.add(f"TRUNCATE TABLE {schema}t")
+    history.add(f"CREATE TABLE {schema}load_9e3779b1 (x int)")
+    assert harvest() == {"t.c <- b.p IDENTITY both"}
+    history.add(f"INSERT INTO {schema}load_9e3779b1 SELECT x FROM db.s.a", ("a", "load_9e3779b1", "x", "x"))
+    history.add(f"INSERT INTO {schema}t (c) SELECT x FROM {schema}load_9e3779b1", ("load_9e3779b1", "t", "x", "c"))
+    history.add(f"DROP TABLE {schema}load_9e3779b1")
+    assert harvest() == {"t.c <- a.x IDENTITY both"}
+
+
+@pytest.mark.parametrize(
+    "later",
+    [["USE CATALOG db", "INSERT INTO s.u (c) SELECT x FROM s.a"], ["INSERT INTO db.s.u (c) SELECT x FROM db.s.a"]],
+    ids=["after a USE", "with full names"],
+)
+def test_a_later_statement_that_shows_no_earlier_default(history, harvest, later):
+    history.add("INSERT INTO db.s.t (c) SELECT p FROM db.s.b", ("b", "t", "p", "c"))
+    for sql in ("TRUNCATE TABLE s.t", *later[:-1]):
+        history.add(sql)
+    history.add(later[-1], ("a", "u", "x", "c"))
+    assert harvest() == {"t.c <- b.p IDENTITY both", "u.c <- a.x IDENTITY both"}
+
+
 def test_a_connection_keeps_the_catalog_that_it_showed(history, harvest, harvester):
     history.add("CREATE TABLE s.draft AS SELECT x FROM s.a", ("a", "draft", "x", "x"))
     history.add("ALTER TABLE s.draft RENAME TO s.t")
