@@ -179,8 +179,8 @@ def _play(setup: ReplaySetup, item: tuple[_Task, _Shared, _Shared]) -> _Result:
     draft, cache = task.journal_range.draft, AnalysisCache(_workers(setup), task.analyses.read())
     replay = setup.replay(cache, task.state.decode(State), task.foresight)
     runs, output = RunWriter(draft), _Output({}, [])
-    for (batch, ends_day), found in zip(task.journal_range.batches(), rehearsed.decode(list[_Rehearsed]), strict=True):
-        cache.add(found.analyses)
+    for (batch, ends_day), known in zip(task.journal_range.batches(), rehearsed.decode(list[_Rehearsed]), strict=True):
+        cache.add(known.analyses)
         replay.play(batch)
         found, versions = replay.drain()
         lineages = runs.add(found, ends_day=ends_day)
