@@ -20,9 +20,12 @@ from harvester.sources.marks import Marks
 from harvester.sources.registry import settings_of
 from harvester.store.storage import Disk
 from harvester_connectors.query_log import QueryLogSource
+from harvester_connectors.snowflake import SnowflakeSource
 from tests.engine.histories import DIALECT, SECRET, by_day, traffic
 from tests.postgres import sample
 from tests.support.product import Harvester, cli, query_rows, write_jsonl
+from tests.warehouses.exports import export
+from tests.warehouses.histories import SnowflakeHistory, table
 
 SECOND = timedelta(seconds=1)
 PARQUET = ("--store-format", "parquet")
@@ -111,6 +114,20 @@ def test_an_export_is_divided_by_time_even_within_a_file(cluster, tmp_path, monk
     assert both(tmp_path, BUNDLED / kind).list("edges")
     assert cluster.calls["_read"] > 1
     assert "nothing new" in Harvester(tmp_path / "there").run(BUNDLED / kind).err
+
+
+@pytest.mark.parametrize(("form", "readers"), [("jsonl", 16), ("parquet", 16), ("csv", 4)])
+def test_the_readers_of_one_exported_file_each_give_their_own_statements(tmp_path, monkeypatch, form, readers):
+    monkeypatch.setattr("harvester_connectors.warehouse.export.ROWS_A_BLOCK", 2)
+    history = SnowflakeHistory()
+    for _ in range(64):
+        history.add("SELECT x FROM a", [table("A", "X")])
+    folder = export(tmp_path / "export", history, "snowflake", form)
+    source = SnowflakeSource(settings_of({"kind": "snowflake", "path": str(folder)}, ""), None)
+    parts = source.split(source.slices(Window())[0], 64, lambda work, items: [*map(work, items)])
+    ids = [id_ for part in parts for batch in source.read(part) for id_ in batch["id"].to_pylist()]
+    assert len(parts) == readers
+    assert sorted(ids) == sorted(row["query_id"] for row in history["query_history"])
 
 
 def test_a_notice_is_told_once_however_many_copies_read(cluster, tmp_path):

@@ -18,7 +18,7 @@ from harvester_connectors.tabular.csv_rows import escaping_of, read_csv
 from harvester_connectors.tabular.json_rows import read_json
 from harvester_connectors.tabular.layout import Layout
 from harvester_connectors.warehouse.groups import Groups
-from harvester_connectors.warehouse.views import SystemView, row_type
+from harvester_connectors.warehouse.views import SystemView
 from tests.support.product import Harvester
 from tests.warehouses import histories
 from tests.warehouses.exports import cell, edges, export
@@ -176,7 +176,7 @@ def test_a_join_on_disk_keeps_every_row_in_its_order(keys, moves):
         patch.setattr("harvester_connectors.warehouse.groups.BYTES_A_RUN", 100)
         patch.setattr("harvester_connectors.warehouse.groups._SAMPLE", 3)
         for side, view in enumerate(views):
-            rows = (row_type(view.columns)(line=n, id=key) for n, (key, where) in enumerate(keys) if where == side)
+            rows = (view.row_type(line=n, id=key) for n, (key, where) in enumerate(keys) if where == side)
             groups.add(view, rows, lambda row: row.id)
         groups.move(moved)
         found = [(key, *([row.line for row in rows] for rows in both)) for key, both in groups.joined(*views)]

@@ -15,8 +15,7 @@ from harvester_connectors.warehouse.views import Row
 CREATES = ("CREATE", "REPLACE")
 
 _MOVES_DATA = ("INSERT", "MERGE", "UPDATE", "DELETE", "COPY", "CREATE", "REPLACE", "ALTER", "DROP", "TRUNCATE")
-_ENDS = attrgetter(*views.SIDES, "direct_access")
-_COLUMN_ENDS = attrgetter(*views.SIDES, "direct_access", "source_column_name", "target_column_name")
+_PACKED = attrgetter("packed")
 _VIEWS = ("VIEW", "METRIC_VIEW")
 _MOST_REMEMBERED = 100_000
 
@@ -40,9 +39,9 @@ class ReportCache:
         self._rows = 0
 
     def of(self, tables: Sequence[Row], columns: Sequence[Row], verb: str, *, has_text: bool, failed: bool) -> Reports:
-        key = (verb, has_text, failed, *map(_ENDS, tables), *map(_COLUMN_ENDS, columns))
+        key = (verb, has_text, failed, *map(_PACKED, tables), *map(_PACKED, columns))
         if (known := self._known.get(key)) is None:
-            rows = [*tables, *columns]
+            rows = [*map(views.TABLE_LINEAGE.unpacked, tables), *map(views.COLUMN_LINEAGE.unpacked, columns)]
             if self._rows > _MOST_REMEMBERED:
                 self._known, self._rows = {}, 0
             known = self._known[key] = self._reports(rows, verb, has_text=has_text, failed=failed)

@@ -60,14 +60,16 @@ class Matcher:
             for caller in callers:
                 self._statements[caller].append(statement)
 
-    def add_lineage(self, key: str, row: Row, ids: dict[str, str]) -> None:
-        if row.statement_id:
-            self._unlinked.discard(row.statement_id)
-        elif row.event_time and (callers := _callers(row, ids)):
+    def add_link(self, statement_id: str) -> None:
+        """Notes that a lineage row names its statement."""
+        self._unlinked.discard(statement_id)
+
+    def add_event(self, key: str, row: Row, edge: Row, ids: dict[str, str]) -> None:
+        if row.event_time and (callers := _callers(row, ids)):
             event = self._events.setdefault(key, _Event(callers, row.event_time, set(), set()))
             for side, names in (("source", event.sources), ("target", event.targets)):
-                name = getattr(row, f"{side}_table_name") or getattr(row, f"{side}_table_full_name")
-                if name and getattr(row, f"{side}_type") != "VIEW" and row.target_type != "VIEW":
+                name = getattr(edge, f"{side}_table_name") or getattr(edge, f"{side}_table_full_name")
+                if name and getattr(edge, f"{side}_type") != "VIEW" and edge.target_type != "VIEW":
                     names.add(re.findall(r"\w+|$", name.lower())[-2])
 
     def owners(self) -> dict[str, str]:

@@ -17,7 +17,7 @@ from harvester_connectors.warehouse.client import OUR_TAG, Client, Query
 from harvester_connectors.warehouse.export import is_part, names_view
 from harvester_connectors.warehouse.groups import Groups
 from harvester_connectors.warehouse.source import WarehouseSource
-from harvester_connectors.warehouse.views import Fetch, Row, SystemView, row_type
+from harvester_connectors.warehouse.views import Fetch, Row, SystemView
 
 _STATUSES = {"FINISHED": SUCCESS, "FAILED": FAILED, "CANCELED": FAILED, "CANCELLED": FAILED}
 _ENTITIES = {"JOB": "job", "PIPELINE": "pipeline", "NOTEBOOK": "notebook", "DBSQL_QUERY": "query"}
@@ -30,8 +30,8 @@ _CONSUMERS = {
     "notebook_id": "notebook",
 }
 _LOADS = ("INSERT", "MERGE", "COPY")
-_NO_EVENT = row_type(views.TABLE_LINEAGE.columns)()
-_NO_STATEMENT = row_type(views.HISTORY.columns)()
+_NO_EVENT = views.TABLE_LINEAGE.row_type()
+_NO_STATEMENT = views.HISTORY.row_type()
 _BUILT_IN = ("system", "hive_metastore", "samples")
 _DAY = timedelta(days=1)
 
@@ -98,14 +98,17 @@ class DatabricksSource(WarehouseSource[DatabricksSettings]):
         owners: dict[tuple[str | None, ...], str] = {}
 
         def table_key(row: Row) -> str:
-            key: str = row.statement_id or _event_id(row)
-            if not row.statement_id:
-                owners[(key,)] = owners[_edge(row)] = key
-            matcher.add_lineage(key, row, {} if row.statement_id else _entity_ids(row))
-            return key
+            if key := row.statement_id:
+                matcher.add_link(key)
+            else:
+                key, edge = _event_id(row), views.TABLE_LINEAGE.unpacked(row)
+                owners[(key,)] = owners[_edge(row, edge)] = key
+                matcher.add_event(key, row, edge, _entity_ids(row))
+            return str(key)
 
         def column_key(row: Row) -> str | None:
-            return row.statement_id or owners.get((_event_id(row),)) or owners.get(_edge(row))
+            key = row.statement_id or owners.get((_event_id(row),))
+            return key or owners.get(_edge(row, views.COLUMN_LINEAGE.unpacked(row)))
 
         groups.add(views.TABLE_LINEAGE, fetch(views.TABLE_LINEAGE), table_key)
         groups.add(views.COLUMN_LINEAGE, fetch(views.COLUMN_LINEAGE), column_key)
@@ -240,9 +243,9 @@ def _event_id(row: Row) -> str:
     return f"event {row.workspace_id} {row.event_id or (row.entity_run_id or '') + str(row.event_time)}"
 
 
-def _edge(row: Row) -> tuple[str | None, ...]:
+def _edge(row: Row, edge: Row) -> tuple[str | None, ...]:
     sides = (
-        getattr(row, f"{side}_{part}")
+        getattr(edge, f"{side}_{part}")
         for side in ("source", "target")
         for part in ("table_full_name", "table_name", "path")
     )

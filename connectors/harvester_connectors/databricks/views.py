@@ -1,10 +1,9 @@
 """The system tables that we read, and the rows of each that belong to a window."""
 
 from functools import partial
+from itertools import repeat
 
-from msgspec.structs import asdict
-
-from harvester_connectors.warehouse.views import Row, SystemView
+from harvester_connectors.warehouse.views import Columns, SystemView
 
 SIDES = tuple(
     f"{side}_{part}"
@@ -18,13 +17,18 @@ _TAG = ("tag_name", "tag_value", "catalog_name", "schema_name", "table_name")
 _NEVER_NULL = (*_NAME, "catalog_name", "schema_name", "column_name", "tag_name", "name")
 
 
-def _csv_nulls(row: Row) -> Row:
+def _csv_nulls(columns: Columns) -> Columns:
     """Empties the cells that a download from Databricks fills with `null`, but for those that must hold a name."""
-    for column in [column for column, value in asdict(row).items() if value == "null" and column not in _NEVER_NULL]:
+
+    def emptied(column: str) -> list[object]:
         side, _, part = column.partition("_table_")
-        if not (part and getattr(row, f"{side}_table_full_name")):
-            setattr(row, column, None)
-    return row
+        full_names = columns[f"{side}_table_full_name"] if part else repeat(None)
+        return [
+            None if cell == "null" and not full else cell
+            for cell, full in zip(columns[column], full_names, strict=False)
+        ]
+
+    return columns | {name: emptied(name) for name in columns if name not in _NEVER_NULL and "null" in columns[name]}
 
 
 _view = partial(SystemView, csv_nulls=_csv_nulls)
@@ -34,10 +38,10 @@ TABLE_LINEAGE = _view(
     (*_EVENT, *SIDES, "created_by", "direct_access", "entity_metadata"),
     ("event_time",),
     ("entity_metadata",),
+    packed=(*SIDES, "direct_access"),
 )
-COLUMN_LINEAGE = _view(
-    "column_lineage", (*_EVENT, *SIDES, "source_column_name", "target_column_name", "direct_access"), ("event_time",)
-)
+_COLUMN_EDGE = (*SIDES, "source_column_name", "target_column_name", "direct_access")
+COLUMN_LINEAGE = _view("column_lineage", (*_EVENT, *_COLUMN_EDGE), ("event_time",), packed=_COLUMN_EDGE)
 HISTORY = _view(
     "history",
     (

@@ -16,11 +16,11 @@ from harvester_connectors.warehouse.client import OUR_TAG, Client, Query
 from harvester_connectors.warehouse.export import is_part, names_view
 from harvester_connectors.warehouse.groups import Groups
 from harvester_connectors.warehouse.source import WarehouseSource
-from harvester_connectors.warehouse.views import Fetch, Row, SystemView, row_type
+from harvester_connectors.warehouse.views import Fetch, Row, SystemView
 
 _LONGEST_TEXT = 100_000
 _LOAD_LATENCY = timedelta(days=2)
-_NO_QUERY, _NO_ACCESS = row_type(views.QUERIES.columns)(), row_type(views.ACCESS.columns)()
+_NO_QUERY, _NO_ACCESS = views.QUERIES.row_type(), views.ACCESS.row_type()
 _COUNTS = attrgetter(*views.QUERIES.counts)
 _LOADS = ("INSERT", "MERGE", "COPY", "CREATE_TABLE_AS_SELECT")
 """Every statement has counts, but 0 means something only for these."""

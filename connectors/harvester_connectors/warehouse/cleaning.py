@@ -1,22 +1,23 @@
 """Makes a system view's rows the same, whether a driver or an exported file gave them."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
-from typing import Any, TypeAlias
+from typing import Any
 
+import msgspec
 import pyarrow as pa
 
 from harvester.errors import SourceError
 from harvester.sources.times import AmbiguousDateError, Clock
 from harvester_connectors.tabular import arrow_rows, cells
 from harvester_connectors.tabular.chunks import Chunk
-from harvester_connectors.warehouse.views import Row, SystemView, row_type
+from harvester_connectors.warehouse.views import Columns, Row, SystemView
 
 _NAME_COLUMN = re.compile(r"(?<!full_)(?:name|schema|catalog|database|owner|_by|application|tag_value)$")
-_ROWS_A_CHUNK = 5000
+_ROWS_A_CHUNK = 2000
 
-Cells: TypeAlias = Sequence[Any]
+_pack = msgspec.msgpack.Encoder().encode
 
 
 class Cleaner:
@@ -25,32 +26,38 @@ class Cleaner:
     It works a column at a time, so that a value which repeats is read once.
     """
 
-    def __init__(self, view: SystemView, clock: Clock) -> None:
+    def __init__(self, view: SystemView, clock: Clock, *, is_csv: bool = False) -> None:
         self._view = view
         self._clock = clock
+        self._is_csv = is_csv
 
     def rows(self, chunk: Chunk, name: str | None = None, url: str = "") -> tuple[list[Row], list[tuple[Any, str]]]:
         """The rows of a chunk of the named file, and the line and the problem of each that cannot be read."""
-        problems: dict[int, str] = {}
-        columns: list[Iterable[Any]] = []
-        for column in self._view.columns:
+        view, problems = self._view, dict[int, str]()
+        columns: Columns = dict.fromkeys(view.columns, [None] * len(chunk.lines))
+        for column in filter(chunk.columns.__contains__, view.columns):
             try:
-                columns.append(self._column(column, chunk.columns[column]) if column in chunk.columns else repeat(None))
+                columns[column] = self._column(column, chunk.columns[column])
             except (ValueError, SourceError):
-                columns.append([*self._one_by_one(column, chunk, url, problems)])
-        rows = [*map(row_type(self._view.columns), repeat(""), repeat(0), repeat(name), chunk.lines, *columns)]
+                columns[column] = [*self._one_by_one(column, chunk, url, problems)]
+        if self._is_csv and view.csv_nulls:
+            columns = view.csv_nulls(columns)
+        if view.packed:
+            columns["packed"] = [*map(_pack, zip(*map(columns.pop, view.packed), strict=True))]
+        rows = [*map(view.row_type, repeat(""), repeat(0), repeat(name), chunk.lines, *columns.values())]
         if problems:
             rows = [row for position, row in enumerate(rows) if position not in problems]
         return rows, sorted([*chunk.problems, *((chunk.lines[position], why) for position, why in problems.items())])
 
-    def _column(self, column: str, values: Cells) -> Cells:
+    def _column(self, column: str, values: Sequence[Any]) -> Sequence[Any]:
         view, read = self._view, self._reader(column)
         if column in view.times and (times := self._clock.read_usual(values)):
             return times
         try:
-            distinct = set(values) - {None}
+            distinct = set(values)
         except TypeError:
             return [*map(read, values)]
+        distinct.discard(None)
         if column not in (*view.times, *view.nested, *view.counts):
             distinct = cells.not_plain(distinct)
         found = {value: read(value) for value in distinct}

@@ -16,7 +16,9 @@ from harvester_connectors.warehouse.cleaning import Cleaner
 from harvester_connectors.warehouse.client import WarehouseSettings
 from harvester_connectors.warehouse.views import Row, SystemView
 
-ROWS_A_BLOCK = 5000
+ROWS_A_BLOCK = 2000
+_READERS_A_FILE = {formats.JSON: 16, formats.PARQUET: 16, formats.CSV: 4}
+"""Each goes through the file from its start, so more would gain nothing. In CSV it must also parse what it skips."""
 
 
 def names_view(view: SystemView, name: str) -> bool:
@@ -49,6 +51,11 @@ class Export:
             return PurePath(file.url).parent.name if is_part(file.name) else file.name
 
         return [file for file in self.listed if file.size and names_view(view, label(file))]
+
+    def most_readers(self, view: SystemView) -> int:
+        """How many executors it pays to give a view's files to."""
+        forms = (formats.SUFFIXES.get(PurePath(file.plain_name).suffix, formats.CSV) for file in self.files_of(view))
+        return sum(_READERS_A_FILE.get(form, 1) for form in forms)
 
     def narrow(
         self, views: Iterable[SystemView], unchanged: set[files.File], known: Mapping[str, list[Block]]
@@ -94,7 +101,7 @@ class Export:
         for url, wanted in self._wanted.items():
             wanted.update(number for number, block in enumerate(self.blocks[url]) if reach.is_near(block.span))
 
-    def _rows(self, view: SystemView, file: files.File) -> Iterator[Iterable[Row]]:
+    def _rows(self, view: SystemView, file: files.File) -> Iterator[list[Row]]:
         """The rows of each wanted block."""
         wanted = self._wanted.get(file.url)
         if wanted == set():
@@ -102,11 +109,12 @@ class Export:
         seen = []
         try:
             chunked = self._open(view, file)
+            cleaner = Cleaner(view, Clock(self.settings.timezone), is_csv=chunked.form == formats.CSV)
             for chunk in chunked.read(ROWS_A_BLOCK, wanted):
-                rows = self._cleaned(view, file, chunk)
+                rows = self._cleaned(cleaner, file, chunk)
                 if wanted is None and view.times:
                     seen.append(Block(mark_of(chunk), span_of(rows, view.times)))
-                yield map(view.csv_nulls, rows) if view.csv_nulls and chunked.form == formats.CSV else rows
+                yield rows
         except SourceError as error:
             self.damaged[file.url] = error
             return
@@ -119,15 +127,15 @@ class Export:
         layout = Layout(names, view.columns[0], fix, self.settings.null_text, may_escape=True)
         return ChunkedFile(self.paths, file, layout, self.settings.encoding, view.nested + view.verbatim)
 
-    def _cleaned(self, view: SystemView, file: files.File, chunk: Chunk) -> list[Row]:
-        rows, problems = Cleaner(view, Clock(self.settings.timezone)).rows(chunk, file.name, file.url)
+    def _cleaned(self, cleaner: Cleaner, file: files.File, chunk: Chunk) -> list[Row]:
+        rows, problems = cleaner.rows(chunk, file.name, file.url)
         for line, why in problems:
             self.unreadable(file.name, line, why)
         return rows
 
     def _compare(self, view: SystemView, file: files.File, known: list[Block]) -> list[Block]:
         """The blocks of a file that has changed. Only the times are read, and only of the blocks that differ."""
-        times, found = view._replace(columns=view.times), []
+        times, found = Cleaner(SystemView(view.name, view.times, view.times), Clock(self.settings.timezone)), []
         try:
             for number, chunk in enumerate(self._open(view, file).read(ROWS_A_BLOCK)):
                 mark = mark_of(chunk)

@@ -11,11 +11,11 @@ from typing import NamedTuple, TypeAlias
 import msgspec
 
 from harvester import files
-from harvester_connectors.warehouse.views import Row, SystemView, row_type
+from harvester_connectors.warehouse.views import Row, SystemView
 
 BYTES_A_RUN = 16_000_000
 """How much is sorted at once, by its size on disk."""
-_PAGES_A_RUN = 400
+_PAGES_A_RUN = 800
 _SAMPLE = 20
 """A run's size is estimated from one row in so many."""
 
@@ -109,7 +109,7 @@ class Groups:
 
     def _read(self, page: _Page) -> list[Row]:
         self._file.seek(page.offset)
-        decoder = msgspec.msgpack.Decoder(list[row_type(page.view.columns)])  # type: ignore[misc]
+        decoder = msgspec.msgpack.Decoder(list[page.view.row_type])  # type: ignore[name-defined]
         rows: list[Row] = decoder.decode(self._file.read(page.size))
         return rows
 

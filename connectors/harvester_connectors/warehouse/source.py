@@ -47,8 +47,6 @@ Found = TypeVar("Found")
 _FIRST_HARVEST = 7 * DAY
 _SMALLEST_WINDOW = 60 * SECOND
 _ROWS_A_BATCH = 5000
-_READERS_A_FILE = 4
-"""Each must parse an exported file from its start, so more of them would gain nothing."""
 
 
 class Cursor(msgspec.Struct):
@@ -165,7 +163,7 @@ class WarehouseSource(Source[Settings]):
         if len(found) < len(listed) or not any(found.values()):
             return [part]
         export.blocks, self.state.blocks, self.state.exported = found, dict(found), export.listed
-        count = min(count, _READERS_A_FILE * max(len(export.files_of(view)) for view in self.windowed))
+        count = min(count, max(map(export.most_readers, self.windowed)))
         spans = periods((block for blocks in found.values() for block in blocks), count)
         return [Slice(part.label, part.size // len(spans), span) for span in spans]
 

@@ -1,13 +1,15 @@
 """A system view, and its rows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 import msgspec
 
 from harvester.sources import Column
 from harvester_connectors.tabular import cells
+
+Columns: TypeAlias = dict[str, Sequence[Any]]
 
 
 class Row(msgspec.Struct, array_like=True, order=True, gc=False):
@@ -25,7 +27,7 @@ class Row(msgspec.Struct, array_like=True, order=True, gc=False):
 
 
 @cache
-def row_type(columns: tuple[str, ...]) -> type[Row]:
+def _row_type(columns: tuple[str, ...]) -> type[Row]:
     return cast("type[Row]", msgspec.defstruct("Row", [(column, Any, None) for column in columns], bases=(Row,)))
 
 
@@ -40,12 +42,23 @@ class SystemView(NamedTuple):
     verbatim: tuple[str, ...] = ()
     """Such columns whose text is not checked, so that a row with a broken one is still read."""
     counts: tuple[str, ...] = ()
+    packed: tuple[str, ...] = ()
+    """Columns that a row holds in one cell, `packed`. That is far quicker to join and to compare than many cells."""
     optional: bool = False
-    csv_nulls: Callable[[Row], Row] | None = None
+    csv_nulls: Callable[[Columns], Columns] | None = None
     """Empties the cells in which the vendor's CSV spells a null as a word that could be a name."""
 
     def select(self) -> str:
         return ", ".join(self.columns)
+
+    @property
+    def row_type(self) -> type[Row]:
+        loose = tuple(column for column in self.columns if column not in self.packed)
+        return _row_type((*loose, "packed") if self.packed else loose)
+
+    def unpacked(self, row: Row) -> Row:
+        """A row's packed columns, as a row of their own."""
+        return _row_type(self.packed)("", 0, row.file, row.line, *msgspec.msgpack.decode(row.packed))
 
 
 Fetch = Callable[[SystemView], Iterable[Row]]
