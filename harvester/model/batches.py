@@ -1,6 +1,7 @@
 """Converts executions to Arrow columns, and back."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -29,14 +30,18 @@ def to_array(values: Sequence[Any], type_: pa.DataType) -> pa.Array:
 
 
 def to_batch(executions: Sequence[Execution]) -> pa.RecordBatch:
-    columns = list(zip(*map(astuple, executions), strict=True)) or [()] * len(SCHEMA)
+    cells = [*chain.from_iterable(map(astuple, executions))]
+    columns = (cells[first :: len(SCHEMA)] for first in range(len(SCHEMA)))
     return pa.record_batch(list(map(to_array, columns, SCHEMA.types)), schema=SCHEMA)
 
 
 def to_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
     """A column as Python values. Times stay numbers, and a repeated text becomes one shared string."""
     if isinstance(column, pa.ChunkedArray):
-        return [value for chunk in column.chunks for value in to_values(chunk)]
+        values: list[Any] = []
+        for chunk in column.chunks:
+            values += to_values(chunk)
+        return values
     if column.null_count == len(column):
         return [None] * len(column)
     if pa.types.is_dictionary(column.type):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from functools import cache
@@ -105,8 +104,13 @@ class Clock:
             return micros(datetime.fromisoformat(usual[1] + (usual[2] or "Z")))
         if text[4:5] != "-" and _NUMBER.fullmatch(text) and not _COMPACT_DATE.fullmatch(text):
             return self._number(Decimal(text.replace(",", ".")))
-        with suppress(ValueError):
+        try:
             return self._placed(datetime.fromisoformat(text))
+        except ValueError:
+            return self._spelled(text)
+
+    def _spelled(self, text: str) -> int:
+        """A time that is not in ISO form."""
         zone = _ZONE.search(text) if ":" in text else None
         local = self._local(text[: zone.start()] if zone else text)
         if zone and zone["sign"]:

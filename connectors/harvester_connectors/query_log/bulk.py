@@ -1,4 +1,4 @@
-"""Converts JSON Lines a column at a time, which takes half as long as a row at a time."""
+"""Converts JSON Lines a column at a time, which is far quicker than a row at a time."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from harvester_connectors.tabular.json_columns import ColumnDecoder, is_row
 from harvester_connectors.tabular.json_rows import Excerpt, read_json
 from harvester_connectors.tabular.layout import Row
 
-_BYTES_AN_EXCERPT = 1_000_000
+_BYTES_AN_EXCERPT = 3_000_000
 
 
 def read(log: LogFile, stream: files.Stream) -> Iterator[list[Execution] | Row]:

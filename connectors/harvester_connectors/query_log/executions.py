@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import islice
+from itertools import islice, starmap
 from types import NoneType
 from typing import Any, TypeGuard
 
@@ -121,20 +121,23 @@ class Converter:
     def convert_columns(self, columns: Mapping[str, Sequence[Any]], first_line: int) -> list[Execution] | None:
         """What `convert` gives for consecutive rows. None unless each has SQL and a start, and ran to its end."""
         texts = columns["query_text"]
-        absent = [None] * len(texts)
-        statuses = _read_all(self._status, columns.get("execution_status", absent))
-        aborted = _read_all(_is_true, columns.get("aborted", absent))
+
+        def column(key: str, read: Callable[[Any], Any]) -> list[Any]:
+            return _read_all(read, columns[key]) if key in columns else [read(None)] * len(texts)
+
+        def times(key: str) -> list[int | None]:
+            return (key in columns and self.clock.read_usual(columns[key])) or column(key, self._own_time)
+
+        statuses, aborted = column("execution_status", self._status), column("aborted", _is_true)
         if not all(map(_is_text, texts)) or None in statuses or _UNFINISHED in statuses or any(aborted):
             return None
         try:
-            starts = self._times(columns.get("start_time", absent))
-            ends = self._times(columns["end_time"]) if "end_time" in columns else absent
+            starts, ends = times("start_time"), times("end_time")
         except (ValueError, SourceError):
             return None
         if not all(starts):
             return None
-        errors = _read_all(text, columns.get("error_message", absent))
-        others = [_read_all(read, columns.get(column, absent)) for column, read in _OTHER_CELLS]
+        errors, others = column("error_message", text), starmap(column, _OTHER_CELLS)
         lines = range(first_line, first_line + len(texts))
         return [*map(self._execution, lines, texts, starts, ends, statuses, errors, *others)]
 
@@ -209,19 +212,18 @@ class Converter:
         number = self._counts[hash(stem)] = self._counts.get(hash(stem), 0) + 1
         return f"{stem}-{number}"
 
+    def _own_time(self, value: object) -> int | None:
+        is_null = value is None or (type(value) is str and value.strip() in NULLS) or value != value
+        return None if is_null else self.clock.read(value)
+
     def _time(self, value: object, row: Row) -> int | None:
-        if value is None or (type(value) is str and value.strip() in NULLS) or value != value:
-            return None
         try:
-            return self.clock.read(value)
+            return self._own_time(value)
         except AmbiguousDateError:
             self.clock.day_first = self._day_order(str(value), row)
             return self.clock.read(value)
         except SourceError as error:
             raise SourceError(f"{self.name}:{row.line}: {error.message}", fix=error.fix) from None
-
-    def _times(self, cells: Sequence[object]) -> list[int | None]:
-        return self.clock.read_usual(cells) or [None if cell is None else self.clock.read(cell) for cell in cells]
 
     def _day_order(self, example: str, row: Row) -> bool:
         times = (other.values.get(column) for other in self.reread() for column in ("start_time", "end_time"))
