@@ -112,8 +112,8 @@ class Replay:
         if self.policy.defaults and (execution.logged_at, execution.id) in self.policy.defaults:
             return None
         transaction = session.transaction
-        # `session.shadows` is spelled out, to save a call on every row.
-        is_shadowed = session.temps or session.variables or (transaction and transaction.entries)
+        # A variable matters only to a statement that names it, which the resolver checks.
+        is_shadowed = session.temps or (transaction and transaction.entries)
         if is_shadowed or not session.autocommit or (transaction and transaction.aborted):
             return None
         return self.resolver.repeated(execution, session)

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harvester import files, run
+from harvester.replay.runner import ExecutionRunner
 from harvester.sources.times import SECOND, Clock
 from harvester_connectors.tabular.chunks import ChunkedFile
 from harvester_connectors.tabular.csv_rows import escaping_of, read_csv
@@ -113,6 +114,19 @@ def test_only_the_statements_with_new_rows_are_read(harvester, tmp_path, monkeyp
     assert "long.c <- a.x TRANSFORMATION reported" in edges(harvester)
     (folder / f"{statements}.jsonl").touch()
     assert harvester_run(folder, kind, harvester.store).read == 0
+
+
+def test_a_session_s_variable_slows_only_the_statements_that_name_it(harvester, tmp_path, monkeypatch):
+    history, slow, run_slowly = histories.SnowflakeHistory(), [], ExecutionRunner.run
+    monkeypatch.setattr(ExecutionRunner, "run", lambda runner: slow.append(runner.execution.sql) or run_slowly(runner))
+    for source in "bd":
+        history.add(f"SET v = (SELECT max(p) FROM db.s.{source})")
+        for _ in range(10):
+            load(history, "t")
+            history.add("INSERT INTO db.s.u (c) SELECT $v")
+    harvester.run(export(tmp_path / "export", history, "snowflake"), "--kind", "snowflake")
+    assert sum("db.s.t" in sql for sql in slow) <= 3
+    assert {edge.split()[2] for edge in edges(harvester) if edge.startswith("u.c")} == {"b.p", "d.p"}
 
 
 def harvester_run(folder, kind, store):
