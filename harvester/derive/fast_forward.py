@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from harvester.derive.differences import settings_label
 from harvester.derive.rehearsal import Findings, Work
 from harvester.grouping import grouped
 from harvester.model.lineage import label_of
@@ -22,7 +23,14 @@ def fast_forward(replay: Replay, findings: Findings, misjudged: set[str]) -> Non
     replay.play([*rows.values()], [before + number for number in rows])
     replay.drain()
 
-    # What was left out has only moved clocks and counters.
+    # What was left out has only set up its sessions, and moved clocks and counters.
+    for key, session in findings.sessions.items():
+        if settings_label(key) in changed:
+            continue
+        if session:
+            state.sessions[key] = session
+        else:
+            state.sessions.pop(key, None)
     state.played = before + findings.count
     state.previous |= findings.previous
     for key in state.sessions.keys() & findings.last_seen.keys():

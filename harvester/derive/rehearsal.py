@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from harvester.derive.differences import differences, session_label
+from harvester.derive.differences import differences, session_label, settings_label
 from harvester.model import actions
 from harvester.model.catalog import FOREIGN_KEY, Key
 from harvester.model.execution import DISCONNECT, Execution
 from harvester.model.lineage import Name, label_of
 from harvester.model.run import Lineage
 from harvester.model.times import HOUR
+from harvester.replay.analysis_cache import CachedAnalysis
 from harvester.replay.engine import Replay
 from harvester.replay.session import Session
 from harvester.replay.state import State
@@ -29,7 +30,7 @@ class Work(msgspec.Struct, array_like=True):
     uses: set[str] = set()
     """The labels of its session, and of all that it reads or writes."""
     writes: set[str] = set()
-    """The labels of what it writes, and of what it reads as earlier work in the batch left it."""
+    """The labels of what it writes. Those of passing changes that it rests on count too, so their work is replayed."""
     is_needed: bool = False
     """It must be replayed even if nothing that it uses has changed."""
 
@@ -43,6 +44,8 @@ class Findings(msgspec.Struct, array_like=True):
     """The labels of all that the batch left different."""
     write_counts: dict[Name, int]
     """How many writes each Delta table got. RESTORE counts even those that change no lineage."""
+    sessions: dict[str, Session | None]
+    """The sessions whose settings it changed, as it left them."""
     last_seen: dict[str, int]
     """When each connection that is still open was last used."""
     previous: dict[str, tuple[str, int]]
@@ -62,6 +65,8 @@ class Rehearsal:
         self._work: list[Work] = []
         self._latest: dict[str, Work] = {}
         """Each connection's latest work."""
+        self._configured: set[str] = set()
+        """The connections whose settings have changed."""
         self._edited: dict[str, set[Key]] = defaultdict(set)
         """For each label whose catalog entries were edited, those that now differ from the start."""
 
@@ -92,34 +97,44 @@ class Rehearsal:
         last_seen = {key: row.logged_at for key, row in last.items() if row.kind != DISCONNECT}
         previous = {key: value for key, value in self._state.previous.items() if key in results}
         counts = {name: count for name, count in counts.items() if count}
-        return Findings(len(executions), self._work, changed, counts, last_seen, previous)
+        sessions = {key: self._state.sessions.get(key) for key in self._configured}
+        return Findings(len(executions), self._work, changed, counts, sessions, last_seen, previous)
 
     def _play(self, number: int, execution: Execution, *, is_needed: bool) -> None:
         """Replays an execution and, unless it proves to be a plain read, adds it to its connection's work."""
-        connection = execution.connection
-        was_at_work, settings = self._is_at_work(connection), self._settings(connection)
+        connection, state = execution.connection, self._state
+        was_at_work, settings, prepared = self._is_at_work(connection), self._settings(connection), len(state.two_phase)
         self._replay.play([execution])
         _, versions = self._replay.drain()
-        used, edited = [*self._replay.resolver.used], self._catalog.edited
+        used, configures = [*self._replay.resolver.used], settings != self._settings(connection)
         ends_all = execution.kind == DISCONNECT and not execution.session
-        is_needed |= ends_all or settings != self._settings(connection) or execution.id in self._state.callers
+        is_needed |= bool(versions) or ends_all or prepared != len(state.two_phase) or execution.id in state.callers
         if read := self._replay.plain_read(execution):
             is_needed |= self._observes(read)
-            if not (is_needed or edited):
+            if not (is_needed or configures or self._catalog.edited):
                 return
 
         work = self._latest.get(connection) if was_at_work else None
         if work is None:
             work = self._latest[connection] = Work(uses={session_label(connection)}, is_needed=was_at_work)
             self._work.append(work)
-        changes = [change for cached in used for change in cached.analysis.changes if not actions.is_local(change)]
-        uses = {label for cached in used for label in cached.labels}
-        written = (*edited, *(one.dataset.name for one in versions), *(n for one in changes for n in _targets(one)))
         work.rows[number] = execution
-        work.writes.update(map(label_of, written), filter(self._edited.get, uses))
-        work.uses |= uses | work.writes
-        work.is_needed |= is_needed or bool(versions) or any(map(self._reaches_further, changes))
-        for key in edited:
+        work.is_needed |= is_needed
+        self._note_tables(work, used, [version.dataset.name for version in versions])
+        if configures:
+            self._configured.add(connection)
+            work.uses.add(settings_label(connection))
+        if connection in self._configured:
+            work.writes.add(settings_label(connection))
+
+    def _note_tables(self, work: Work, used: list[CachedAnalysis], versioned: list[Name]) -> None:
+        changes = [change for cached in used for change in cached.analysis.changes if not actions.is_local(change)]
+        written = (*self._catalog.edited, *versioned, *(name for change in changes for name in _targets(change)))
+        uses, writes = {label for cached in used for label in cached.labels}, set(map(label_of, written))
+        work.uses |= uses | writes
+        work.writes.update(writes, filter(self._edited.get, uses))
+        work.is_needed |= any(map(self._reaches_further, changes))
+        for key in self._catalog.edited:
             unsettled = self._edited[label_of(key)]
             if self._state.entries.get(key) == self._start.entries.get(key):
                 unsettled.discard(key)
@@ -131,9 +146,9 @@ class Rehearsal:
         return bool(session.transaction or session.temps or session.variables)
 
     def _settings(self, connection: str) -> object:
-        """All that an execution can leave behind, besides its work. Even a read's report may set the defaults."""
+        """What outlasts a piece of work in its session. Even a read's report may set the defaults."""
         session = self._state.sessions.get(connection, _NO_SESSION)
-        return session.defaults, session.prepared, session.autocommit, session.settings, len(self._state.two_phase)
+        return session.defaults, session.prepared, session.autocommit, session.settings
 
     def _reaches_further(self, change: actions.Change) -> bool:
         """Whether a change may affect tables that it does not name, as one of a schema or a partitioned table does."""

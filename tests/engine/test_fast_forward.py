@@ -79,6 +79,13 @@ def test_a_load_that_is_only_done_again_is_left_out(dialect, load):
     assert skipping(dialect, [LOADS[load]] * 2, [LOADS[load]] * 2) == [[], []]
 
 
+def test_a_session_s_settings_are_replayed_only_with_work_that_needs_them():
+    build = "CREATE OR REPLACE TABLE m AS SELECT * FROM s.a"
+    night = f"USE SCHEMA other; {build}; CREATE OR REPLACE TABLE n AS SELECT * FROM s.b"
+    unchanged, _, changed = skipping("snowflake", [night], [night, "ALTER TABLE a ADD z int", night])
+    assert (unchanged, changed) == ([], ["USE SCHEMA other", build])
+
+
 def test_only_the_builds_downstream_of_a_change_are_replayed():
     builds = ["CREATE OR REPLACE TABLE m AS SELECT * FROM a", "CREATE OR REPLACE TABLE n AS SELECT * FROM m"]
     night = ";".join([*builds, "CREATE OR REPLACE TABLE other AS SELECT * FROM b"])
