@@ -4,12 +4,7 @@ from collections import ChainMap
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
-from harvester.model.catalog import (
-    CatalogEntry,
-    CatalogView,
-    Key,
-    Table,
-)
+from harvester.model.catalog import PATH, SCHEMA, CatalogEntry, CatalogView, Key, Table
 from harvester.sql.dialects import DialectRules
 
 
@@ -21,6 +16,8 @@ class CommittedCatalog:
         self._entries = entries
         self.get = entries.get
         self.epoch = 0
+        self.paths_epoch = 0
+        """The epoch of the last change to a schema or to a default search path."""
         self.changed_at: dict[str, int] = {}
         """The epoch of the last change to any entry of a name, by the name's last part in lower case."""
         self.edited: set[Key] = set()
@@ -40,6 +37,8 @@ class CommittedCatalog:
             return
         self.epoch = self.changed_at[key[-1].lower()] = self.epoch + 1
         self.edited.add(key)
+        if key[0] in (SCHEMA, PATH):
+            self.paths_epoch = self.epoch
         for word in _mentions(self._entries.get(key)):
             self.views[word].discard(key)
         if entry is not None:

@@ -29,12 +29,12 @@ class Contexts:
     def __init__(self, catalog: CommittedCatalog) -> None:
         self.rules = catalog.rules
         self.catalog = catalog
-        self._epoch = catalog.epoch
+        self._epoch = catalog.paths_epoch
         self._context = lru_cache(maxsize=10_000)(self._work_out)
 
     def of(self, execution: Execution, session: Session) -> Context:
-        if self._epoch != self.catalog.epoch and self.rules.search_path:
-            self._epoch = self.catalog.epoch
+        if self._epoch != self.catalog.paths_epoch:
+            self._epoch = self.catalog.paths_epoch
             self._context.cache_clear()
         defaults = session.defaults
         if defaults and defaults.instead_of != (execution.database, execution.schema):

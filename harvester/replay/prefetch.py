@@ -6,6 +6,8 @@ from itertools import islice
 from harvester.model.execution import Execution
 from harvester.replay.analysis_cache import CHUNK, AnalysisCache, CachedAnalysis, CacheKey, SessionStatement
 from harvester.replay.session import SessionCatalog
+from harvester.sql import lifecycle
+from harvester.sql.names import words
 
 _ROWS_A_TASK = 40
 """How many rows it searches for each task that the workers have room for."""
@@ -27,8 +29,10 @@ class Prefetcher:
         self.position = self._searched = position
         self._rows = rows
         self._seen: set[tuple[str | None, ...]] = set()
-        self._sent: dict[CacheKey, tuple[int, Callable[[], CachedAnalysis]]] = {}
+        self._sent: dict[CacheKey, tuple[int, Callable[[], CachedAnalysis | None]]] = {}
         """For each statement under way, in order: its row, and a function that waits for its analysis."""
+        self._made_at: dict[str, int] = {}
+        """The row of each coming statement that makes a table, by the table's label."""
 
     def analyse(self, key: CacheKey, catalog: SessionCatalog) -> CachedAnalysis:
         """Analyses a statement that the cache lacks, and sends the next ones meanwhile."""
@@ -50,8 +54,11 @@ class Prefetcher:
         if room < CHUNK:
             return
         found = self._new_statements(room, end=min(len(self._rows), self.position + _ROWS_A_TASK * capacity))
-        results = self._cache.submit([(key, catalog) for key, (_, catalog) in found.items()])
-        self._sent |= {key: (found[key][0], result) for key, result in zip(found, results, strict=True)}
+        self._made_at = {label: row for label, row in self._made_at.items() if row >= self.position}
+        ready = {key: catalog for key, (row, catalog) in found.items() if self._can_go_early(key[0], row)}
+        results = dict(zip(ready, self._cache.submit([*ready.items()]), strict=True))
+        # Those that must wait take their places too, or the search would run far ahead.
+        self._sent |= {key: (row, results.get(key, lambda: None)) for key, (row, _) in found.items()}
 
     def _new_statements(self, wanted: int, end: int) -> dict[CacheKey, tuple[int, SessionCatalog]]:
         found: dict[CacheKey, tuple[int, SessionCatalog]] = {}
@@ -65,3 +72,10 @@ class Prefetcher:
                         found.setdefault(key, (self._searched, catalog))
             self._searched += 1
         return found
+
+    def _can_go_early(self, sql: str, row: int) -> bool:
+        """False if it names a table that a coming statement makes, as the steps of a load name its staging table."""
+        made = {event.name[-1] for event in lifecycle.in_statement(sql) if event.verb == lifecycle.MAKE}
+        awaited = self._made_at.keys() & words(sql) - made if self._made_at else ()
+        self._made_at |= dict.fromkeys(made, row)
+        return not awaited
