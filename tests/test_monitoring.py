@@ -231,6 +231,7 @@ def test_progress_goes_on_while_a_file_that_was_read_whole_is_masked(tmp_path, m
         path = write_jsonl(tmp_path / "sink.json", [entry | {"textPayload": line} for line in lines])
     else:
         monkeypatch.setattr("harvester_connectors.warehouse.source._ROWS_A_BATCH", 100)
+        monkeypatch.setattr("harvester_connectors.warehouse.groups.ROWS_A_MERGE", 100)
         history = SnowflakeHistory()
         for text in texts:
             history.add(text)

@@ -6,6 +6,7 @@ import json
 import re
 from contextlib import closing
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -189,6 +190,7 @@ def test_a_join_on_disk_keeps_every_row_in_its_order(keys, moves):
     with pytest.MonkeyPatch.context() as patch, closing(Groups()) as groups:
         patch.setattr("harvester_connectors.warehouse.groups.BYTES_A_RUN", 100)
         patch.setattr("harvester_connectors.warehouse.groups._SAMPLE", 3)
+        patch.setattr("harvester_connectors.warehouse.groups.ROWS_A_MERGE", 5)
         for side, view in enumerate(views):
             rows = (view.row_type(line=n, id=key) for n, (key, where) in enumerate(keys) if where == side)
             groups.add(view, rows, lambda row: row.id)
@@ -199,6 +201,17 @@ def test_a_join_on_disk_keeps_every_row_in_its_order(keys, moves):
         (key, *([n for n, one in enumerate(placed) if one == (key, side)] for side in (0, 1)))
         for key in sorted({key for key, _ in placed})
     ]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_temporary_disk_is_named_and_the_next_harvest_reads_all(harvester, tmp_path):
+    folder = export(tmp_path / "export", NIGHTS["snowflake"](), "snowflake")
+    with pytest.MonkeyPatch.context() as patch, Path("/dev/full").open("w+b") as full:
+        patch.setattr("harvester_connectors.warehouse.groups.SpooledTemporaryFile", lambda _: full)
+        assert "point TMPDIR at a larger disk" in harvester.run(folder, code=1).err
+    harvester.run(folder)
+    (whole := Harvester(tmp_path / "whole")).run(folder)
+    assert edges(harvester) == edges(whole) != set()
 
 
 def test_a_broken_list_of_objects_leaves_the_statement_its_text(harvester, tmp_path):

@@ -78,10 +78,8 @@ def json_items(
                 yield number, None, NOT_JSON, True
                 return
             is_document = not started and _opens_document(line.strip())
-            text = files.decode(
-                line + files.whole(cast("files.Stream", stream), name) if is_document else line, name, number
-            )
-            for before, found in objects(text):
+            rest = files.whole(cast("files.Stream", stream), name) if is_document else b""
+            for before, found in objects(files.decode(line + rest, name, number)):
                 if found is not None:
                     yield from ((number + before, one, None, False) for one in _unwrapped(found, layout))
                     started = True

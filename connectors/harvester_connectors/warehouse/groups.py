@@ -2,20 +2,24 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from io import SEEK_END
 from itertools import groupby, islice, repeat
 from operator import attrgetter
-from tempfile import SpooledTemporaryFile
+from tempfile import SpooledTemporaryFile, gettempdir
 from typing import NamedTuple, TypeAlias
 
 import msgspec
 
 from harvester import files
+from harvester.errors import SourceError
 from harvester_connectors.warehouse.views import Row, SystemView
 
 BYTES_A_RUN = 16_000_000
 """How much is sorted at once, by its size on disk."""
 _PAGES_A_RUN = 800
+"""The merge holds about two pages of each run whose keys overlap."""
+ROWS_A_MERGE = 2000
 _SAMPLE = 20
 """A run's size is estimated from one row in so many."""
 
@@ -42,7 +46,6 @@ class Groups:
     def __init__(self, is_wanted: Callable[[RowsByView], bool] | None = None) -> None:
         self._is_wanted = is_wanted
         self._pages: list[_Page] = []
-        self._runs = 0
         # These rows are not yet masked, so their file has no name.
         self._file = SpooledTemporaryFile(BYTES_A_RUN)  # noqa: SIM115
 
@@ -67,30 +70,34 @@ class Groups:
                     yield row
 
         if keys:
-            pages, self._pages, self._runs = self._pages, [], 0
+            pages, self._pages = self._pages, []
             for view, some in groupby(pages, attrgetter("view")):
                 self._write(view, moved(some))
 
     def joined(self, *views: SystemView) -> Iterator[Group]:
         """The groups in the order of their keys."""
         held: dict[SystemView, list[Row]] = {view: [] for view in views}
-        # Up to a page of each run is held over from one step to the next, so a step reads at least as many.
-        pages, step = sorted(self._pages), max(self._runs, 20)
-        starts = range(0, len(pages), step)
-        for start in files.second_pass(starts, len(starts)):
-            for page in pages[start : start + step]:
-                held[page.view] += self._read(page)
-            unread = pages[start + step].first_key if start + step < len(pages) else None
-            by_key = [_take_before(unread, rows) for rows in held.values()]
-            keys = sorted({key: None for found in by_key for key in found})
-            groups = zip(keys, zip(*(map(found.get, keys, repeat(())) for found in by_key), strict=True), strict=True)
-            if is_wanted := self._is_wanted:
-                yield from (group for group in groups if is_wanted(zip(views, group[1], strict=True)))
-            else:
-                yield from groups
+        enough = ROWS_A_MERGE
+        for page in files.second_pass(sorted(self._pages), len(self._pages)):
+            if sum(map(len, held.values())) > enough:
+                # No later page has an earlier key, so those groups are whole.
+                yield from self._take_groups(held, before=page.first_key)
+                enough = ROWS_A_MERGE + 2 * sum(map(len, held.values()))
+            held[page.view] += self._read(page)
+        yield from self._take_groups(held, before=None)
 
     def close(self) -> None:
-        self._file.close()
+        # What a full disk refused is still in the buffer.
+        with suppress(OSError):
+            self._file.close()
+
+    def _take_groups(self, held: dict[SystemView, list[Row]], before: str | None) -> Iterable[Group]:
+        by_key = [_take(rows, before) for rows in held.values()]
+        keys = sorted({key: None for found in by_key for key in found})
+        groups = zip(keys, zip(*(map(found.get, keys, repeat(())) for found in by_key), strict=True), strict=True)
+        if is_wanted := self._is_wanted:
+            return [(key, rows) for key, rows in groups if is_wanted(zip(held, rows, strict=True))]
+        return groups
 
     def _write(self, view: SystemView, rows: Iterator[Row]) -> None:
         while True:
@@ -101,11 +108,18 @@ class Groups:
             if not run:
                 return
             run.sort()
-            self._runs += 1
             length = len(run) * BYTES_A_RUN // (size * _PAGES_A_RUN) + 1
             for start in range(0, len(run), length):
-                offset, data = self._file.seek(0, SEEK_END), _encode(run[start : start + length])
-                self._pages.append(_Page(run[start].key, offset, self._file.write(data), view))
+                self._write_page(view, run[start : start + length])
+
+    def _write_page(self, view: SystemView, rows: list[Row]) -> None:
+        try:
+            offset = self._file.seek(0, SEEK_END)
+            self._pages.append(_Page(rows[0].key, offset, self._file.write(_encode(rows)), view))
+            self._file.flush()
+        except OSError as error:
+            fix = "Make room there, or point TMPDIR at a larger disk."
+            raise SourceError(f"the views cannot be joined in {gettempdir()}: {files.reason(error)}", fix=fix) from None
 
     def _read(self, page: _Page) -> list[Row]:
         self._file.seek(page.offset)
@@ -114,9 +128,9 @@ class Groups:
         return rows
 
 
-def _take_before(key: str | None, rows: list[Row]) -> dict[str, Sequence[Row]]:
-    """Takes the rows whose keys come before this one, or else all, out of the list."""
+def _take(rows: list[Row], before: str | None) -> dict[str, Sequence[Row]]:
+    """Takes the rows whose keys come before a key, or else all, out of the list."""
     rows.sort()
-    count = len(rows) if key is None else bisect_left(rows, key, key=_KEY)
+    count = len(rows) if before is None else bisect_left(rows, before, key=_KEY)
     taken, rows[:count] = rows[:count], ()
     return {found: [*some] for found, some in groupby(taken, _KEY)}
