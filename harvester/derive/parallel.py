@@ -65,9 +65,10 @@ class _Task(NamedTuple):
 
 
 class _Rehearsed(msgspec.Struct, array_like=True):
-    """One batch's new analyses and its `Findings`, which only the driver decodes."""
+    """One batch's analyses, how many of them are new, and its `Findings`, which only the driver decodes."""
 
     analyses: dict[str, bytes]
+    analysed: int
     findings: msgspec.Raw
 
 
@@ -138,6 +139,7 @@ class ParallelReplay:
                 misjudged = differences(guessed, self._replay.state())
                 for batch in file.decode(list[_Rehearsed]):
                     self.cache.add(batch.analyses)
+                    self.cache.analysed += batch.analysed
                     fast_forward(self._replay, _decode(batch.findings, type=Findings), misjudged)
                 end = temporary(share(_encode(self._replay.state())))
                 tasks.append((guess._replace(state=start), file, end))
@@ -169,8 +171,9 @@ def _rehearse(setup: ReplaySetup, task: _Task) -> _Shared:
     replay, observed = setup.replay(cache, task.state.decode(State), task.foresight), set[tuple[Name, str]]()
     found = []
     for batch, _ in task.journal_range.batches():
+        cache.analysed = 0
         findings = Rehearsal(replay, observed).run(batch)
-        found.append(_Rehearsed(cache.take_new(), msgspec.Raw(_encode(findings))))
+        found.append(_Rehearsed(cache.take_used(), cache.analysed, msgspec.Raw(_encode(findings))))
     return _Shared.write(task.journal_range.draft, _encode(found))
 
 

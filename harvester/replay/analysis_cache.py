@@ -128,6 +128,7 @@ class AnalysisCache:
         self.variants: dict[CacheKey, list[CachedAnalysis]] = {}
         self._saved = msgspec.msgpack.decode(saved, type=dict[str, msgspec.Raw]) if saved else {}
         self._unsaved: set[CacheKey] = set()
+        self._reused: set[str] = set()
 
     def known(self, cache_key: CacheKey, catalog: SessionCatalog) -> CachedAnalysis | None:
         """The cached analysis that holds for this session, if there is one."""
@@ -140,8 +141,10 @@ class AnalysisCache:
                 self._shelve(oldest)
                 for old in oldest:
                     del self.variants[old]
-            saved = self._saved.get(_digest_of_key(cache_key)) if self._saved else None
-            variants = self.variants[cache_key] = [*starmap(CachedAnalysis, _SAVED.decode(saved))] if saved else []
+            variants = self.variants[cache_key] = []
+            if self._saved and (saved := self._saved.get(key := _digest_of_key(cache_key))):
+                variants += starmap(CachedAnalysis, _SAVED.decode(saved))
+                self._reused.add(key)
         for position, cached in enumerate(variants):
             if cached.holds(catalog):
                 variants.insert(0, variants.pop(position))
@@ -179,17 +182,20 @@ class AnalysisCache:
         self._unsaved.add(cache_key)
         return cached
 
-    def take_new(self) -> dict[str, bytes]:
-        """The analyses that were made since the last call, for another process to `add`."""
+    def take_used(self) -> dict[str, bytes]:
+        """The analyses that were made or loaded since the last call, for another process to `add`."""
         cache_keys = list(self._unsaved)
         self._shelve(cache_keys)
-        return {key: bytes(self._saved[key]) for key in map(_digest_of_key, cache_keys) if key in self._saved}
+        keys, self._reused = (*map(_digest_of_key, cache_keys), *self._reused), set()
+        return {key: bytes(self._saved[key]) for key in keys if key in self._saved}
 
     def add(self, analyses: dict[str, bytes]) -> None:
         """Takes over another process's analyses. Like any other, each is used only where its lookups hold."""
         self._evict()
-        self._saved |= {key: msgspec.Raw(data) for key, data in analyses.items()}
-        self.analysed += len(analyses)
+        for key, data in analyses.items():
+            # It goes to the end, since the longest unused are evicted first.
+            self._saved.pop(key, None)
+            self._saved[key] = msgspec.Raw(data)
 
     def forget_catalog(self) -> None:
         """Keeps the analyses, for a replay that starts from another state."""

@@ -290,7 +290,7 @@ class ExecutionRunner:
         built = self.builder.build(scratch.text(), analysis, self.catalog, inferred=inferred)
         if not scratch.is_involved:
             return built
-        job = self.builder.job(built.lineage.lineage, scratch.job_text())
+        job = self.builder.job(built.lineage.lineage, scratch.job_text()) if built.is_run else built.lineage.job
         writes = built.writes or any(isinstance(action, actions.Hold) for action in analysis.actions)
         return built._replace(lineage=replace(built.lineage, job=job), writes=writes)
 

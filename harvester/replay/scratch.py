@@ -3,9 +3,8 @@
 One is like a temp table that every session sees. Its contents are kept in the catalog, so they follow transactions.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -29,20 +28,11 @@ from harvester.model.lineage import (
 from harvester.replay.foresight import Fate
 from harvester.replay.policy import Policy
 from harvester.replay.session import Session, SessionCatalog, SessionObject
+from harvester.replay.stand_ins import STAND_IN, labels_of, outline_of, places, renamed
 from harvester.replay.temporary import Temporaries
 from harvester.sql import lifecycle
-from harvester.sql.dialects import DialectRules
 from harvester.sql.masking.placeholders import without_note
-from harvester.sql.masking.withholding import outline
 from harvester.sql.tokens.keywords import KEYWORDS
-from harvester.sql.tokens.lexer import lexicon_for
-
-STAND_IN = "scratch"
-"""Takes the place of a short-lived name in a statement or an expression, so that the next load reads the same."""
-_WORD = re.compile(r"[\w$]")
-_BEFORE_A_TABLE = re.compile(r"""\b(?:from|join|into|table|view|update|exists)\s+["`\[]?$""")
-_BEFORE_A_COLUMN = re.compile(r"""["`\]]?\.""")
-_QUALIFIED = (".", '."', ".`", ".[")
 
 
 class Scratch:
@@ -72,8 +62,8 @@ class Scratch:
     def text(self) -> str:
         """The statement without the names that were made up for this load."""
         made_up = filter(self._has_made_up_name, (*self._temps, *self._contents))
-        stand_ins = tuple((label, STAND_IN) for label in _labels(made_up))
-        return _without(self._sql, stand_ins) if stand_ins else self._sql
+        stand_ins = tuple((label, STAND_IN) for label in labels_of(made_up))
+        return renamed(self._sql, stand_ins) if stand_ins else self._sql
 
     def job_text(self) -> str:
         """The statement without any short-lived name, since a random name may look like a word.
@@ -82,8 +72,8 @@ class Scratch:
         """
         if not (names := self._temps | self._contents.keys()):
             return self._sql
-        stand_ins = tuple((label, STAND_IN) for label in _labels(names))
-        return _outline(_without(without_note(self._sql)[0], stand_ins, self._namesakes), self._rules)
+        stand_ins = tuple((label, STAND_IN) for label in labels_of(names))
+        return outline_of(renamed(without_note(self._sql)[0], stand_ins, self._namesakes), self._rules)
 
     def collapsed(self, analysis: Analysis) -> Analysis:
         """The analysis with each scratch object replaced by its sources, and a `Hold` for each that changes."""
@@ -146,18 +136,18 @@ class Scratch:
     def _namesakes(self) -> frozenset[str]:
         """The short-lived names that are also those of a keyword, or of a column or a table in the statement."""
         columns = {column.lower() for read in self._analysis.reads for column in read.columns}
-        taken = columns.union(_labels(self._lasting))
-        labels = _labels((*self._temps, *self._contents))
+        taken = columns.union(labels_of(self._lasting))
+        labels = labels_of((*self._temps, *self._contents))
         return frozenset(label for label in labels if label in taken or label.upper() in KEYWORDS)
 
     @cached_property
     def _stand_ins(self) -> tuple[tuple[str, str], ...]:
         """What expressions call the short-lived names. Several are numbered in the order in which they first appear."""
         read = (name for name in self._temps if name in self._analysis.inputs)
-        labels = _labels((*read, *self._contents))
+        labels = labels_of((*read, *self._contents))
         if len(labels) > 1:
             text = self._sql.lower()
-            labels.sort(key=lambda label: next(_places(text, label, label in self._namesakes), len(text)))
+            labels.sort(key=lambda label: next(places(text, label, label in self._namesakes), len(text)))
         return tuple((label, f"{STAND_IN}{n}" if n > 1 else STAND_IN) for n, label in enumerate(labels, 1))
 
     def _actions(self, action: Action) -> Iterator[Action]:
@@ -220,7 +210,7 @@ class Scratch:
         outer: list[InputEdge] = []
         for edge in edges:
             if edge.expression and self._stand_ins:
-                edge = replace(edge, expression=_without(edge.expression, self._stand_ins, self._namesakes))
+                edge = replace(edge, expression=renamed(edge.expression, self._stand_ins, self._namesakes))
             if self._is_passed_through(edge.source):
                 outer.append(replace(edge, source=_as_temp(edge.source)))
             else:
@@ -266,45 +256,3 @@ def _changed(analysis: Analysis) -> Iterator[Name]:
             yield action.target
         if isinstance(action, actions.Rename):
             yield action.new
-
-
-def _labels(names: Iterable[Name]) -> list[str]:
-    """The last parts of these names, in lower case."""
-    return sorted({name[-1].lstrip("@%").lower() for name in names} - {""})
-
-
-@lru_cache(maxsize=2000)
-def _outline(sql: str, rules: DialectRules) -> str:
-    return outline(sql, lexicon_for(rules)) if sql else sql
-
-
-@lru_cache(maxsize=4000)
-def _without(text: str, stand_ins: tuple[tuple[str, str], ...], namesakes: frozenset[str] = frozenset()) -> str:
-    """The text with its stand-in for each name, in any case."""
-    lower = text.lower()
-    found: dict[int, tuple[int, str]] = {}
-    for label, stand_in in stand_ins:
-        if label in lower and len(lower) == len(text):
-            for start in _places(lower, label, label in namesakes):
-                found[start] = max(found.get(start, (0, "")), (start + len(label), stand_in))
-    pieces, done = list[str](), 0
-    for start, (end, stand_in) in sorted(found.items()):
-        if start >= done:
-            pieces += text[done:start], stand_in
-            done = end
-    return "".join([*pieces, text[done:]])
-
-
-def _places(text: str, label: str, has_namesake: bool) -> Iterator[int]:
-    """Where a name stands as a whole word. If it has a namesake, only where it can be nothing but a bare table."""
-    start = text.find(label)
-    while start >= 0:
-        end = start + len(label)
-        before = text[max(start - 40, 0) : start]
-        is_word = not _WORD.search(before[-1:] + text[end : end + 1])
-        if is_word and has_namesake:
-            is_qualifier = _BEFORE_A_COLUMN.match(text, end) and not before.endswith(_QUALIFIED)
-            is_word = bool(is_qualifier or _BEFORE_A_TABLE.search(before))
-        if is_word:
-            yield start
-        start = text.find(label, end)
