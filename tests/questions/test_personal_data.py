@@ -39,6 +39,7 @@ def test_a_tag_flows_where_the_value_does(harvested):
     (row,) = store.list("tags", "b.mixed", "--tag", "pii=email")
     assert row["path"] == ["db.s.people.email", "db.s.a.low", "db.s.b.mixed"]
     assert tags(store, "--tag", "other") == {}
+    assert "No tag matches" in cli("tags", "--tag", "other", *store.options).err
     assert set(tags(store, "--as-of", "2026-03-01 00:01")) == {"people.email", "a.hash", "a.low"}
     assert "incomplete" in cli("tags", *store.options).err
 

@@ -144,7 +144,7 @@ def tags(
     from harvester.cli.output import answers
 
     found = questions.tags(names, tag=tag)
-    answers.tagged(found.rows, form)
+    answers.tagged(found.rows, form, is_narrowed=bool(names or tag))
     answers.tag_readers(found.readers, form)
     note(*answers.gap_notes(found.gaps))
 

@@ -154,7 +154,7 @@ def unused(rows: list[UnusedColumn], form: Format) -> None:
     show(form, UnusedColumn, rows, lambda: print_table(lines), lambda: Diagram(nodes, ()))
 
 
-def tagged(rows: list[Tagged], form: Format) -> None:
+def tagged(rows: list[Tagged], form: Format, *, is_narrowed: bool) -> None:
     def label(row: Tagged) -> str:
         return f"{row.key}={row.value}" if row.value else row.key
 
@@ -165,7 +165,9 @@ def tagged(rows: list[Tagged], form: Format) -> None:
     def as_text() -> None:
         by_tag = grouped((label(row), branch(row)) for row in sorted(rows, key=lambda row: (label(row), len(row.path))))
         print_tree([Branch(name, "", "bold", branches) for name, branches in by_tag.items()])
-        if not rows:
+        if not rows and is_narrowed:
+            note("No tag matches. `harvester tags` lists them all.")
+        elif not rows:
             note("Nothing is tagged. docs/questions.md shows how to set tags.")
 
     def diagram() -> Diagram:
