@@ -18,10 +18,6 @@ def session_label(connection: str) -> str:
     return f"SESSION {connection}"
 
 
-def settings_label(connection: str) -> str:
-    return f"SETTINGS {connection}"
-
-
 def differences(one: State, other: State) -> set[str]:
     """The labels of the objects and sessions that differ in more than a count of writes or a time of last use."""
     nodes = _differing(one.nodes, other.nodes, _without_count)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from harvester.derive.differences import differences, session_label, settings_label
+from harvester.derive.differences import differences, session_label
 from harvester.model import actions
 from harvester.model.catalog import FOREIGN_KEY, Key
 from harvester.model.execution import DISCONNECT, Execution
@@ -30,7 +30,9 @@ class Work(msgspec.Struct, array_like=True):
     uses: set[str] = set()
     """The labels of its session, and of all that it reads or writes."""
     writes: set[str] = set()
-    """The labels of what it writes. Those of passing changes that it rests on count too, so their work is replayed."""
+    """The labels of the tables that it writes, and of its session if it changes the settings."""
+    needs: set[str] = set()
+    """The labels of what it uses as earlier work in the batch has changed it, such as a staging table."""
     is_needed: bool = False
     """It must be replayed even if nothing that it uses has changed."""
 
@@ -123,16 +125,17 @@ class Rehearsal:
         self._note_tables(work, used, [version.dataset.name for version in versions])
         if configures:
             self._configured.add(connection)
-            work.uses.add(settings_label(connection))
-        if connection in self._configured:
-            work.writes.add(settings_label(connection))
+            work.writes.add(session_label(connection))
+        elif connection in self._configured:
+            work.needs.add(session_label(connection))
 
     def _note_tables(self, work: Work, used: list[CachedAnalysis], versioned: list[Name]) -> None:
         changes = [change for cached in used for change in cached.analysis.changes if not actions.is_local(change)]
         written = (*self._catalog.edited, *versioned, *(name for change in changes for name in _targets(change)))
         uses, writes = {label for cached in used for label in cached.labels}, set(map(label_of, written))
         work.uses |= uses | writes
-        work.writes.update(writes, filter(self._edited.get, uses))
+        work.writes |= writes
+        work.needs.update(filter(self._edited.get, uses))
         work.is_needed |= any(map(self._reaches_further, changes))
         for key in self._catalog.edited:
             unsettled = self._edited[label_of(key)]
@@ -148,7 +151,7 @@ class Rehearsal:
     def _settings(self, connection: str) -> object:
         """What outlasts a piece of work in its session. Even a read's report may set the defaults."""
         session = self._state.sessions.get(connection, _NO_SESSION)
-        return session.defaults, session.prepared, session.autocommit, session.settings
+        return session.defaults, session.prepared, session.autocommit, session.settings, session.lent
 
     def _reaches_further(self, change: actions.Change) -> bool:
         """Whether a change may affect tables that it does not name, as one of a schema or a partitioned table does."""

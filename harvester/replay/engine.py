@@ -71,6 +71,9 @@ class Replay:
             if session.lent and not execution.parent_id:
                 session.variables = {name: held for name, held in session.variables.items() if name not in session.lent}
                 session.lent = ()
+                if session.is_blank:
+                    session = self._blank
+                    del sessions[key]
             if execution.kind == STATEMENT and execution.sql not in PLAIN_CONTROLS and self._repeat(execution, session):
                 session.last_seen = execution.logged_at
             else:
@@ -102,7 +105,7 @@ class Replay:
     def plain_read(self, execution: Execution) -> Lineage | None:
         """The lineage of an execution that is known to change no state, as it has run before and only reads."""
         session = self._state.sessions.get(execution.connection) or self._blank
-        built = self._repeated(execution, session) if execution.kind == STATEMENT else None
+        built = self._repeated(execution, session) if execution.kind == STATEMENT and not session.lent else None
         return built.lineage.lineage if built and not built.effects else None
 
     def _repeated(self, execution: Execution, session: Session) -> StatementLineage | None:

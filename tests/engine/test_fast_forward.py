@@ -28,20 +28,20 @@ SCRIPTS = grouped(case.values[:2] for case in read_cases())
 SETUP = ";".join(f"CREATE TABLE {name} ({' int, '.join(columns)} int)" for name, columns in TABLES.items())
 
 
-def executions(rules, day, text):
+def executions(rules, day, text, fields):
     """A day's script, in a session of its own. The hour's first execution is always replayed, so a read comes first."""
     variables, procedures = {}, {}
     texts = [mask(sql, rules, variables, procedures).sql for sql in script.split(text, lexicon_for(rules))]
     return [
-        Execution(f"{day}-{n}", day * DAY + n, sql=sql, session=f"s{day}", database="db", schema="s")
+        Execution(f"{day}-{n}", day * DAY + n, sql=sql, database="db", schema="s", **{"session": f"s{day}"} | fields)
         for n, sql in enumerate(["SELECT 1", *texts])
     ]
 
 
-def skipping(dialect, known, later):
+def skipping(dialect, known, later, **fields):
     """Rehearses each later day from the state after the known ones. Gives what the driver ran, if it ends right."""
     rules = rules_for(dialect)
-    days = [executions(rules, day, text) for day, text in enumerate([SETUP, *known, *later], 1)]
+    days = [executions(rules, day, text, fields) for day, text in enumerate([SETUP, *known, *later], 1)]
     policy, cache = (
         Policy(foresight=foresee([row for day in days for row in day], rules)),
         AnalysisCache(InProcess(rules)),
@@ -98,9 +98,18 @@ def test_dbts_swap_is_left_out_until_a_view_is_bound_to_the_table():
     assert (len(unbound), len(bound)) == (0, 6)
 
 
+def test_a_read_ends_the_variables_of_a_traced_block():
+    night = "SELECT x FROM a; BEGIN LET v := (SELECT p FROM b); END; SELECT x FROM a"
+    assert skipping("snowflake", [night], [night], traced=True) is not None
+
+
 @settings(max_examples=40)
-@given(data=st.data(), dialect=st.sampled_from(["postgres", "snowflake", "databricks", "tsql"]))
-def test_any_scripts_in_any_order(data, dialect):
+@given(
+    data=st.data(),
+    dialect=st.sampled_from(["postgres", "snowflake", "databricks", "tsql"]),
+    fields=st.sampled_from([{}, {"traced": True}, {"session": "pooled"}]),
+)
+def test_any_scripts_in_any_order(data, dialect, fields):
     some = st.one_of(st.sampled_from(SCRIPTS[dialect]), st.sampled_from([*LOADS.values()]))
     days = st.lists(st.sampled_from(data.draw(st.lists(some, min_size=2, max_size=3))), min_size=3, max_size=5)
-    assert skipping(dialect, data.draw(days), data.draw(days)) is not None
+    assert skipping(dialect, data.draw(days), data.draw(days), **fields) is not None
