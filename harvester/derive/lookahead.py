@@ -14,7 +14,7 @@ from harvester.model.execution import Execution
 from harvester.model.lineage import content_id
 from harvester.model.times import DAY, day_of, micros
 from harvester.replay.foresight import CONTROLS, HORIZON, MAY_END, MAY_WRITE, SAVEPOINTS, SETS_PATH, Foresight, Lives
-from harvester.replay.later_defaults import MAY_CHANGE, LaterDefaults
+from harvester.replay.later_defaults import MAY_CHANGE, LaterDefaults, shown_by
 from harvester.sql.dialects import rules_for
 from harvester.store.commit import Draft
 from harvester.store.tables import EXECUTIONS
@@ -53,7 +53,7 @@ def _look_ahead(dialect: str, task: tuple[list[str], Draft]) -> Foresight:
         if labels:
             lives.add(_executions(rows, _shaping_lives(rows, lives)))
         if lacks_defaults:
-            defaults.add(_executions(rows, _in_sessions_that_wait(rows, defaults)))
+            defaults.add(_executions(rows, _settling_defaults(rows, defaults)))
     found = lives.foresight()
     for key, shown in defaults.found.items():
         found[key] = (*found.get(key, ()), shown)
@@ -76,10 +76,16 @@ def _lacks_defaults(draft: Draft) -> bool:
     return any(rows["reported"].null_count < rows.num_rows and rows.filter(wanted).num_rows for rows in tables)
 
 
-def _in_sessions_that_wait(rows: pa.Table, defaults: LaterDefaults) -> pa.ChunkedArray:
-    sessions = rows["session"].cast(pa.string())
-    writing = sessions.filter(pc.and_(rows["reported"].is_null(), _matching(rows["sql"], MAY_CHANGE)))
-    return pc.is_in(sessions, pa.concat_arrays([writing.unique(), pa.array([*defaults.waiting], pa.string())]))
+def _settling_defaults(rows: pa.Table, defaults: LaterDefaults) -> pa.ChunkedArray:
+    """The writes without a report, and the statements of their sessions that set or show the defaults."""
+    sessions, texts = rows["session"].cast(pa.string()), rows["sql"]
+    unreported = pc.and_(rows["reported"].is_null(), _matching(texts, MAY_CHANGE))
+    waiting = pa.concat_arrays([sessions.filter(unreported).unique(), pa.array([*defaults.waiting], pa.string())])
+    is_waiting = pc.is_in(sessions, waiting)
+    pairs = set(zip(*(to_values(rows[name].filter(is_waiting)) for name in ("sql", "reported")), strict=True))
+    showing = pa.array([sql for sql, reported in pairs if sql and reported and shown_by(sql, reported)], pa.string())
+    settles = pc.or_(_matching(texts, SETS_PATH), pc.is_in(texts, showing))
+    return pc.or_(unreported, pc.and_(is_waiting, settles))
 
 
 def _shaping_lives(rows: pa.Table, lives: Lives) -> pa.ChunkedArray:

@@ -35,13 +35,13 @@ class LaterDefaults:
                 self.waiting.pop(one.session, None)
             elif not one.reported and re.search(MAY_CHANGE, one.sql):
                 self.waiting.setdefault(one.session, []).append((one.logged_at, one.id))
-            elif one.reported and one.session in self.waiting and (shown := _shown(one.sql, one.reported)):
+            elif one.reported and one.session in self.waiting and (shown := shown_by(one.sql, one.reported)):
                 recent = (key for key in self.waiting.pop(one.session) if one.logged_at - key[0] <= HORIZON)
                 self.found |= dict.fromkeys(recent, shown)
 
 
 @lru_cache(maxsize=1000)
-def _shown(sql: str, reported: str) -> Use | None:
+def shown_by(sql: str, reported: str) -> Use | None:
     """The database, and perhaps the schema, that a report gives to tables which the text names without them."""
     report, spelled = decode(reported), words(sql)
     names = [*(read.dataset for read in report.reads), *(write.target for write in report.writes)]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from functools import lru_cache
 from operator import attrgetter
 
 from harvester.sources import DEFINITION, FAILED, RETRACTION, SUCCESS, Definition, Execution, Finding
@@ -184,6 +185,7 @@ class SnowflakeSource(WarehouseSource[SnowflakeSettings]):
             )
 
 
+@lru_cache(maxsize=1000)
 def _stored(name: str | None) -> str | None:
     """The history has names as they are stored, so one in lower case was quoted."""
     return name if not name or name == name.upper() else f'"{name}"'
