@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 from harvester.model.catalog import PATH, SCHEMA, CatalogEntry, CatalogView, Key, Table
+from harvester.model.lineage import label_of
 from harvester.sql.dialects import DialectRules
 
 
@@ -35,7 +36,7 @@ class CommittedCatalog:
         """None removes the entry."""
         if self._entries.get(key) == entry:
             return
-        self.epoch = self.changed_at[key[-1].lower()] = self.epoch + 1
+        self.epoch = self.changed_at[label_of(key)] = self.epoch + 1
         self.edited.add(key)
         if key[0] in (SCHEMA, PATH):
             self.paths_epoch = self.epoch
@@ -47,7 +48,7 @@ class CommittedCatalog:
             return
         del self._entries[key]
         self._namesakes(key).discard(key)
-        if not any(self._by_name[name := key[-1].lower()].values()):
+        if not any(self._by_name[name := label_of(key)].values()):
             del self._by_name[name]
 
     def _index(self, key: Key, entry: CatalogEntry) -> None:
@@ -56,7 +57,7 @@ class CommittedCatalog:
             self.views.setdefault(word, set()).add(key)
 
     def _namesakes(self, key: Key) -> set[Key]:
-        return self._by_name.setdefault(key[-1].lower(), {}).setdefault(key[-2].lower(), set())
+        return self._by_name.setdefault(label_of(key), {}).setdefault(key[-2].lower(), set())
 
     def overlay(self, changes: dict[Key, CatalogEntry | None]) -> "EditableCatalog":
         """This catalog as an open transaction sees it. Edits go to `changes`."""

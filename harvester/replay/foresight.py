@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeAlias
 from harvester.model.actions import Use
 from harvester.model.execution import COMMITTED_STATUSES, STATEMENT, Execution
 from harvester.model.families import is_generated
+from harvester.model.lineage import label_of
 from harvester.model.report import decode
 from harvester.model.times import DAY, HOUR
 from harvester.sql import lifecycle
@@ -200,7 +201,7 @@ class Lives:
             sources |= {flow.source for write in report.writes for flow in write.flows if flow.source != write.target}
             is_temporary = lifecycle.makes_temporary(sql or "")
             events = text.events if is_temporary else lifecycle.in_report(report) or text.events
-            return [text._replace(events=events, used=text.used | {name[-1].lower() for name in sources})]
+            return [text._replace(events=events, used=text.used | {label_of(name) for name in sources})]
         return summaries
 
     def _of_text(self, sql: str) -> _Summary:

@@ -21,6 +21,7 @@ from harvester.model.lineage import (
     Name,
     copy_of,
     dotted,
+    label_of,
     merge,
     with_target_renamed,
     without_values,
@@ -108,7 +109,7 @@ class Scratch:
         if made and lifecycle.makes_temporary(self._sql):
             # A stage, or a table whose name was a bound parameter and comes from the engine's report.
             return ScratchContents(is_made_up=True)
-        label = name[-1].lower()
+        label = label_of(name)
         fates = (fate for fate in self._fates if fate.label == label and not fate.is_replaced)
         gone_at = max((fate.gone_at for fate in fates), default=None)
         if is_listed:
@@ -161,7 +162,7 @@ class Scratch:
                 yield replace(action, edges=self._through(edges))
             case actions.Drop(target=name) if name in self._contents:
                 yield Hold(name)
-            case actions.Drop(target=name) if name[-1].lower() in self._replaced:
+            case actions.Drop(target=name) if label_of(name) in self._replaced:
                 yield replace(action, is_replaced=True)
             case actions.Rename(target=old, new=new) if {old, new} & self._contents.keys() and old[0] not in LOCAL:
                 yield from self._renamed(action)
@@ -185,7 +186,7 @@ class Scratch:
     def _renamed(self, rename: actions.Rename) -> Iterator[Action]:
         """A rename or a swap moves contents: into a lasting table as a write, and out of one as a copy."""
         if not rename.swap:
-            is_replaced = rename.target[-1].lower() in self._replaced
+            is_replaced = label_of(rename.target) in self._replaced
             if rename.target in self._contents:
                 yield Hold(rename.target)
             else:

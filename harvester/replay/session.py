@@ -4,7 +4,7 @@ import msgspec
 
 from harvester.model.actions import Change
 from harvester.model.catalog import TABLE, CatalogEntry, Key, Table
-from harvester.model.lineage import TEMP, VARIABLE, InputEdge, Name, Value
+from harvester.model.lineage import TEMP, VARIABLE, InputEdge, Name, Value, label_of
 from harvester.model.run import EdgeSet, Run
 from harvester.replay.catalog import CommittedCatalog
 
@@ -123,4 +123,4 @@ class SessionCatalog:
         session = self.session
         own: list[Name] = [*session.temps, *((TABLE, VARIABLE, name) for name in session.variables)]
         own += session.transaction.entries if session.transaction else ()
-        return [*self.committed.mentioned(words), *(key for key in own if key[-1].lower() in words)]
+        return [*self.committed.mentioned(words), *(key for key in own if label_of(key) in words)]
